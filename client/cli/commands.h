@@ -1,0 +1,22 @@
+/* The commands of `tensorwell`. */
+#pragma once
+
+#include "proto/flags.h"
+
+#define EXIT_USAGE 2
+
+struct command {
+    const char *name, *arguments, *summary;
+    void (*explain)(void); /* prints the rest of its help */
+    /* argv[0] is the command's name. Returns the exit status. */
+    int (*run)(const struct command *command, int argc, char **argv);
+};
+
+extern const struct command get_command;
+
+/* Reads the options and returns the index of the first other argument. Exits on --help or a mistake. */
+int command_flags(const struct command *command, const struct flag *flags, int argc, char **argv);
+/* Prints the error, and returns EXIT_USAGE if the user's input is at fault, else EXIT_FAILURE. */
+int report(const struct error *error);
+/* Lists the keys of a spec. */
+void explain_keys(void);

@@ -1,0 +1,71 @@
+/* tensorwell get */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/cli/commands.h"
+#include "client/cli/preview.h"
+#include "client/cli/sink.h"
+
+static void explain(void)
+{
+    puts("\nFILE's extension picks the format: .npy, .safetensors, .json, .pb, or else raw bytes.\n"
+         "Without -o, a pipe gets raw bytes and a terminal a preview.");
+    explain_keys();
+    puts("\nExamples:\n"
+         "  tensorwell get shape=4,4 dist=normal seed=42\n"
+         "  tensorwell get shape=4096,4096 dtype=bf16 dist=normal stddev=0.02 -o w.safetensors\n"
+         "  tensorwell get shape=1e6,1e6 slice=-2:,-2: format=json\n"
+         "  tensorwell get shape=8,512 dist=randint high=32000 | sha256sum");
+}
+
+static void format_from_extension(struct request *request, const char *path)
+{
+    const char *dot = path ? strrchr(path, '.') : NULL;
+    for (enum format format = 0; dot && format < FORMAT_COUNT; format++)
+        if (text_names(text_of(dot + 1), formats[format].name, formats[format].extensions))
+            request->format = format;
+}
+
+static bool to_sink(void *sink, const uint8_t *data, size_t length, struct error *error)
+{
+    return sink_write(sink, data, length, error);
+}
+
+static bool save(struct source *source, const char *path, struct error *error)
+{
+    struct sink sink;
+    if (!sink_open(&sink, path, source->size, error))
+        return false;
+    bool ok = source_read(source, 0, source->size, to_sink, &sink, error);
+    return sink_close(&sink, ok, error) || sink.reader_left;
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    static struct source source;
+    struct request *request = &source.request;
+    const char *path = NULL;
+    const struct flag flags[] = {
+        {"output", "FILE", "write here, whole or not at all", flag_text, &path, 'o'},
+        ENGINE_FLAGS(source.options),
+        {0},
+    };
+    const int first = command_flags(command, flags, argc, argv);
+    struct error error;
+    if (!decode_arguments(request, argc - first, argv + first, &error))
+        return report(&error);
+    if (!request_has(request, KEY_FORMAT))
+        format_from_extension(request, path);
+    const bool previews = !path && isatty(STDOUT_FILENO) && request->format != FORMAT_JSON;
+    if (previews) {
+        request->format = FORMAT_RAW;
+        request->spec.column_major = false;
+    }
+    bool ok = source_open(&source, &error) &&
+              (previews ? preview(&source, &error) : save(&source, path, &error));
+    source_close(&source);
+    return ok ? EXIT_SUCCESS : report(&error);
+}
+
+const struct command get_command = {"get", "KEY=VALUE...", "Make a tensor", explain, run};

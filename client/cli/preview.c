@@ -1,0 +1,154 @@
+#include "client/cli/preview.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/element.h"
+
+#define EDGE 3 /* rows and columns shown at each end */
+#define MAX_SAMPLE ((uint64_t)1 << 22)
+#define SAMPLE_PIECES 16
+#define BINS 10
+#define BAR_WIDTH 40
+
+static bool append(void *context, const uint8_t *data, size_t length, struct error *error)
+{
+    (void)error;
+    uint8_t **end = context;
+    *end = mempcpy(*end, data, length);
+    return true;
+}
+
+static bool read_elements(struct source *source, uint64_t first, uint64_t count, uint8_t *out,
+                          struct error *error)
+{
+    const size_t size = source->plan.spec.dtype->size;
+    return source_read(source, first * size, count * size, append, &out, error);
+}
+
+static void print_element(const struct dtype *dtype, const uint8_t *element)
+{
+    if (dtype_is_whole(dtype))
+        printf(" %*s", dtype->size == 8 ? 20 : 11, element_text(dtype, element).text);
+    else
+        printf(" %11.5g", element_real(dtype, element));
+    if (dtype->kind == KIND_COMPLEX)
+        printf("%+10.4gj", element_real(dtype, element + dtype->size / 2));
+}
+
+static bool print_run(struct source *source, uint64_t first, uint64_t count, struct error *error)
+{
+    const struct dtype *dtype = source->plan.spec.dtype;
+    uint8_t elements[2 * EDGE * 16];
+    if (!read_elements(source, first, count, elements, error))
+        return false;
+    for (size_t k = 0; k < count; k++)
+        print_element(dtype, elements + k * dtype->size);
+    return true;
+}
+
+static bool print_row(struct source *source, uint64_t first, uint64_t columns, struct error *error)
+{
+    if (columns <= (uint64_t)2 * EDGE)
+        return print_run(source, first, columns, error);
+    if (!print_run(source, first, EDGE, error))
+        return false;
+    printf(" ...");
+    return print_run(source, first + columns - EDGE, EDGE, error);
+}
+
+/* All axes but the last count as rows. */
+static bool print_corners(struct source *source, struct error *error)
+{
+    const struct plan *plan = &source->plan;
+    const uint64_t columns = plan->rank > 0 ? plan->shape[plan->rank - 1] : 1;
+    const uint64_t rows = plan->count / columns;
+    for (uint64_t row = 0; row < rows; row++) {
+        if (row == EDGE && rows > (uint64_t)2 * EDGE) {
+            printf(" %11s\n", "...");
+            row = rows - EDGE;
+        }
+        if (!print_row(source, row * columns, columns, error))
+            return false;
+        putchar('\n');
+    }
+    return true;
+}
+
+static void print_histogram(const double *values, size_t count, double min, double max)
+{
+    size_t bins[BINS] = {0}, tallest = 1;
+    const double width = max / BINS - min / BINS;
+    for (size_t k = 0; k < count; k++) {
+        if (!isfinite(values[k]))
+            continue;
+        size_t bin = (size_t)fmin((values[k] / 2 - min / 2) / width * 2, BINS - 1);
+        if (++bins[bin] > tallest)
+            tallest = bins[bin];
+    }
+    for (size_t bin = 0; bin < BINS; bin++) {
+        char bar[BAR_WIDTH + 1] = "";
+        memset(bar, '#', (bins[bin] * BAR_WIDTH + tallest - 1) / tallest);
+        printf(" %11.4g |%-*s %zu\n", fma((double)bin, width, min), BAR_WIDTH, bar, bins[bin]);
+    }
+}
+
+static void print_statistics(const double *values, size_t count)
+{
+    /* long double has the range for the square of any double. */
+    long double mean = 0, squares = 0;
+    double min = INFINITY, max = -INFINITY;
+    size_t finite = 0;
+    for (size_t k = 0; k < count; k++) {
+        if (!isfinite(values[k]))
+            continue;
+        min = fmin(min, values[k]);
+        max = fmax(max, values[k]);
+        const long double step = values[k] - mean;
+        mean += step / (long double)++finite;
+        squares += step * (values[k] - mean);
+    }
+    if (finite < count)
+        printf("%zu values are not finite\n", count - finite);
+    if (finite > 0)
+        printf("min %.6g  max %.6g  mean %.6Lg  stddev %.6Lg\n", min, max, mean,
+               sqrtl(squares / (long double)finite));
+    if (min < max)
+        print_histogram(values, count, min, max);
+}
+
+/* A large tensor is sampled in evenly spaced pieces, so that a preview takes no time. */
+static bool summarize(struct source *source, struct error *error)
+{
+    const struct dtype *dtype = source->plan.spec.dtype, *part = dtype_part(dtype);
+    const uint64_t total = source->plan.count, count = total < MAX_SAMPLE ? total : MAX_SAMPLE;
+    const uint64_t pieces = count < total ? SAMPLE_PIECES : 1, piece = count / pieces;
+    const size_t parts = count * dtype->size / part->size;
+    uint8_t *elements = malloc(count * dtype->size);
+    double *values = malloc(parts * sizeof *values);
+    bool ok = elements && values;
+    if (!ok)
+        fail_memory(error);
+    for (uint64_t k = 0; ok && k < pieces; k++)
+        ok = read_elements(source, (total - piece) / (SAMPLE_PIECES - 1) * k, piece,
+                           elements + k * piece * dtype->size, error);
+    for (size_t k = 0; ok && k < parts; k++)
+        values[k] = element_real(part, elements + k * part->size);
+    if (ok && count < total)
+        printf("in a sample of %" PRIu64 " elements:\n", count);
+    if (ok)
+        print_statistics(values, parts);
+    free(values);
+    free(elements);
+    return ok;
+}
+
+bool preview(struct source *source, struct error *error)
+{
+    const struct plan *plan = &source->plan;
+    printf("%s %s [%s], %" PRIu64 " bytes (to save them, add -o FILE)\n", plan->spec.dtype->name,
+           dists[plan->spec.dist].name, shape_text(plan->shape, plan->rank, ", ").text, plan->bytes);
+    return plan->count == 0 || (print_corners(source, error) && summarize(source, error));
+}

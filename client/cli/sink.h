@@ -1,0 +1,26 @@
+/* Where a command writes: standard output, or a file that appears whole or not at all. */
+#pragma once
+
+#include <limits.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/error.h"
+
+struct sink {
+    int fd;
+    const char *name;
+    char destination[PATH_MAX]; /* empty unless the bytes go to a temporary file first */
+    bool reader_left;           /* the failure was a closed pipe, which is no error to report */
+    uint64_t size, written;
+    double started, shown; /* seconds; shown is 0 until the progress bar is drawn */
+    bool on_terminal;
+};
+
+/* NULL or "-" is standard output. `size` is for the progress bar. Only one may be open at a time. */
+bool sink_open(struct sink *sink, const char *path, uint64_t size, struct error *error);
+bool sink_write(struct sink *sink, const void *data, size_t length, struct error *error);
+/* Keeps the file only if `ok`. Returns whether all went well. */
+bool sink_close(struct sink *sink, bool ok, struct error *error);
+
+double seconds_now(void);

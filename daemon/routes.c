@@ -1,0 +1,33 @@
+#include "daemon/routes.h"
+
+#include <string.h>
+
+#define READ (METHOD_GET | METHOD_HEAD)
+
+const struct route routes[] = {
+    {"/v1/tensor", READ | METHOD_POST, MAX_BODY_BYTES, route_tensor},
+    {"/v1/info", READ, MAX_BODY_BYTES, route_info},
+    {"/healthz", READ, MAX_BODY_BYTES, route_health},
+    {0},
+};
+
+const struct route *route_find(struct text path, struct error *error)
+{
+    for (const struct route *route = routes; route->path; route++) {
+        const size_t length = strlen(route->path);
+        const bool fits = route->path[length - 1] == '/' ? path.length >= length : path.length == length;
+        if (fits && memcmp(path.data, route->path, length) == 0)
+            return route;
+    }
+    fail(error, STATUS_NOT_FOUND, QUOTED " is not a route; the routes are ", QUOTE(path));
+    for (const struct route *route = routes; route->path; route++)
+        error_list(error, route->path);
+    return NULL;
+}
+
+const char *route_allows(const struct route *route)
+{
+    if (route->methods == METHOD_POST)
+        return "POST";
+    return route->methods == READ ? "GET, HEAD" : "GET, HEAD, POST";
+}

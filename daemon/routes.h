@@ -1,0 +1,18 @@
+/* The table of routes. */
+#pragma once
+
+#include "daemon/exchange.h"
+
+struct route {
+    const char *path; /* one that ends in '/' takes everything below it */
+    unsigned methods;
+    size_t max_body_bytes;
+    route_fn *handle;
+};
+
+/* Ends with a row of zeros. */
+extern const struct route routes[];
+
+const struct route *route_find(struct text path, struct error *error);
+/* The route's methods, for an Allow header. */
+const char *route_allows(const struct route *route);

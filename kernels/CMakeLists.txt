@@ -1,0 +1,34 @@
+add_library(kernels STATIC
+  device.c dtype.c engine.c error.c plan.c prove.c reader.c slice.c spec.c
+  cpu/cpu.c cpu/isa.c cpu/walk.c
+  generators/generator.c generators/patterns.c generators/philox.c generators/window.c)
+target_link_libraries(kernels PUBLIC Threads::Threads m)
+
+# The stages once more, for an instruction set. Only this file gets that set's flags.
+function(add_isa name)
+  add_library(stages_${name} OBJECT cpu/stages.c)
+  target_compile_definitions(stages_${name} PRIVATE
+    LANES_HEADER="kernels/lanes/${name}.h" STAGES_NAME=${name}_stages)
+  target_compile_options(stages_${name} PRIVATE ${ARGN})
+  target_sources(kernels PRIVATE $<TARGET_OBJECTS:stages_${name}>)
+endfunction()
+
+add_isa(scalar)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_isa(avx2 -mavx2 -mfma -mf16c)
+  add_isa(avx512 -mavx512f -mavx512dq -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_isa(neon)
+endif()
+
+# A program links `gpu` beside `kernels`; the tests link the same host code to a stand-in runtime.
+set(gpu_sources cuda/gpu.c cuda/launch.c)
+list(TRANSFORM gpu_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+set(GPU_SOURCES ${gpu_sources} PARENT_SCOPE)
+if(WITH_CUDA)
+  add_library(gpu OBJECT ${gpu_sources} cuda/kernels.cu)
+  target_include_directories(gpu SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+else()
+  add_library(gpu OBJECT cuda/absent.c)
+endif()
+target_link_libraries(gpu PUBLIC kernels)

@@ -1,0 +1,44 @@
+#include "kernels/cpu/isa.h"
+
+static bool always(void)
+{
+    return true;
+}
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+/* The builtin asks both the processor and the operating system, but clang's does not know F16C. */
+static bool has_avx2(void)
+{
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+
+static bool has_avx512(void)
+{
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+}
+#endif
+
+const struct isa isas[ISA_COUNT] = {
+#ifdef __x86_64__
+    {"avx512", &avx512_stages, has_avx512},
+    {"avx2", &avx2_stages, has_avx2},
+#else
+    {.name = "avx512"},
+    {.name = "avx2"},
+#endif
+#ifdef __aarch64__
+    {"neon", &neon_stages, always},
+#else
+    {.name = "neon"},
+#endif
+    {"scalar", &scalar_stages, always},
+};
+
+bool isa_usable(const struct isa *isa)
+{
+    return isa->stages && isa->supported();
+}

@@ -1,0 +1,35 @@
+/* The stages compiled for one instruction set, and the loop that drives them over a view. */
+#pragma once
+
+#include "kernels/plan.h"
+
+typedef void source_fn(const struct program *p, const struct groups *groups, size_t count,
+                       uint8_t *out);
+typedef void stage_fn(const struct program *p, const uint8_t *in, size_t count, uint8_t *out);
+
+struct stages {
+    size_t batch; /* a stage takes a multiple of this many groups */
+    struct {
+        source_fn *source;
+        stage_fn *transform; /* NULL where the source makes the values */
+        stage_fn *adjust;
+    } draws[DRAW_COUNT];
+    stage_fn *stores[STORE_COUNT];
+};
+
+struct isa {
+    const char *name;
+    const struct stages *stages; /* NULL if not compiled for this architecture */
+    bool (*supported)(void);
+};
+
+/* Fastest first. The last is scalar, the reference. */
+#define ISA_COUNT 4
+extern const struct isa isas[ISA_COUNT];
+extern const struct stages scalar_stages, avx2_stages, avx512_stages, neon_stages;
+
+bool isa_usable(const struct isa *isa);
+
+/* Writes `count` elements of the plan's output, from position `first`, on the calling thread. */
+void walk(const struct stages *stages, const struct plan *plan, uint64_t first, uint64_t count,
+          uint8_t *out);

@@ -1,0 +1,40 @@
+/* Compiled once for each instruction set, with LANES_HEADER and STAGES_NAME defined. */
+#include LANES_HEADER
+
+#include "kernels/cpu/isa.h"
+#include "kernels/math/stages.h"
+
+/* The two calls let the compiler hoist whatever consecutive groups have in common. */
+#define DEFINE_SOURCE(id, source, ...)                                                             \
+    static void run_##id(const struct program *restrict p, const struct groups *groups,            \
+                         size_t count, uint8_t *out)                                               \
+    {                                                                                              \
+        if (groups->low)                                                                           \
+            source(p, *groups, count, out);                                                        \
+        else                                                                                       \
+            source(p, (struct groups){.first = groups->first}, count, out);                        \
+    }
+
+#define DEFINE_STAGE(id, stage, ...)                                                               \
+    static void run_##id(const struct program *restrict p, const uint8_t *in, size_t count,        \
+                         uint8_t *out)                                                             \
+    {                                                                                              \
+        stage(p, in, count, out);                                                                  \
+    }
+
+SOURCE_DRAWS(DEFINE_SOURCE)
+TRANSFORM_DRAWS(DEFINE_STAGE)
+STORES(DEFINE_STAGE)
+DEFINE_STAGE(ADJUST32, adjust_f32, )
+DEFINE_STAGE(ADJUST64, adjust_f64, )
+
+#define SOURCE_ROW(id, ...) [id] = {run_##id, NULL, NULL},
+#define TRANSFORM_ROW(id, transform, values, from)                                                 \
+    [id] = {run_##from, run_##id, (values) == VALUES_F32 ? run_ADJUST32 : run_ADJUST64},
+#define STORE_ROW(id, ...) [id] = run_##id,
+
+const struct stages STAGES_NAME = {
+    .batch = BATCH,
+    .draws = {SOURCE_DRAWS(SOURCE_ROW) TRANSFORM_DRAWS(TRANSFORM_ROW)},
+    .stores = {STORES(STORE_ROW)},
+};

@@ -1,0 +1,260 @@
+/* Drives the stages over a view.
+ *
+ * Long runs of consecutive elements are computed straight into the output. Everything else (run
+ * ends, short rows, strides) is gathered: its groups are listed until a tile is full, computed
+ * together, and the wanted elements copied out. */
+#include <stdalign.h>
+#include <string.h>
+
+#include "kernels/cpu/isa.h"
+
+#define TILE_GROUPS 384 /* 6 KiB, and a multiple of every batch */
+#define MAX_GROUP_BYTES 32
+
+/* Elements to copy out of a gathered tile. The eth is element
+ * base + e hop + ((phase + e stride) & mask) of the tile. */
+struct piece {
+    uint8_t *out;
+    uint32_t count, base, hop, phase, stride, mask;
+};
+
+struct walker {
+    const struct stages *stages;
+    const struct program *p;
+    size_t size, per_group;
+    /* Each element stands for `width` consecutive ones, whose outputs are `pitch` bytes apart. */
+    size_t width, pitch;
+    size_t listed, piece_count;
+    uint32_t low[TILE_GROUPS], high[TILE_GROUPS];
+    struct piece pieces[TILE_GROUPS];
+    alignas(64) uint8_t values[TILE_GROUPS * GROUP_BYTES];
+    alignas(64) uint8_t gathered[TILE_GROUPS * MAX_GROUP_BYTES];
+};
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Runs the program's stages. The last one writes to `out`. */
+static void compute(struct walker *w, const struct groups *groups, size_t count, uint8_t *out)
+{
+    const struct program *p = w->p;
+    stage_fn *transform = w->stages->draws[p->draw].transform;
+    stage_fn *store = w->stages->stores[p->store];
+    w->stages->draws[p->draw].source(p, groups, count, transform || store ? w->values : out);
+    if (transform)
+        transform(p, w->values, count, store ? w->values : out);
+    if (p->adjust)
+        w->stages->draws[p->draw].adjust(p, w->values, count, w->values);
+    if (store)
+        store(p, w->values, count, out);
+}
+
+static inline __attribute__((always_inline)) void
+copy_elements(struct piece piece, const uint8_t *tile, uint8_t *out, size_t size)
+{
+    if (piece.mask == 0) {
+        const uint8_t *in = tile + piece.base * size;
+#pragma GCC unroll 4
+        for (size_t e = 0; e < piece.count; e++)
+            memcpy(out + e * size, in + e * piece.hop * size, size);
+        return;
+    }
+    for (size_t e = 0; e < piece.count; e++) {
+        size_t at = piece.base + e * piece.hop + ((piece.phase + e * piece.stride) & piece.mask);
+        memcpy(out + e * size, tile + at * size, size);
+    }
+}
+
+static void copy_piece(const struct piece *piece, const uint8_t *tile, uint8_t *out, size_t size)
+{
+    if (piece->hop == 1 && piece->mask == 0)
+        memcpy(out, tile + piece->base * size, piece->count * size);
+    else if (size == 1) /* a constant size makes each copy one move */
+        copy_elements(*piece, tile, out, 1);
+    else if (size == 2)
+        copy_elements(*piece, tile, out, 2);
+    else if (size == 4)
+        copy_elements(*piece, tile, out, 4);
+    else if (size == 8)
+        copy_elements(*piece, tile, out, 8);
+    else
+        copy_elements(*piece, tile, out, 16);
+}
+
+static void flush(struct walker *w)
+{
+    if (w->listed == 0)
+        return;
+    for (; w->listed % w->stages->batch != 0; w->listed++)
+        w->low[w->listed] = w->high[w->listed] = 0;
+    compute(w, &(struct groups){.low = w->low, .high = w->high}, w->listed, w->gathered);
+    for (const struct piece *piece = w->pieces; piece < w->pieces + w->piece_count; piece++)
+        for (size_t k = 0; k < w->width; k++)
+            copy_piece(piece, w->gathered + k * w->size, piece->out + k * w->pitch, w->size);
+    w->listed = w->piece_count = 0;
+}
+
+/* Lists the groups of `count` elements that are `stride` apart. */
+static void list(struct walker *w, uint64_t index, uint64_t stride, size_t count)
+{
+    uint32_t *low = w->low + w->listed, *high = w->high + w->listed;
+    const unsigned shift = w->p->group_shift;
+    for (size_t e = 0; e < count; e++, index += stride) {
+        low[e] = (uint32_t)(index >> shift);
+        high[e] = (uint32_t)(index >> shift >> 32);
+    }
+    w->listed += count;
+}
+
+/* Elements so close that no group between them is skipped. Returns how many fitted. */
+static size_t gather_dense(struct walker *w, struct piece *piece, uint64_t index, uint64_t stride,
+                           uint64_t count)
+{
+    const size_t phase = index & (w->per_group - 1);
+    const size_t room = (TILE_GROUPS - w->listed) * w->per_group - phase - w->width;
+    count = least(count, TILE_GROUPS * GROUP_BYTES);
+    if ((count - 1) * stride > room)
+        count = room / stride + 1;
+    piece->base += (uint32_t)phase;
+    piece->hop = (uint32_t)stride;
+    size_t last = phase + (count - 1) * stride + w->width - 1;
+    list(w, index, w->per_group, (last >> w->p->group_shift) + 1);
+    return count;
+}
+
+/* Elements that each have a group to themselves, or two if their width may straddle. */
+static size_t gather_sparse(struct walker *w, struct piece *piece, uint64_t index, uint64_t stride,
+                            uint64_t count)
+{
+    const uint32_t mask = (uint32_t)w->per_group - 1, phase = (uint32_t)index & mask;
+    const bool in_step = (stride & mask) == 0;
+    const bool straddles = w->width > 1 && (!in_step || phase + w->width > w->per_group);
+    count = least(count, (TILE_GROUPS - w->listed) >> straddles);
+    piece->hop = (uint32_t)w->per_group << straddles;
+    if (in_step) {
+        piece->base += phase;
+    } else {
+        piece->phase = phase;
+        piece->stride = (uint32_t)stride & mask;
+        piece->mask = mask;
+    }
+    if (!straddles)
+        list(w, index, stride, count);
+    for (size_t e = 0; straddles && e < count; e++)
+        list(w, index + e * stride, w->per_group, 2);
+    return count;
+}
+
+static void gather(struct walker *w, uint64_t index, uint64_t stride, uint64_t count, uint8_t *out)
+{
+    while (count > 0) {
+        if (w->listed + 2 > TILE_GROUPS)
+            flush(w);
+        struct piece *piece = &w->pieces[w->piece_count++];
+        *piece = (struct piece){.out = out, .base = (uint32_t)(w->listed * w->per_group)};
+        size_t taken = stride <= w->per_group ? gather_dense(w, piece, index, stride, count)
+                                              : gather_sparse(w, piece, index, stride, count);
+        piece->count = (uint32_t)taken;
+        index += taken * stride;
+        out += taken * w->size;
+        count -= taken;
+    }
+}
+
+static void run_consecutive(struct walker *w, uint64_t index, uint64_t count, uint8_t *out)
+{
+    const size_t batch = w->stages->batch;
+    const unsigned shift = w->p->group_shift;
+    while (count > 0) {
+        uint64_t group = index >> shift, head = -index & (w->per_group - 1);
+        uint64_t to_carry = ((uint64_t)1 << 32) - (uint32_t)group;
+        size_t groups = head ? 0 : least(least(count >> shift, to_carry), TILE_GROUPS);
+        if (groups < TILE_GROUPS)
+            groups -= groups % batch;
+        uint64_t done = (uint64_t)groups << shift;
+        if (groups > 0) {
+            compute(w, &(struct groups){.first = group}, groups, out);
+        } else {
+            done = count >> shift < 2 * batch ? count : head ? head : to_carry << shift;
+            gather(w, index, 1, done, out);
+        }
+        index += done;
+        out += done * w->size;
+        count -= done;
+    }
+}
+
+static void walk_runs(struct walker *w, const struct view *view, uint64_t first, uint64_t count,
+                      uint8_t *out)
+{
+    const uint64_t extent = view->axes[0].extent, stride = view->axes[0].stride;
+    uint64_t run = 0, row_start = 0, rows_left = 0;
+    while (count > 0) {
+        uint64_t index = 0;
+        if (rows_left > 0) { /* the next row is one step away: no division */
+            rows_left--;
+            index = row_start += view->axes[1].stride;
+            run = extent;
+        } else {
+            index = view_index(view, first, &run);
+            row_start = index - (extent - run) * stride;
+            if (view->rank > 1)
+                rows_left = view->axes[1].extent - 1 - first / extent % view->axes[1].extent;
+        }
+        run = least(run, count);
+        if (stride == 1 && w->width == 1)
+            run_consecutive(w, index, run, out);
+        else
+            gather(w, index, stride, run, out);
+        first += run;
+        out += run * w->size;
+        count -= run;
+    }
+    flush(w);
+}
+
+/* In column-major order a group's elements fall in neighbouring columns. Filling those columns
+ * together computes the group once. */
+static void walk_columns(struct walker *w, const struct view *view, uint64_t first, uint64_t count,
+                         uint8_t *out)
+{
+    uint64_t height = 1;
+    for (int axis = 0; axis + 1 < view->rank; axis++)
+        height *= view->axes[axis].extent;
+    w->pitch = height * w->size;
+    if (height < w->stages->batch) { /* too short to fill a batch by themselves */
+        walk_runs(w, view, first, count, out);
+        return;
+    }
+    while (count > 0) {
+        uint64_t run = least(count, height - first % height);
+        w->width = 1;
+        if (run == height) {
+            uint64_t phase = (view->start + first / height) & (w->per_group - 1);
+            w->width = least(count / height, w->per_group - phase);
+        }
+        walk_runs(w, view, first, run, out);
+        first += run * w->width;
+        out += run * w->width * w->size;
+        count -= run * w->width;
+    }
+}
+
+void walk(const struct stages *stages, const struct plan *plan, uint64_t first, uint64_t count,
+          uint8_t *out)
+{
+    const struct view *view = &plan->view;
+    struct walker w; /* too large to clear for every call */
+    w.stages = stages;
+    w.p = &plan->program;
+    w.size = w.p->element_bytes;
+    w.per_group = (size_t)1 << w.p->group_shift;
+    w.width = 1;
+    w.pitch = w.listed = w.piece_count = 0;
+    if (view->rank > 1 && view->axes[view->rank - 1].stride == 1)
+        walk_columns(&w, view, first, count, out);
+    else
+        walk_runs(&w, view, first, count, out);
+}

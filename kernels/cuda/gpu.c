@@ -1,0 +1,174 @@
+/* A GPU as a device: its streams, staging buffers and errors. */
+#include "kernels/cuda/gpu.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cuda/cuda.h"
+#include "kernels/cuda/kernels.h"
+
+#define BLOCK_BYTES ((size_t)2 << 20)
+#define BLOCKS_PER_SM 64 /* several waves, so that the last one costs little */
+
+/* After these, says driver_types.h, CUDA works again only in a new process. 214 is an ECC error. */
+static bool is_sticky(int code)
+{
+    static const int sticky[] = {214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
+    for (size_t k = 0; k < COUNT_OF(sticky); k++)
+        if (code == sticky[k])
+            return true;
+    return false;
+}
+
+bool gpu_check(struct gpu *gpu, cudaError_t result, const char *call, struct error *error)
+{
+    if (result == cudaSuccess)
+        return true;
+    if (is_sticky((int)result))
+        gpu->device.lost = true;
+    bool may_pass = result == cudaErrorMemoryAllocation || gpu->device.lost;
+    return fail(error, may_pass ? STATUS_BUSY : STATUS_INTERNAL, "%s: %s failed: %s (CUDA error %d)",
+                gpu->device.name, call, cudaGetErrorString(result), (int)result);
+}
+
+bool gpu_enter(struct gpu *gpu, struct error *error)
+{
+    return GPU_CALL(gpu, error, cudaSetDevice, gpu->device.id.ordinal);
+}
+
+/* A block always uses the same stream, so whatever a failed or cancelled fill left queued is over
+ * before the block's next fill begins. */
+static bool gpu_submit(struct device *device, struct block *block, struct error *error)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    const struct gpu_block *own = (struct gpu_block *)block;
+    return gpu_enter(gpu, error) &&
+           gpu_launch(gpu, block->plan, block->first, block->count, own->device_memory, own->stream,
+                      error) &&
+           GPU_CALL(gpu, error, cudaMemcpyAsync, block->data, own->device_memory,
+                    block->count * block->plan->program.element_bytes, cudaMemcpyDeviceToHost,
+                    own->stream) &&
+           GPU_CALL(gpu, error, cudaEventRecord, own->done, own->stream);
+}
+
+static bool gpu_wait(struct device *device, struct block *block, struct error *error)
+{
+    return GPU_CALL((struct gpu *)device, error, cudaEventSynchronize,
+                    ((struct gpu_block *)block)->done);
+}
+
+/* A queued kernel has its own copy of the plan, so there is nothing to wait for. */
+static void gpu_cancel(struct device *device, struct block *block)
+{
+    (void)device;
+    (void)block;
+}
+
+static bool gpu_fill(struct device *device, const struct plan *plan, uint64_t first, uint64_t count,
+                     uint8_t *out, struct error *error)
+{
+    const size_t size = plan->program.element_bytes, per_block = BLOCK_BYTES / size;
+    bool ok = true;
+    for (uint64_t done = 0; ok && done < count; done += per_block) {
+        struct block *block = device_take_block(device);
+        block->plan = plan;
+        block->first = first + done;
+        block->count = count - done < per_block ? count - done : per_block;
+        ok = gpu_submit(device, block, error) && gpu_wait(device, block, error);
+        if (ok)
+            memcpy(out + done * size, block->data, block->count * size);
+        device_give_block(device, block);
+    }
+    return ok;
+}
+
+static void gpu_close(struct device *device)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    struct error error;
+    bool ok = gpu_enter(gpu, &error);
+    for (size_t k = 0; k < GPU_STREAMS && gpu->streams[k]; k++) {
+        ok &= GPU_CALL(gpu, &error, cudaStreamSynchronize, gpu->streams[k]);
+        ok &= GPU_CALL(gpu, &error, cudaStreamDestroy, gpu->streams[k]);
+    }
+    for (struct gpu_block *own = gpu->blocks; own < gpu->blocks + COUNT_OF(gpu->blocks); own++) {
+        ok &= !own->done || GPU_CALL(gpu, &error, cudaEventDestroy, own->done);
+        ok &= !own->device_memory || GPU_CALL(gpu, &error, cudaFree, own->device_memory);
+        ok &= !own->block.data || GPU_CALL(gpu, &error, cudaFreeHost, own->block.data);
+    }
+    if (!ok && !device->lost)
+        warnx("%s", error.detail);
+    free(gpu);
+}
+
+static const struct backend gpu_backend = {gpu_fill, gpu_submit, gpu_wait, gpu_cancel, gpu_close};
+
+static bool create_block(struct gpu *gpu, struct gpu_block *own, struct error *error)
+{
+    void *pinned = NULL;
+    if (!GPU_CALL(gpu, error, cudaMallocHost, &pinned, BLOCK_BYTES))
+        return false;
+    own->block.data = pinned;
+    device_give_block(&gpu->device, &own->block);
+    /* Without blocking sync, a waiting thread spins on a core. */
+    return GPU_CALL(gpu, error, cudaMalloc, &own->device_memory, BLOCK_BYTES) &&
+           GPU_CALL(gpu, error, cudaEventCreateWithFlags, &own->done,
+                    cudaEventBlockingSync | cudaEventDisableTiming);
+}
+
+static bool create_pool(struct gpu *gpu, struct error *error)
+{
+    for (size_t k = 0; k < GPU_STREAMS; k++)
+        if (!GPU_CALL(gpu, error, cudaStreamCreateWithFlags, &gpu->streams[k],
+                      cudaStreamNonBlocking))
+            return false;
+    for (size_t k = 0; k < COUNT_OF(gpu->blocks); k++) {
+        gpu->blocks[k].stream = gpu->streams[k % GPU_STREAMS];
+        if (!create_block(gpu, &gpu->blocks[k], error))
+            return false;
+    }
+    gpu->device.block_bytes = BLOCK_BYTES;
+    gpu->device.look_ahead = 2;
+    gpu->device.reserve = 4;
+    return true;
+}
+
+static bool describe(struct gpu *gpu, struct error *error)
+{
+    struct cudaDeviceProp properties;
+    if (!GPU_CALL(gpu, error, cudaGetDeviceProperties, &properties, gpu->device.id.ordinal))
+        return false;
+    snprintf(gpu->device.model, sizeof gpu->device.model, "%s", properties.name);
+    gpu->grid.max_blocks = (unsigned)properties.multiProcessorCount * BLOCKS_PER_SM;
+    gpu->grid.threads = MAX_BLOCK_THREADS;
+    return true;
+}
+
+int cuda_count(struct error *why)
+{
+    int count = 0; /* without a driver, the call leaves it unwritten */
+    cudaError_t result = cudaGetDeviceCount(&count);
+    if (result == cudaErrorInsufficientDriver)
+        fail(why, STATUS_UNAVAILABLE, "the NVIDIA driver is missing, or older than CUDA %d needs",
+             CUDART_VERSION / 1000);
+    else
+        fail(why, STATUS_UNAVAILABLE, "%s", cudaGetErrorString(result ? result : cudaErrorNoDevice));
+    return result == cudaSuccess ? count : 0;
+}
+
+struct device *cuda_open(int ordinal, struct error *error)
+{
+    struct gpu *gpu = calloc(1, sizeof *gpu);
+    if (!gpu) {
+        fail_memory(error);
+        return NULL;
+    }
+    device_init(&gpu->device, &gpu_backend, (struct device_choice){DEVICE_CUDA, ordinal});
+    if (!gpu_enter(gpu, error) || !describe(gpu, error) || !create_pool(gpu, error)) {
+        device_close(&gpu->device);
+        return NULL;
+    }
+    return &gpu->device;
+}

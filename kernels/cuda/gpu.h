@@ -1,0 +1,38 @@
+/* Inside the CUDA back end. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/device.h"
+
+#define GPU_STREAMS 8
+
+/* A pinned staging buffer, and the device memory that is copied to it. Each stream has two. */
+struct gpu_block {
+    struct block block; /* first */
+    void *device_memory;
+    cudaStream_t stream;
+    cudaEvent_t done;
+};
+
+struct grid {
+    unsigned max_blocks, threads;
+};
+
+struct gpu {
+    struct device device; /* first */
+    struct grid grid;
+    cudaStream_t streams[GPU_STREAMS];
+    struct gpu_block blocks[2 * GPU_STREAMS];
+};
+
+/* Turns a failure into an error that names the call, and notes when the GPU is lost. */
+bool gpu_check(struct gpu *gpu, cudaError_t result, const char *call, struct error *error);
+#define GPU_CALL(gpu, error, function, ...) gpu_check(gpu, function(__VA_ARGS__), #function, error)
+
+/* Makes the GPU the calling thread's. */
+bool gpu_enter(struct gpu *gpu, struct error *error);
+
+/* Queues the kernels that write `count` elements to 16-byte aligned device memory. */
+bool gpu_launch(struct gpu *gpu, const struct plan *plan, uint64_t first, uint64_t count, void *out,
+                cudaStream_t stream, struct error *error);

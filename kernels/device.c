@@ -1,0 +1,60 @@
+#include "kernels/device.h"
+
+#include <stdio.h>
+
+void device_init(struct device *device, const struct backend *backend, struct device_choice id)
+{
+    device->backend = backend;
+    device->id = id;
+    if (id.kind == DEVICE_CUDA)
+        snprintf(device->name, sizeof device->name, "cuda:%d", id.ordinal);
+    else
+        snprintf(device->name, sizeof device->name, "cpu");
+    pthread_mutex_init(&device->lock, NULL);
+    pthread_cond_init(&device->freed, NULL);
+}
+
+void device_close(struct device *device)
+{
+    if (!device)
+        return;
+    pthread_cond_destroy(&device->freed);
+    pthread_mutex_destroy(&device->lock);
+    device->backend->close(device);
+}
+
+static struct block *pop(struct device *device)
+{
+    struct block *block = device->free_blocks;
+    device->free_blocks = block->next_free;
+    device->free_count--;
+    return block;
+}
+
+struct block *device_spare_block(struct device *device)
+{
+    pthread_mutex_lock(&device->lock);
+    struct block *block = device->free_count > device->reserve ? pop(device) : NULL;
+    pthread_mutex_unlock(&device->lock);
+    return block;
+}
+
+struct block *device_take_block(struct device *device)
+{
+    pthread_mutex_lock(&device->lock);
+    while (device->free_count == 0)
+        pthread_cond_wait(&device->freed, &device->lock);
+    struct block *block = pop(device);
+    pthread_mutex_unlock(&device->lock);
+    return block;
+}
+
+void device_give_block(struct device *device, struct block *block)
+{
+    pthread_mutex_lock(&device->lock);
+    block->next_free = device->free_blocks;
+    device->free_blocks = block;
+    device->free_count++;
+    pthread_cond_signal(&device->freed);
+    pthread_mutex_unlock(&device->lock);
+}

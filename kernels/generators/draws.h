@@ -1,0 +1,34 @@
+/* Every draw. The functions are in the generators' headers. */
+#pragma once
+
+/* X(id, source, values): the source makes the values. */
+#define SOURCE_DRAWS(X)                                                                            \
+    X(DRAW_BITS, philox_words, VALUES_FINAL)                                                       \
+    X(DRAW_CONSTANT, constant, VALUES_FINAL)                                                       \
+    X(DRAW_IDENTITY32, identity32, VALUES_U32)                                                     \
+    X(DRAW_IDENTITY64, identity64, VALUES_U64)                                                     \
+    X(DRAW_RANGE32, range32, VALUES_F32)                                                           \
+    X(DRAW_RANGE64, range64, VALUES_F64)                                                           \
+    X(DRAW_LINEAR32, linear32, VALUES_F32)                                                         \
+    X(DRAW_LINEAR64, linear64, VALUES_F64)                                                         \
+    X(DRAW_WHOLE32, whole32, VALUES_U32)                                                           \
+    X(DRAW_WHOLE64, whole64, VALUES_U64)
+
+/* X(id, transform, values, one of the draws above): the transform makes them from that draw's. */
+#define TRANSFORM_DRAWS(X)                                                                         \
+    X(DRAW_RANDINT32, randint32, VALUES_U32, DRAW_BITS)                                            \
+    X(DRAW_RANDINT64, randint64, VALUES_U64, DRAW_BITS)                                            \
+    X(DRAW_RANDINT128, randint128, VALUES_U128, DRAW_BITS)                                         \
+    X(DRAW_BERNOULLI, bernoulli, VALUES_U32, DRAW_BITS)                                            \
+    X(DRAW_UNIFORM32, uniform32, VALUES_F32, DRAW_BITS)                                            \
+    X(DRAW_UNIFORM64, uniform64, VALUES_F64, DRAW_BITS)                                            \
+    X(DRAW_NORMAL32, normal32, VALUES_F32, DRAW_BITS)                                              \
+    X(DRAW_NORMAL64, normal64, VALUES_F64, DRAW_BITS)                                              \
+    X(DRAW_LOGNORMAL32, lognormal32, VALUES_F32, DRAW_BITS)                                        \
+    X(DRAW_LOGNORMAL64, lognormal64, VALUES_F64, DRAW_BITS)                                        \
+    X(DRAW_EXPONENTIAL32, exponential32, VALUES_F32, DRAW_BITS)                                    \
+    X(DRAW_EXPONENTIAL64, exponential64, VALUES_F64, DRAW_BITS)                                    \
+    X(DRAW_TRUNCATED32, truncated32, VALUES_F32, DRAW_BITS)                                        \
+    X(DRAW_TRUNCATED64, truncated64, VALUES_F64, DRAW_BITS)
+
+#define DRAWS(X) SOURCE_DRAWS(X) TRANSFORM_DRAWS(X)

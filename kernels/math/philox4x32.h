@@ -1,0 +1,50 @@
+/* Philox4x32-10: Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3". */
+#pragma once
+
+/* Turns WAYS vectors of counters into random words, in place. */
+LANE_FN void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4])
+{
+    /* A round leaves words 0 and 2 with their lanes swapped and words 1 and 3 as they came in, so
+     * the two kinds meet in step if 1 and 3 start swapped. Ten rounds restore 0 and 2. */
+    UNROLL
+    for (int way = 0; way < WAYS; way++) {
+        words[way][1] = swap_lanes(words[way][1]);
+        words[way][3] = swap_lanes(words[way][3]);
+    }
+    UNROLL
+    for (size_t round = 0; round < 10; round++) {
+        UNROLL
+        for (int way = 0; way < WAYS; way++) {
+            vu32 *c = words[way], high0, low0, high1, low1;
+            mul_halves(c[0], 0xD2511F53U, &high0, &low0);
+            mul_halves(c[2], 0xCD9E8D57U, &high1, &low1);
+            c[0] = high1 ^ (c[1] ^ keys[2 * round]);
+            c[1] = low1;
+            c[2] = high0 ^ (c[3] ^ keys[2 * round + 1]);
+            c[3] = low0;
+        }
+    }
+    UNROLL
+    for (int way = 0; way < WAYS; way++) {
+        words[way][1] = swap_lanes(words[way][1]);
+        words[way][3] = swap_lanes(words[way][3]);
+    }
+}
+
+/* Group g is the block with the counter (g, stream). */
+SOURCE(philox_words)
+{
+    for (size_t at = 0; at < count; at += BATCH) {
+        vu32 words[WAYS][4];
+        UNROLL
+        for (size_t way = 0; way < WAYS; way++) {
+            group_numbers(groups, at + way * LANES, &words[way][0], &words[way][1]);
+            words[way][2] = splat_u32((uint32_t)p->stream);
+            words[way][3] = splat_u32((uint32_t)(p->stream >> 32));
+        }
+        philox_rounds(p->keys, words);
+        UNROLL
+        for (size_t way = 0; way < WAYS; way++)
+            store_blocks(out + (at + way * LANES) * GROUP_BYTES, words[way]);
+    }
+}

@@ -1,0 +1,14 @@
+/* Every stage, for the lane header that was included before this one. */
+#pragma once
+
+#include "kernels/program.h"
+
+#include "kernels/math/f32.h"
+#include "kernels/math/f64.h"
+#include "kernels/math/tile.h"
+
+#include "kernels/math/philox4x32.h"
+#include "kernels/math/store.h"
+
+#include "kernels/generators/patterns.h"
+#include "kernels/generators/philox.h"

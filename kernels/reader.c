@@ -1,0 +1,111 @@
+#include "kernels/reader.h"
+
+#include <string.h>
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+void reader_open(struct reader *reader, struct device *device, const struct plan *plan,
+                 uint64_t offset, uint64_t length)
+{
+    *reader = (struct reader){device, plan, offset, offset + length, {NULL}, 0, false};
+}
+
+static uint64_t block_end(const struct block *block)
+{
+    return block->first + block->count;
+}
+
+static void drop_oldest(struct reader *reader)
+{
+    if (!reader->oldest_ready)
+        reader->device->backend->cancel(reader->device, reader->blocks[0]);
+    device_give_block(reader->device, reader->blocks[0]);
+    reader->oldest_ready = false;
+    reader->block_count--;
+    for (size_t k = 0; k < reader->block_count; k++)
+        reader->blocks[k] = reader->blocks[k + 1];
+}
+
+/* Blocks end on multiples of their size, so that all but the first start on a whole group. */
+static bool look_ahead(struct reader *reader, struct error *error)
+{
+    struct device *device = reader->device;
+    const size_t size = reader->plan->program.element_bytes, per_block = device->block_bytes / size;
+    const uint64_t end = (reader->end + size - 1) / size;
+    if (reader->block_count == 0 && reader->end - reader->position <= device->block_bytes)
+        return true;
+    while (reader->block_count < least(device->look_ahead, MAX_LOOK_AHEAD)) {
+        uint64_t first = reader->block_count ? block_end(reader->blocks[reader->block_count - 1])
+                                             : reader->position / size;
+        struct block *block = first < end ? device_spare_block(device) : NULL;
+        if (!block)
+            break;
+        block->plan = reader->plan;
+        block->first = first;
+        block->count = least(end - first, per_block - first % per_block);
+        if (!device->backend->submit(device, block, error)) {
+            device_give_block(device, block);
+            return false;
+        }
+        reader->blocks[reader->block_count++] = block;
+    }
+    return true;
+}
+
+static bool next_from_block(struct reader *reader, size_t wanted, struct span *span,
+                            struct error *error)
+{
+    const size_t size = reader->plan->program.element_bytes;
+    struct block *block = reader->blocks[0];
+    if (!reader->oldest_ready && !reader->device->backend->wait(reader->device, block, error))
+        return false;
+    reader->oldest_ready = true;
+    span->data = block->data + (reader->position - block->first * size);
+    span->length = least(wanted, block_end(block) * size - reader->position);
+    return true;
+}
+
+static bool next_in_scratch(struct reader *reader, uint8_t *scratch, size_t wanted,
+                            struct span *span, struct error *error)
+{
+    struct device *device = reader->device;
+    const size_t size = reader->plan->program.element_bytes, skip = reader->position % size;
+    const uint64_t first = reader->position / size;
+    if (skip == 0 && wanted >= size) {
+        *span = (struct span){scratch, wanted - wanted % size};
+        return device->backend->fill(device, reader->plan, first, wanted / size, scratch, error);
+    }
+    uint8_t element[16];
+    if (!device->backend->fill(device, reader->plan, first, 1, element, error))
+        return false;
+    *span = (struct span){scratch, least(wanted, size - skip)};
+    memcpy(scratch, element + skip, span->length);
+    return true;
+}
+
+bool reader_next(struct reader *reader, uint8_t *scratch, size_t capacity, struct span *span,
+                 struct error *error)
+{
+    const size_t size = reader->plan->program.element_bytes;
+    const size_t wanted = least(capacity, reader->end - reader->position);
+    *span = (struct span){scratch, 0};
+    if (wanted == 0)
+        return true;
+    if (reader->block_count > 0 && reader->position == block_end(reader->blocks[0]) * size)
+        drop_oldest(reader);
+    if (!look_ahead(reader, error) ||
+        !(reader->block_count > 0 ? next_from_block(reader, wanted, span, error)
+                                  : next_in_scratch(reader, scratch, wanted, span, error)))
+        return false;
+    reader->position += span->length;
+    return true;
+}
+
+void reader_close(struct reader *reader)
+{
+    while (reader->block_count > 0)
+        drop_oldest(reader);
+}

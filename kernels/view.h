@@ -1,0 +1,37 @@
+/* A view maps positions in the output to element indices. It covers slices and column-major order. */
+#pragma once
+
+#include <stdint.h>
+
+#define VIEW_AXES 32
+
+/* Position n, written in the mixed radix of the extents, is at start + the sum of digit x stride. */
+struct view {
+    uint64_t start;
+    int rank; /* at least 1 */
+    struct {
+        uint64_t extent, stride;
+    } axes[VIEW_AXES]; /* fastest first; no two can be merged */
+};
+
+#ifdef __CUDACC__
+#define VIEW_FN static __device__ __forceinline__
+#else
+#define VIEW_FN static inline
+#endif
+
+/* The index at a position. *run is how many positions from there lie along the fastest axis. */
+VIEW_FN uint64_t view_index(const struct view *view, uint64_t position, uint64_t *run)
+{
+    uint64_t index = view->start;
+    *run = view->axes[0].extent - position;
+    for (int axis = 0; axis + 1 < view->rank; axis++) {
+        uint64_t rest = position / view->axes[axis].extent;
+        uint64_t digit = position - rest * view->axes[axis].extent;
+        if (axis == 0)
+            *run = view->axes[0].extent - digit;
+        index += digit * view->axes[axis].stride;
+        position = rest;
+    }
+    return index + position * view->axes[view->rank - 1].stride;
+}

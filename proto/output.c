@@ -1,0 +1,102 @@
+#include "proto/output.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/headers.h"
+
+void output_destroy(struct output *output)
+{
+    if (output)
+        output->destroy(output);
+}
+
+void output_select(struct output *output, uint64_t offset, uint64_t length)
+{
+    output->position = offset;
+    output->end = offset + length;
+}
+
+bool output_next(struct output *output, uint8_t *scratch, size_t capacity, struct span *span,
+                 struct error *error)
+{
+    const uint64_t left = output->end - output->position;
+    *span = (struct span){scratch, 0};
+    if (left > 0 && !output->next(output, scratch, left < capacity ? left : capacity, span, error))
+        return false;
+    output->position += span->length;
+    return true;
+}
+
+bool output_read(struct output *output, uint8_t *out, size_t length, struct error *error)
+{
+    for (struct span span; length > 0; out += span.length, length -= span.length) {
+        if (!output_next(output, out, length, &span, error))
+            return false;
+        if (span.data != out)
+            memcpy(out, span.data, span.length);
+    }
+    return true;
+}
+
+/* A header, then the elements. */
+struct binary {
+    struct output output; /* first */
+    struct buffer header;
+    struct device *device;
+    struct plan plan;
+    struct reader reader;
+};
+
+static bool binary_next(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
+                        struct error *error)
+{
+    struct binary *binary = (struct binary *)output;
+    const size_t header = binary->header.length;
+    if (output->position < header) {
+        span->data = (const uint8_t *)binary->header.data + output->position;
+        span->length = wanted < header - output->position ? wanted : header - output->position;
+        return true;
+    }
+    if (!binary->reader.device)
+        reader_open(&binary->reader, binary->device, &binary->plan, output->position - header,
+                    output->end - output->position);
+    return reader_next(&binary->reader, scratch, wanted, span, error);
+}
+
+static void binary_destroy(struct output *output)
+{
+    struct binary *binary = (struct binary *)output;
+    reader_close(&binary->reader);
+    free(binary->header.data);
+    free(binary);
+}
+
+struct output *tensor_output(const struct request *request, const struct plan *plan,
+                             struct device *device, struct error *error)
+{
+    if (plan->spec.column_major && request->format != FORMAT_RAW && request->format != FORMAT_NPY) {
+        fail_key(error, "order", "format %s is always row-major; F needs raw or npy",
+                 formats[request->format].name);
+        return NULL;
+    }
+    if (request->format == FORMAT_JSON)
+        return json_output(plan, device, error);
+    struct buffer header;
+    if (!format_header(request, plan, &header, error))
+        return NULL;
+    struct binary *binary = malloc(sizeof *binary);
+    if (!binary) {
+        free(header.data);
+        fail_memory(error);
+        return NULL;
+    }
+    const uint64_t size = header.length + plan->bytes;
+    *binary = (struct binary){
+        .output = {size, 0, size, binary_next, binary_destroy},
+        .header = header,
+        .device = device,
+        .plan = *plan,
+    };
+    return &binary->output;
+}

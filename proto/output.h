@@ -1,0 +1,31 @@
+/* An output is a file of known size that is computed as it is read. Every route and command that
+ * hands out bytes reads one. It is for one thread at a time. */
+#pragma once
+
+#include "kernels/reader.h"
+#include "proto/request.h"
+
+#define MAX_JSON_ELEMENTS (1 << 20)
+
+struct output {
+    uint64_t size;
+    uint64_t position, end; /* the part still to be read: at first, all */
+    /* Gives 1 to `wanted` bytes from `position`. */
+    bool (*next)(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
+                 struct error *error);
+    void (*destroy)(struct output *output);
+};
+
+/* The plan's tensor in the request's format, or NULL. It keeps neither of them. */
+struct output *tensor_output(const struct request *request, const struct plan *plan,
+                             struct device *device, struct error *error);
+struct output *json_output(const struct plan *plan, struct device *device, struct error *error);
+void output_destroy(struct output *output); /* accepts NULL */
+
+/* Before the first read, and only where the format is seekable. */
+void output_select(struct output *output, uint64_t offset, uint64_t length);
+/* As reader_next. */
+bool output_next(struct output *output, uint8_t *scratch, size_t capacity, struct span *span,
+                 struct error *error);
+/* Exactly `length` bytes, which must be there. */
+bool output_read(struct output *output, uint8_t *out, size_t length, struct error *error);

@@ -1,0 +1,385 @@
+#include <err.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "kernels/cuda/kernels.h"
+#include "standin.h"
+
+#define HOST (-1)
+#define JUNK 0xcd
+
+struct allocation {
+    uint8_t *start;
+    size_t size;
+    int device, fd;
+    LIST_ENTRY(allocation) link;
+};
+
+/* A kernel, a copy from `from`, or else a memset. */
+struct work {
+    cuda_kernel kernel;
+    dim3 blocks, threads;
+    struct launch launch;
+    void *to;
+    const void *from;
+    size_t size;
+    int value;
+    STAILQ_ENTRY(work) link;
+};
+
+struct standin_stream {
+    int device;
+    uint64_t queued, finished;
+    STAILQ_HEAD(, work) pending;
+    LIST_ENTRY(standin_stream) link;
+};
+
+struct standin_event {
+    cudaStream_t stream;
+    uint64_t position;
+};
+
+dim3 gridDim, blockDim, blockIdx, threadIdx;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, allocation) allocations;
+static LIST_HEAD(, standin_stream) streams;
+static _Thread_local int current;
+static size_t used[STANDIN_GPUS];
+static unsigned resources, countdown;
+static uint64_t launches;
+static cudaError_t planned, sticky;
+
+static void require(bool condition, const char *rule)
+{
+    if (!condition) {
+        warnx("stand-in CUDA: %s", rule);
+        abort();
+    }
+}
+
+__attribute__((destructor)) static void check_leaks(void)
+{
+    require(resources == 0, "everything must be freed before exit");
+}
+
+/* Mapped, so that the tests which fail malloc do not reach the stand-in. */
+static void *map(size_t size, int fd)
+{
+    int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+    require(memory != MAP_FAILED, "the host ran out of memory");
+    return memory;
+}
+#define NEW(type) ((type *)map(sizeof(type), -1))
+#define DELETE(pointer) munmap(pointer, sizeof *(pointer))
+
+void standin_fail(unsigned n, cudaError_t code)
+{
+    countdown = n;
+    planned = code;
+    sticky = cudaSuccess;
+}
+
+bool standin_will_fail(void)
+{
+    return countdown > 0;
+}
+
+uint64_t standin_launches(void)
+{
+    return launches;
+}
+
+unsigned standin_resources(void)
+{
+    return resources;
+}
+
+static void read_fault_file(void)
+{
+    const char *path = getenv("STANDIN_FAULT_FILE");
+    FILE *file = path && access(path, F_OK) == 0 ? fopen(path, "r") : NULL;
+    char line[64], *rest = NULL;
+    if (!file)
+        return;
+    if (fgets(line, sizeof line, file)) {
+        unsigned n = (unsigned)strtoul(line, &rest, 10);
+        standin_fail(n, (cudaError_t)strtoul(rest, NULL, 10));
+        unlink(path);
+    }
+    fclose(file);
+}
+
+/* Every call starts with this, and ends with leave. */
+static cudaError_t enter(void)
+{
+    pthread_mutex_lock(&lock);
+    read_fault_file();
+    if (countdown == 0 || --countdown > 0)
+        return sticky;
+    if (planned == cudaErrorIllegalAddress)
+        sticky = planned;
+    warnx("stand-in CUDA: failing a call with error %d", planned);
+    return planned;
+}
+
+static cudaError_t leave(cudaError_t result)
+{
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+static struct allocation *holding(const void *memory, size_t size, int device)
+{
+    const uint8_t *start = memory;
+    struct allocation *found = LIST_FIRST(&allocations);
+    while (found && !(start >= found->start && start + size <= found->start + found->size))
+        found = LIST_NEXT(found, link);
+    require(found && found->device == device, "memory must be allocated, and on the right device");
+    return found;
+}
+
+static void execute(const struct work *work, int device)
+{
+    const char *corrupt = getenv("STANDIN_CORRUPT");
+    gridDim = work->blocks;
+    blockDim = work->threads;
+    /* Backwards, since no order is promised. */
+    for (blockIdx.x = gridDim.x; blockIdx.x-- > 0;)
+        for (threadIdx.x = blockDim.x; threadIdx.x-- > 0;)
+            work->kernel(work->launch);
+    if (work->from)
+        memcpy(work->to, work->from, work->size);
+    else if (!work->kernel)
+        memset(work->to, work->value, work->size);
+    if (work->from && corrupt && *corrupt == '0' + device)
+        *(uint8_t *)work->to ^= 1;
+}
+
+static void advance(cudaStream_t stream, uint64_t position)
+{
+    for (; stream->finished < position; stream->finished++) {
+        struct work *work = STAILQ_FIRST(&stream->pending);
+        STAILQ_REMOVE_HEAD(&stream->pending, link);
+        execute(work, stream->device);
+        DELETE(work);
+    }
+}
+
+static cudaError_t enqueue(cudaError_t result, cudaStream_t stream, const struct work *work)
+{
+    if (result == cudaSuccess) {
+        require(stream->device == current, "a stream must be the current device's");
+        struct work *copy = NEW(struct work);
+        *copy = *work;
+        STAILQ_INSERT_TAIL(&stream->pending, copy, link);
+        stream->queued++;
+    }
+    return leave(result);
+}
+
+const char *cudaGetErrorString(cudaError_t error)
+{
+    return error == cudaErrorMemoryAllocation ? "out of memory" : "injected failure";
+}
+
+cudaError_t cudaGetDeviceCount(int *count)
+{
+    cudaError_t result = enter();
+    if (result == cudaSuccess)
+        *count = STANDIN_GPUS;
+    return leave(result);
+}
+
+cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int device)
+{
+    *properties = (struct cudaDeviceProp){"Stand-in GPU", {{0}}, STANDIN_MEMORY, 1 + device};
+    memset(properties->uuid.bytes, STANDIN_UUID(device), sizeof properties->uuid.bytes);
+    return leave(enter());
+}
+
+cudaError_t cudaSetDevice(int device)
+{
+    require(device >= 0 && device < STANDIN_GPUS, "a device must exist");
+    cudaError_t result = enter();
+    if (result == cudaSuccess)
+        current = device;
+    return leave(result);
+}
+
+static cudaError_t allocate(void **memory, size_t size, int device)
+{
+    cudaError_t result = enter();
+    if (result == cudaSuccess && device != HOST && size > STANDIN_MEMORY - used[device])
+        result = cudaErrorMemoryAllocation;
+    if (result != cudaSuccess)
+        return leave(result);
+    int fd = device == HOST ? -1 : memfd_create("stand-in GPU", MFD_CLOEXEC);
+    require(device == HOST || ftruncate(fd, (off_t)size) == 0, "the host ran out of memory");
+    struct allocation *allocation = NEW(struct allocation);
+    *allocation = (struct allocation){map(size, fd), size, device, fd, {0}};
+    LIST_INSERT_HEAD(&allocations, allocation, link);
+    *memory = memset(allocation->start, JUNK, size);
+    if (device != HOST)
+        used[device] += size;
+    resources++;
+    return leave(result);
+}
+
+/* Like the real one, it waits for all work first. */
+static cudaError_t deallocate(void *memory, bool on_host)
+{
+    cudaError_t result = enter();
+    struct allocation *allocation = LIST_FIRST(&allocations);
+    while (allocation && allocation->start != memory)
+        allocation = LIST_NEXT(allocation, link);
+    require(allocation && (allocation->device == HOST) == on_host, "free only what is allocated");
+    for (cudaStream_t stream = LIST_FIRST(&streams); stream; stream = LIST_NEXT(stream, link))
+        advance(stream, stream->queued);
+    if (!on_host) {
+        used[allocation->device] -= allocation->size;
+        close(allocation->fd);
+    }
+    munmap(memory, allocation->size);
+    LIST_REMOVE(allocation, link);
+    DELETE(allocation);
+    resources--;
+    return leave(result);
+}
+
+cudaError_t cudaMalloc(void **memory, size_t size)
+{
+    return allocate(memory, size, current);
+}
+
+cudaError_t cudaMallocHost(void **memory, size_t size)
+{
+    return allocate(memory, size, HOST);
+}
+
+cudaError_t cudaFree(void *memory)
+{
+    return deallocate(memory, false);
+}
+
+cudaError_t cudaFreeHost(void *memory)
+{
+    return deallocate(memory, true);
+}
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t *handle, void *memory)
+{
+    cudaError_t result = enter();
+    if (result != cudaSuccess)
+        return leave(result);
+    const struct allocation *allocation = holding(memory, 1, current);
+    const struct standin_handle own = {getpid(), allocation->fd, current, allocation->size};
+    require(memory == allocation->start, "a handle stands for a whole allocation");
+    *handle = (cudaIpcMemHandle_t){{0}};
+    memcpy(handle, &own, sizeof own);
+    return leave(result);
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags)
+{
+    require(flags == cudaStreamNonBlocking, "streams must not wait for the default stream");
+    cudaError_t result = enter();
+    if (result == cudaSuccess) {
+        *stream = NEW(struct standin_stream);
+        (*stream)->device = current;
+        STAILQ_INIT(&(*stream)->pending);
+        LIST_INSERT_HEAD(&streams, *stream, link);
+        resources++;
+    }
+    return leave(result);
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream)
+{
+    cudaError_t result = enter();
+    if (result == cudaSuccess)
+        advance(stream, stream->queued);
+    return leave(result);
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream)
+{
+    cudaError_t result = enter();
+    advance(stream, stream->queued);
+    LIST_REMOVE(stream, link);
+    DELETE(stream);
+    resources--;
+    return leave(result);
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
+{
+    require(flags & cudaEventBlockingSync, "waiting must not spin");
+    cudaError_t result = enter();
+    if (result == cudaSuccess) {
+        *event = NEW(struct standin_event);
+        resources++;
+    }
+    return leave(result);
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
+{
+    cudaError_t result = enter();
+    if (result == cudaSuccess)
+        *event = (struct standin_event){stream, stream->queued};
+    return leave(result);
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event)
+{
+    cudaError_t result = enter();
+    if (result == cudaSuccess && event->stream)
+        advance(event->stream, event->position);
+    return leave(result);
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event)
+{
+    cudaError_t result = enter();
+    DELETE(event);
+    resources--;
+    return leave(result);
+}
+
+cudaError_t cudaLaunchKernel(const void *kernel, dim3 blocks, dim3 threads, void **arguments,
+                             size_t shared_bytes, cudaStream_t stream)
+{
+    const struct launch *launch = arguments[0];
+    cudaError_t result = enter();
+    require(blocks.x > 0 && threads.x > 0 && threads.x <= MAX_BLOCK_THREADS && shared_bytes == 0,
+            "a launch must have a valid grid");
+    require((uintptr_t)launch->out % 16 == 0, "vector stores must be aligned");
+    holding(launch->out, 1, stream->device);
+    launches++;
+    return enqueue(result, stream,
+                   &(struct work){__extension__(cuda_kernel) kernel, blocks, threads,
+                                  .launch = *launch});
+}
+
+cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMemcpyKind kind,
+                            cudaStream_t stream)
+{
+    cudaError_t result = enter();
+    require(kind == cudaMemcpyDeviceToHost, "copies go to the host");
+    holding(to, size, HOST);
+    holding(from, size, stream->device);
+    return enqueue(result, stream, &(struct work){.to = to, .from = from, .size = size});
+}
+
+cudaError_t cudaMemsetAsync(void *memory, int value, size_t size, cudaStream_t stream)
+{
+    cudaError_t result = enter();
+    holding(memory, size, stream->device);
+    return enqueue(result, stream, &(struct work){.to = memory, .size = size, .value = value});
+}

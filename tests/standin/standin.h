@@ -1,0 +1,36 @@
+/* A stand-in for the CUDA runtime, with two GPUs. It runs the real kernel bodies on the host, one
+ * thread after another, and only when something waits for their stream. Device memory starts as
+ * junk, and is a memfd so that another process can map it. Misuse aborts, and so does anything
+ * still allocated at exit. It checks indexing, ordering and clean-up; it says nothing about a GPU.
+ *
+ * In a program, STANDIN_FAULT_FILE may name a file. Whenever that exists, the next call takes
+ * "N CODE" from it, as for standin_fail, and removes it. STANDIN_CORRUPT=D flips a bit in whatever
+ * is copied from GPU D. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "cuda_runtime_api.h"
+
+#define STANDIN_GPUS 2
+#define STANDIN_MEMORY ((size_t)1 << 30) /* each */
+#define STANDIN_UUID(device) ((char)(0xa0 + (device))) /* every byte of it */
+
+/* The Nth call from now fails; 0 is never. After cudaErrorIllegalAddress, so does every later one.
+ * Calls that free something free it all the same. */
+void standin_fail(unsigned n, cudaError_t code);
+/* Whether that failure is still to come. */
+bool standin_will_fail(void);
+uint64_t standin_launches(void);
+/* Allocations, streams and events that exist. */
+unsigned standin_resources(void);
+
+/* What a cudaIpcMemHandle_t holds. */
+struct standin_handle {
+    int pid, fd, device;
+    size_t size;
+};
+
+/* What a kernel sees. */
+extern dim3 gridDim, blockDim, blockIdx, threadIdx;
