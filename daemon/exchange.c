@@ -35,6 +35,7 @@ bool reply_bytes(struct exchange *exchange, const char *media_type, void *bytes,
         free(bytes);
         return fail_memory(error);
     }
+    exchange->sent_bytes = exchange->method == METHOD_HEAD ? 0 : length;
     reply_header(exchange, "Content-Type", media_type);
     return true;
 }
@@ -76,6 +77,8 @@ void reply_problem(struct exchange *exchange, const struct error *error)
     }
     json_decref(problem.json);
     exchange->status = error->status;
+    if (error->status == STATUS_UNAUTHORIZED)
+        reply_header(exchange, "WWW-Authenticate", "Bearer");
     if (error->status == STATUS_BUSY)
         reply_header(exchange, "Retry-After", "1");
 }

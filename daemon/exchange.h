@@ -25,12 +25,15 @@ struct exchange {
     /* The reply, which a route sets through the functions below. */
     unsigned status;
     struct MHD_Response *response;
-    bool incomplete; /* memory ran out for a header */
+    bool incomplete;       /* memory ran out for a header */
+    struct output *output; /* destroyed when the reply ends */
+    struct usage *usage;   /* of the output's device */
+    uint64_t sent_bytes;
 };
 
 /* A route sets the reply, or fails. */
 typedef bool route_fn(struct exchange *exchange, struct error *error);
-route_fn route_tensor, route_info, route_health;
+route_fn route_tensor, route_info, route_health, route_metrics, route_openapi;
 
 /* The value of a request header, trimmed; `data` is NULL if it is absent. */
 struct text exchange_header(const struct exchange *exchange, const char *name);
@@ -46,6 +49,7 @@ struct representation {
     const char *media_type;
     const char *identity; /* any text that differs whenever the bytes do; the ETag is its hash */
     bool seekable;
+    const struct device *device;
 };
 /* Sends an output, or the part of it that Range and the conditional headers select. */
 bool reply_output(struct exchange *exchange, struct output *output,

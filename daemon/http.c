@@ -1,191 +1,97 @@
 #include "daemon/http.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
-#include "daemon/routes.h"
-#include "proto/decode.h"
+#include "daemon/transaction.h"
+#include "proto/file.h"
 
-#define IDLE_SECONDS 60U
 #define THREAD_STACK_BYTES ((size_t)1 << 20)
-/* How much of a refused body is read and dropped, so that a client that sends it all before
- * reading gets to see the refusal. */
-#define MAX_DISCARDED_BYTES ((size_t)16 << 20)
+#define MAX_PEM_BYTES ((size_t)1 << 20)
+/* Connections over our limit get a 503. Past this many of those, libmicrohttpd just resets. */
+#define EXCESS_CONNECTIONS 256U
 
-/* A request from its first line to the end of its reply. */
-struct transaction {
-    struct exchange exchange;
-    const struct route *route;
-    bool begun, refused;
-    struct error error;
-    char *body;
-    size_t body_capacity, discarded;
-    char target[]; /* as sent: libmicrohttpd's own decoding drops what follows a %00 */
-};
-
-static void *on_target(void *server, const char *target, struct MHD_Connection *connection)
+static void on_connection(void *connections, struct MHD_Connection *connection, void **context,
+                          enum MHD_ConnectionNotificationCode event)
 {
-    const size_t size = strlen(target) + 1;
-    struct transaction *t = malloc(sizeof *t + size);
-    if (!t)
-        return NULL;
-    *t = (struct transaction){.exchange = {server, connection, .body = {"", 0}}};
-    memcpy(t->target, target, size);
-    return t;
-}
-
-static void on_end(void *server, struct MHD_Connection *connection, void **context,
-                   enum MHD_RequestTerminationCode reason)
-{
-    (void)server;
-    (void)connection;
-    (void)reason;
-    struct transaction *t = *context;
-    if (t)
-        free(t->body);
-    free(t);
-    *context = NULL;
-}
-
-static enum method method_of(const char *name)
-{
-    if (strcmp(name, "GET") == 0)
-        return METHOD_GET;
-    if (strcmp(name, "HEAD") == 0)
-        return METHOD_HEAD;
-    return strcmp(name, "POST") == 0 ? METHOD_POST : METHOD_OTHER;
-}
-
-static bool split_target(struct transaction *t)
-{
-    struct exchange *exchange = &t->exchange;
-    struct text rest = text_of(t->target), path;
-    text_split(&rest, "?", &path);
-    exchange->query = rest.data ? rest : text_of("");
-    if (text_take_prefix(&path, "http://") || text_take_prefix(&path, "https://"))
-        for (; path.length > 0 && path.data[0] != '/'; path.length--)
-            path.data++;
-    exchange->path.data = t->target;
-    return percent_decode(path, false, t->target, &exchange->path.length, &t->error);
-}
-
-static bool fail_too_large(struct transaction *t)
-{
-    return fail(&t->error, STATUS_TOO_LARGE, "a body for %s may have at most %zu bytes",
-                t->route->path, t->route->max_body_bytes);
-}
-
-static size_t declared_length(const struct exchange *exchange)
-{
-    const struct text length = exchange_header(exchange, "Content-Length");
-    return length.data ? strtoull(length.data, NULL, 10) : 0;
-}
-
-/* All that can be decided from the headers. */
-static bool admit(struct transaction *t, const char *method)
-{
-    struct exchange *exchange = &t->exchange;
-    exchange->method = method_of(method);
-    exchange->is_protobuf = exchange->method == METHOD_POST &&
-                            (exchange_has_type(exchange, "application/x-protobuf") ||
-                             exchange_has_type(exchange, "application/protobuf"));
-    if (!split_target(t))
-        return false;
-    t->route = route_find(exchange->path, &t->error);
-    if (!t->route)
-        return false;
-    if (!(t->route->methods & exchange->method))
-        return fail(&t->error, STATUS_BAD_METHOD, "%s takes %s", t->route->path,
-                    route_allows(t->route));
-    return declared_length(exchange) <= t->route->max_body_bytes || fail_too_large(t);
-}
-
-static bool take_body(struct transaction *t, const char *data, size_t length)
-{
-    struct text *body = &t->exchange.body;
-    if (length > t->route->max_body_bytes - body->length)
-        return fail_too_large(t);
-    if (body->length + length > t->body_capacity) {
-        t->body_capacity = 2 * (body->length + length);
-        char *grown = realloc(t->body, t->body_capacity);
-        if (!grown)
-            return fail_memory(&t->error);
-        body->data = t->body = grown;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        if (*context)
+            connection_remove(connections, *context);
+        return;
     }
-    memcpy(t->body + body->length, data, length);
-    body->length += length;
-    return true;
+    const int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    *context = connection_add(connections, fd);
+    if (!*context)
+        shutdown(fd, SHUT_RDWR);
 }
 
-static enum MHD_Result answer(struct transaction *t)
+static bool read_keys(struct http *http, const struct options *options, struct error *error)
 {
-    struct exchange *exchange = &t->exchange;
-    exchange->is_protobuf &= !looks_like_json(exchange->body, true);
-    if (t->refused || !t->route->handle(exchange, &t->error))
-        reply_problem(exchange, &t->error);
-    if (exchange->status == STATUS_BAD_METHOD)
-        reply_header(exchange, "Allow", route_allows(t->route));
-    reply_header(exchange, "Vary", "Accept");
-    if (!exchange->response)
-        return MHD_NO;
-    enum MHD_Result queued =
-        exchange->incomplete
-            ? MHD_NO
-            : MHD_queue_response(exchange->connection, exchange->status, exchange->response);
-    MHD_destroy_response(exchange->response);
-    return queued;
+    size_t length = 0;
+    if (options->tls_cert)
+        http->certificate = file_read(options->tls_cert, MAX_PEM_BYTES, &length, error);
+    if (http->certificate)
+        http->key = file_read(options->tls_key, MAX_PEM_BYTES, &length, error);
+    return !options->tls_cert || http->key;
 }
 
-/* Called with the headers, then with each part of the body, then once more. A reply from the first
- * call closes the connection, and none can be given while the body arrives. */
-static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *url,
-                                  const char *method, const char *version, const char *data,
-                                  size_t *length, void **context)
+bool http_start(struct http *http, struct server *server, struct listener *listener,
+                struct error *error)
 {
-    (void)server;
-    (void)connection;
-    (void)url;
-    (void)version;
-    struct transaction *t = *context;
-    if (!t)
-        return MHD_NO;
-    if (!t->begun) {
-        t->begun = true;
-        t->refused = !admit(t, method);
-        bool spare_the_body = exchange_header(&t->exchange, "Expect").data ||
-                              declared_length(&t->exchange) > MAX_DISCARDED_BYTES;
-        return t->refused && spare_the_body ? answer(t) : MHD_YES;
-    }
-    if (*length == 0)
-        return answer(t);
-    if (t->refused)
-        t->discarded += *length;
-    else
-        t->refused = !take_body(t, data, *length);
-    *length = 0;
-    return t->discarded <= MAX_DISCARDED_BYTES ? MHD_YES : MHD_NO;
-}
-
-struct MHD_Daemon *http_start(struct server *server, struct listener *listener, struct error *error)
-{
-    const unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
+    struct connections *connections = &http->connections;
+    *connections = (struct connections){server, PTHREAD_MUTEX_INITIALIZER, {NULL}};
+    if (!read_keys(http, &server->options, error))
+        return false;
+    const struct MHD_OptionItem tls[] = {
+        {http->key ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, http->certificate},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, http->key},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    const unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
+                           MHD_USE_ITC | (http->key ? MHD_USE_TLS : 0);
     /* clang-format off */
-    struct MHD_Daemon *daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
+    http->daemon = MHD_start_daemon(flags, 0, NULL, NULL, transaction_step, connections,
         MHD_OPTION_LISTEN_SOCKET, listener->fd,
-        MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
-        MHD_OPTION_NOTIFY_COMPLETED, on_end, server,
-        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, connections,
+        MHD_OPTION_URI_LOG_CALLBACK, transaction_begin, connections,
+        MHD_OPTION_NOTIFY_COMPLETED, transaction_end, connections,
+        MHD_OPTION_CONNECTION_LIMIT, server->options.max_connections + EXCESS_CONNECTIONS,
         MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES,
+        MHD_OPTION_ARRAY, tls,
         MHD_OPTION_END);
     /* clang-format on */
-    listener->fd = -1;
-    if (!daemon)
-        fail(error, STATUS_INTERNAL, "cannot serve HTTP on %s", listener->url);
-    return daemon;
+    if (http->daemon) {
+        http->listener = listener;
+        return true;
+    }
+    listener->fd = -1; /* libmicrohttpd may have closed it */
+    if (http->key)
+        return fail(error, STATUS_INVALID, "%s and %s are not a PEM certificate and its key",
+                    server->options.tls_cert, server->options.tls_key);
+    return fail(error, STATUS_INTERNAL, "cannot serve HTTP on %s", listener->address);
 }
 
-void http_stop(struct MHD_Daemon *daemon)
+/* libmicrohttpd's thread may still look at the descriptor's number, so the socket is closed by
+ * putting something harmless in its place. It is never shut down: systemd may hold it too. */
+void http_quiesce(struct http *http)
 {
-    if (daemon)
-        MHD_stop_daemon(daemon);
+    const int fd = MHD_quiesce_daemon(http->daemon);
+    const int harmless = fd < 0 ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (harmless >= 0) {
+        dup3(harmless, fd, O_CLOEXEC);
+        close(harmless);
+    }
+    listener_unlink(http->listener);
+}
+
+void http_stop(struct http *http)
+{
+    if (http->daemon) {
+        http_quiesce(http);
+        MHD_stop_daemon(http->daemon);
+    }
+    free(http->certificate);
+    free(http->key);
 }

@@ -1,12 +1,20 @@
-/* The HTTP server: libmicrohttpd, with a thread for each connection. */
+/* The HTTP server: libmicrohttpd, with a thread for each connection. For the main thread only. */
 #pragma once
 
+#include "daemon/connections.h"
 #include "daemon/listener.h"
-#include "daemon/server.h"
 
-struct MHD_Daemon;
+/* Starts as all zeros. */
+struct http {
+    struct MHD_Daemon *daemon;
+    struct listener *listener;
+    struct connections connections;
+    char *certificate, *key;
+};
 
-/* Takes the listener's descriptor. */
-struct MHD_Daemon *http_start(struct server *server, struct listener *listener, struct error *error);
-/* Cuts whatever is in flight. Accepts NULL. */
-void http_stop(struct MHD_Daemon *daemon);
+bool http_start(struct http *http, struct server *server, struct listener *listener,
+                struct error *error);
+/* Refuses new connections from now on. */
+void http_quiesce(struct http *http);
+/* Cuts whatever is in flight. */
+void http_stop(struct http *http);

@@ -1,121 +1,151 @@
 #include "daemon/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
-#include <netinet/in.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "proto/values.h"
 
-static bool fail_listen(struct error *error, const char *address)
-{
-    return fail(error, STATUS_INTERNAL, "cannot listen on %s: %s%s", address, strerror(errno),
-                errno == EADDRINUSE ? "; stop the program that has it, or choose another" : "");
-}
-
-/* Names the socket as the system bound it, with the port that port 0 became. */
+/* An open socket is asked, for the port that port 0 became. */
 static void describe(struct listener *listener)
 {
-    union {
-        struct sockaddr any;
-        struct sockaddr_un local;
-        struct sockaddr_storage room;
-    } address = {.room = {0}};
-    socklen_t length = sizeof address;
     char host[INET6_ADDRSTRLEN + 16] = "", port[8] = "";
-    getsockname(listener->fd, &address.any, &length);
-    if (address.any.sa_family == AF_UNIX) {
-        snprintf(listener->url, sizeof listener->url, "unix:%.108s", address.local.sun_path);
+    if (listener->fd >= 0) {
+        listener->length = sizeof listener->socket.local;
+        getsockname(listener->fd, &listener->socket.any, &listener->length);
+    }
+    const sa_family_t family = listener->socket.any.sa_family;
+    if (family == AF_UNIX) {
+        snprintf(listener->address, sizeof listener->address, "unix:%.108s",
+                 listener->socket.local.sun_path);
         return;
     }
-    getnameinfo(&address.any, length, host, sizeof host, port, sizeof port,
+    getnameinfo(&listener->socket.any, listener->length, host, sizeof host, port, sizeof port,
                 NI_NUMERICHOST | NI_NUMERICSERV);
-    snprintf(listener->url, sizeof listener->url,
-             address.any.sa_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s", host, port);
+    snprintf(listener->address, sizeof listener->address, family == AF_INET6 ? "[%s]:%s" : "%s:%s",
+             host, port);
 }
 
-static bool is_stale(const struct sockaddr_un *address, int type)
+bool listeners_inherit(struct listener *http, struct listener *share, struct error *error)
 {
-    int probe = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    bool stale = connect(probe, (const struct sockaddr *)address, sizeof *address) != 0 &&
-                 errno == ECONNREFUSED;
-    close(probe);
-    return stale;
+    const int count = sd_listen_fds(1);
+    for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; fd++) {
+        struct listener *listener = sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) > 0    ? http
+                                    : sd_is_socket(fd, AF_UNIX, SOCK_SEQPACKET, 1) > 0 ? share
+                                                                                       : NULL;
+        if (!listener || listener->fd >= 0)
+            return fail(error, STATUS_INVALID,
+                        "systemd may pass one ListenStream and one ListenSequentialPacket, no more");
+        listener->fd = fd;
+        fcntl(fd, F_SETFL, O_NONBLOCK);
+        describe(listener);
+    }
+    return true;
 }
 
-bool listener_open_unix(struct listener *listener, const char *path, int type, struct error *error)
+bool listener_at_path(struct listener *listener, const char *path, struct error *error)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct stat file;
-    *listener = (struct listener){.fd = -1};
-    if (!*path || strlen(path) >= sizeof address.sun_path)
+    struct sockaddr_un *local = &listener->socket.local;
+    if (!*path || strlen(path) >= sizeof local->sun_path)
         return fail(error, STATUS_INVALID, "a socket's path must have 1 to %zu bytes: '%s'",
-                    sizeof address.sun_path - 1, path);
-    memcpy(address.sun_path, path, strlen(path));
-    if (lstat(path, &file) == 0 && !S_ISSOCK(file.st_mode))
-        return fail(error, STATUS_INVALID, "cannot listen on %s: it exists and is not a socket", path);
-    if (is_stale(&address, type))
-        unlink(path);
-    listener->fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener->fd < 0 || bind(listener->fd, (struct sockaddr *)&address, sizeof address) != 0)
-        return fail_listen(error, path);
-    memcpy(listener->path, address.sun_path, sizeof listener->path);
-    if (chmod(path, 0660) != 0 || listen(listener->fd, SOMAXCONN) != 0)
-        return fail_listen(error, path);
+                    sizeof local->sun_path - 1, path);
+    local->sun_family = AF_UNIX;
+    memcpy(local->sun_path, path, strlen(path) + 1);
+    listener->length = sizeof *local;
     describe(listener);
     return true;
 }
 
-static bool resolve(const char *address, struct addrinfo **found, struct error *error)
+bool listener_resolve(struct listener *listener, const char *address, struct error *error)
 {
+    if (strncmp(address, "unix:", 5) == 0)
+        return listener_at_path(listener, address + 5, error);
     const char *colon = strrchr(address, ':');
     int128 port = 0;
     if (!colon || colon == address || !parse_whole(text_of(colon + 1), "", 0, 65535, &port, error))
         return fail(error, STATUS_INVALID,
                     "'%s' is not an address such as 127.0.0.1:7470, [::1]:7470 or unix:PATH", address);
-    struct text name = {address, (size_t)(colon - address)};
+    struct text name = text_trim((struct text){address, (size_t)(colon - address)});
     text_take_prefix(&name, "http://");
     if (text_take_prefix(&name, "["))
         text_take_suffix(&name, "]");
     char host[NI_MAXHOST];
     snprintf(host, sizeof host, "%.*s", (int)name.length, name.data);
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int result = getaddrinfo(host, whole_digits(port).text, &hints, found);
-    return result == 0 ||
-           fail(error, STATUS_INVALID, "cannot listen on %s: %s", address, gai_strerror(result));
+    struct addrinfo *found = NULL;
+    const int result = getaddrinfo(host, whole_digits(port).text, &hints, &found);
+    if (result != 0)
+        return fail(error, STATUS_INVALID, "cannot listen on %s: %s", address, gai_strerror(result));
+    listener->length = found->ai_addrlen;
+    memcpy(&listener->socket, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    describe(listener);
+    return true;
 }
 
-bool listener_open(struct listener *listener, const char *address, struct error *error)
+bool listener_is_local(const struct listener *listener)
 {
-    if (strncmp(address, "unix:", 5) == 0)
-        return listener_open_unix(listener, address + 5, SOCK_STREAM, error);
-    struct addrinfo *found = NULL;
-    *listener = (struct listener){.fd = -1};
-    if (!resolve(address, &found, error) || !found)
+    const struct in6_addr *v6 = &listener->socket.v6.sin6_addr;
+    switch (listener->socket.any.sa_family) {
+    case AF_INET:
+        return ntohl(listener->socket.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    case AF_INET6:
+        return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+    default:
+        return listener->socket.any.sa_family == AF_UNIX;
+    }
+}
+
+static bool clear_path(const struct listener *listener, int type, struct error *error)
+{
+    const char *path = listener->socket.local.sun_path;
+    struct stat file;
+    if (lstat(path, &file) != 0)
+        return true;
+    if (!S_ISSOCK(file.st_mode))
+        return fail(error, STATUS_INVALID, "cannot listen on %s: it exists and is not a socket", path);
+    const int probe = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (connect(probe, &listener->socket.any, listener->length) != 0 && errno == ECONNREFUSED)
+        unlink(path);
+    close(probe);
+    return true;
+}
+
+bool listener_open(struct listener *listener, int type, struct error *error)
+{
+    const sa_family_t family = listener->socket.any.sa_family;
+    if (family == AF_UNIX && !clear_path(listener, type, error))
         return false;
-    listener->fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    bool ok = listener->fd >= 0 &&
-              setsockopt(listener->fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
-              bind(listener->fd, found->ai_addr, found->ai_addrlen) == 0 &&
-              listen(listener->fd, SOMAXCONN) == 0;
-    if (ok)
-        describe(listener);
-    else
-        fail_listen(error, address);
-    freeaddrinfo(found);
-    return ok;
+    listener->fd = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const bool bound =
+        listener->fd >= 0 &&
+        setsockopt(listener->fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+        bind(listener->fd, &listener->socket.any, listener->length) == 0;
+    listener->owns_file = bound && family == AF_UNIX;
+    if (!bound || (listener->owns_file && chmod(listener->socket.local.sun_path, 0660) != 0) ||
+        listen(listener->fd, SOMAXCONN) != 0)
+        return fail(error, STATUS_INTERNAL, "cannot listen on %s: %s%s", listener->address,
+                    strerror(errno),
+                    errno == EADDRINUSE ? "; stop the program that has it, or choose another" : "");
+    describe(listener);
+    return true;
+}
+
+void listener_unlink(struct listener *listener)
+{
+    if (listener->owns_file)
+        unlink(listener->socket.local.sun_path);
+    listener->owns_file = false;
 }
 
 void listener_close(struct listener *listener)
 {
+    listener_unlink(listener);
     if (listener->fd >= 0)
         close(listener->fd);
-    if (listener->path[0])
-        unlink(listener->path);
     listener->fd = -1;
-    listener->path[0] = '\0';
 }

@@ -1,18 +1,37 @@
 /* Listening sockets. */
 #pragma once
 
+#include <netinet/in.h>
+#include <sys/socket.h>
 #include <sys/un.h>
 
 #include "kernels/error.h"
 
 struct listener {
-    int fd; /* -1 once closed or handed on */
-    char url[128];
-    char path[sizeof((struct sockaddr_un){0}).sun_path]; /* a socket file that is ours to remove */
+    int fd; /* -1 while it is not open */
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un local;
+        char terminated[sizeof(struct sockaddr_un) + 1];
+    } socket;
+    socklen_t length;
+    char address[128]; /* HOST:PORT or unix:PATH */
+    bool owns_file;
 };
 
-/* HOST:PORT or unix:PATH. */
-bool listener_open(struct listener *listener, const char *address, struct error *error);
-/* With mode 0660. Replaces a socket file that nobody listens on. */
-bool listener_open_unix(struct listener *listener, const char *path, int type, struct error *error);
+/* Takes the sockets that systemd passed, telling them apart by type. Leaves the others alone. */
+bool listeners_inherit(struct listener *http, struct listener *share, struct error *error);
+
+/* These two only set the address. */
+bool listener_resolve(struct listener *listener, const char *address, struct error *error);
+bool listener_at_path(struct listener *listener, const char *path, struct error *error);
+/* Whether only this host can connect. */
+bool listener_is_local(const struct listener *listener);
+
+/* A socket file gets mode 0660, and replaces one that nobody listens on. */
+bool listener_open(struct listener *listener, int type, struct error *error);
+/* Removes the socket file, if we made it. */
+void listener_unlink(struct listener *listener);
 void listener_close(struct listener *listener);

@@ -1,47 +1,188 @@
-/* tensorwelld: start-up, the wait for a signal, and shutdown. */
+/* tensorwelld: start-up, the main thread's watch, and shutdown. */
 #include <err.h>
+#include <errno.h>
+#include <limits.h>
+#include <malloc.h>
+#include <math.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include "daemon/http.h"
+#include "daemon/share.h"
+#include "proto/clock.h"
 
-static void announce(const struct server *server, const struct listener *listener)
+#define TICK_MS 100
+#define DRAIN_TICK_MS 5
+#define LOST_DEVICE_DRAIN_S 2
+
+struct process {
+    struct server server;
+    struct listener http_listener, share_listener;
+    struct http http;
+    struct share share;
+    int signals;
+    double watchdog_period, next_feed, next_trim;
+    struct {
+        uint64_t begun, ended;
+    } fed_at[1 + MAX_GPUS];
+};
+
+/* Before any thread starts, so that all inherit the mask. */
+static bool prepare_process(struct process *p, struct error *error)
 {
-    const struct engine *engine = &server->engine;
-    for (size_t k = 0; k < engine->device_count; k++)
-        warnx("using %s (%s)", engine->devices[k]->name, engine->devices[k]->model);
-    if (engine->device_count == 1)
-        warnx("no GPU: %s", engine->no_gpu.detail);
-    warnx("listening on %s", listener->url);
-}
-
-int main(int argc, char **argv)
-{
-    static struct server server;
-    options_parse(&server.options, argc, argv);
-
-    /* Blocked before any thread starts, so that only sigwait sees them. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    uint64_t watchdog_us = 0;
+    if (sd_watchdog_enabled(0, &watchdog_us) > 0)
+        p->watchdog_period = (double)watchdog_us * 1e-6 / 4;
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGINT);
     sigaddset(&stop, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &stop, NULL);
     signal(SIGPIPE, SIG_IGN);
+    p->signals = signalfd(-1, &stop, SFD_CLOEXEC);
+    return p->signals >= 0 || fail(error, STATUS_INTERNAL, "signalfd: %s", strerror(errno));
+}
 
-    struct error error;
-    struct listener listener;
-    struct MHD_Daemon *daemon = NULL;
-    if (listener_open(&listener, server.options.listen, &error) &&
-        engine_open(&server.engine, &server.options.engine, &error))
-        daemon = http_start(&server, &listener, &error);
-    if (daemon) {
-        announce(&server, &listener);
-        sigwait(&stop, &(int){0});
-    } else {
-        warnx("%s", error.detail);
+/* A socket from systemd takes the place of the option. */
+static bool open_sockets(struct process *p, struct error *error)
+{
+    const struct options *options = &p->server.options;
+    if (!listeners_inherit(&p->http_listener, &p->share_listener, error) ||
+        (p->http_listener.fd < 0 && !listener_resolve(&p->http_listener, options->listen, error)))
+        return false;
+    if (!listener_is_local(&p->http_listener) && !options->token_file && !options->allow_anonymous)
+        return fail(error, STATUS_INVALID,
+                    "%s can be reached from other hosts: give --token-file, or --allow-anonymous "
+                    "to serve anyone",
+                    p->http_listener.address);
+    if (p->http_listener.fd < 0 && !listener_open(&p->http_listener, SOCK_STREAM, error))
+        return false;
+    if (p->share_listener.fd < 0 && options->share_socket &&
+        !(listener_at_path(&p->share_listener, options->share_socket, error) &&
+          listener_open(&p->share_listener, SOCK_SEQPACKET, error)))
+        return false;
+    static char absolute[PATH_MAX];
+    const char *path = p->share_listener.socket.local.sun_path;
+    if (p->share_listener.fd >= 0)
+        p->server.share_path = realpath(path, absolute) ? absolute : path;
+    return true;
+}
+
+static void announce(const struct process *p)
+{
+    const struct engine *engine = &p->server.engine;
+    const struct listener *listener = &p->http_listener;
+    const char *scheme = p->server.options.tls_cert ? "https://" : "http://";
+    for (size_t k = 0; k < engine->device_count; k++)
+        warnx("using %s (%s)", engine->devices[k]->name, engine->devices[k]->model);
+    if (engine->device_count == 1)
+        warnx("no GPU: %s", engine->no_gpu.detail);
+    if (p->server.share_path)
+        warnx("sharing buffers through %s", p->server.share_path);
+    warnx("listening on %s%s", listener->socket.any.sa_family == AF_UNIX ? "" : scheme,
+          listener->address);
+    sd_notify(0, "READY=1");
+}
+
+static bool start(struct process *p, struct error *error)
+{
+    struct server *server = &p->server;
+    const struct options *options = &server->options;
+    return prepare_process(p, error) &&
+           (!options->token_file || token_read(&server->token, options->token_file, error)) &&
+           open_sockets(p, error) && engine_open(&server->engine, &options->engine, error) &&
+           http_start(&p->http, server, &p->http_listener, error);
+}
+
+/* The watchdog goes hungry while a device has ended none of the fills that it had at the last meal. */
+static void feed_watchdog(struct process *p, double now)
+{
+    const struct server *server = &p->server;
+    if (p->watchdog_period == 0 || now < p->next_feed)
+        return;
+    for (size_t k = 0; k < server->engine.device_count; k++)
+        if (p->fed_at[k].begun > p->fed_at[k].ended && server->usage[k].fills_ended == p->fed_at[k].ended)
+            return;
+    for (size_t k = 0; k < server->engine.device_count; k++) {
+        p->fed_at[k].begun = server->usage[k].fills_begun;
+        p->fed_at[k].ended = server->usage[k].fills_ended;
     }
-    http_stop(daemon);
-    engine_close(&server.engine);
-    listener_close(&listener);
-    return daemon ? EXIT_SUCCESS : EXIT_FAILURE;
+    sd_notify(0, "WATCHDOG=1");
+    p->next_feed = now + p->watchdog_period;
+}
+
+/* One round of the main thread's chores. False if a signal came. */
+static bool tick(struct process *p, int timeout_ms)
+{
+    struct pollfd waited[] = {{p->signals, POLLIN, 0}, {p->share_listener.fd, POLLIN, 0}};
+    struct signalfd_siginfo received;
+    poll(waited, COUNT_OF(waited), timeout_ms);
+    if (waited[1].revents)
+        share_accept(&p->share, &p->server, p->share_listener.fd);
+    share_reap(&p->share);
+    connections_expire(&p->http.connections);
+    const double now = seconds_now();
+    feed_watchdog(p, now);
+    if (now >= p->next_trim && p->server.in_flight == 0) { /* hands back what a burst took */
+        malloc_trim(0);
+        p->next_trim = now + 2;
+    }
+    return !waited[0].revents || read(p->signals, &received, sizeof received) < 0;
+}
+
+/* A second signal cuts it short. */
+static void drain(struct process *p, double seconds)
+{
+    const double deadline = seconds_now() + seconds;
+    p->server.draining = true;
+    sd_notify(0, "STOPPING=1");
+    http_quiesce(&p->http);
+    listener_close(&p->share_listener);
+    while (p->server.in_flight > 0 && seconds_now() < deadline && tick(p, DRAIN_TICK_MS)) {
+    }
+    if (p->server.in_flight > 0)
+        warnx("cutting %zu requests short", p->server.in_flight);
+}
+
+static int serve(struct process *p)
+{
+    const struct device *lost = NULL;
+    announce(p);
+    while (!lost && tick(p, TICK_MS))
+        lost = engine_lost_device(&p->server.engine);
+    if (lost)
+        warnx("%s has failed, and only a restart brings it back; exiting", lost->name);
+    const double allowed = p->server.options.drain_timeout_s;
+    drain(p, lost ? fmin(allowed, LOST_DEVICE_DRAIN_S) : allowed);
+    return lost ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    static struct process p;
+    struct error error;
+    int status = EXIT_FAILURE;
+    p.http_listener.fd = p.share_listener.fd = -1;
+    options_parse(&p.server.options, argc, argv);
+    if (start(&p, &error))
+        status = serve(&p);
+    else
+        warnx("%s", error.detail);
+    http_stop(&p.http);
+    share_stop(&p.share);
+    engine_close(&p.server.engine);
+    listener_close(&p.share_listener);
+    listener_close(&p.http_listener);
+    return status;
 }

@@ -2,11 +2,19 @@
 
 #include "kernels/engine.h"
 
+#define DEVICE_DEFAULT UINT64_MAX
+
+/* A path that is not given is NULL. */
 struct options {
-    const char *listen;
+    const char *listen, *share_socket;
+    const char *token_file, *tls_cert, *tls_key;
+    bool allow_anonymous, log_requests;
+    uint64_t max_shared_bytes; /* on each device; DEVICE_DEFAULT leaves it to the device */
     uint64_t max_response_bytes;
+    unsigned max_connections;
+    unsigned request_timeout_s, stall_timeout_s, drain_timeout_s;
     struct engine_options engine;
 };
 
-/* Exits after --help, --version or a mistake. */
+/* From the environment, then the arguments. Exits after --help, --version or a mistake. */
 void options_parse(struct options *options, int argc, char **argv);

@@ -3,30 +3,14 @@
 
 #include "daemon/exchange.h"
 #include "kernels/generators/generator.h"
-
-/* Each of these gives NULL if any part is, so one check at the end finds a failed allocation. */
-static json_t *append(json_t *list, json_t *item)
-{
-    if (json_array_append_new(list, item) == 0)
-        return list;
-    json_decref(list);
-    return NULL;
-}
-
-static json_t *put(json_t *object, const char *name, json_t *value)
-{
-    if (json_object_set_new(object, name, value) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
+#include "proto/json_build.h"
 
 static json_t *dtype_names(unsigned set)
 {
     json_t *names = json_array();
     for (const struct dtype *dtype = dtypes; dtype < dtypes + DTYPE_COUNT; dtype++)
         if (dtype_in(dtype, set))
-            names = append(names, json_string(dtype->name));
+            names = json_with(names, json_string(dtype->name));
     return names;
 }
 
@@ -35,7 +19,7 @@ static json_t *param_names(unsigned set)
     json_t *names = json_array();
     for (size_t param = 0; param < PARAM_COUNT; param++)
         if (set >> param & 1)
-            names = append(names, json_string(params[param].name));
+            names = json_with(names, json_string(params[param].name));
     return names;
 }
 
@@ -45,7 +29,7 @@ static json_t *describe_generator(const struct generator *generator)
     for (size_t dist = 0; dist < DIST_COUNT; dist++) {
         const struct support *support = &generator->supports[dist];
         if (support->dtypes)
-            all = put(all, dists[dist].name,
+            all = json_put(all, dists[dist].name,
                       json_pack("{s:o, s:o}", "dtypes", dtype_names(support->dtypes), "parameters",
                                 param_names(support->params)));
     }
@@ -57,16 +41,35 @@ static json_t *describe_generators(void)
 {
     json_t *all = json_object();
     for (size_t k = 0; generators[k]; k++)
-        all = put(all, generators[k]->name, describe_generator(generators[k]));
+        all = json_put(all, generators[k]->name, describe_generator(generators[k]));
     return all;
 }
 
-static json_t *describe_devices(const struct engine *engine)
+static json_t *count(uint64_t value)
+{
+    return json_integer(value < INT64_MAX ? (json_int_t)value : INT64_MAX);
+}
+
+static json_t *describe_device(struct server *server, const struct device *device)
+{
+    json_t *about =
+        json_pack("{s:s, s:o, s:o, s:o}", "name", device->name, "model", text_json(device->model),
+                  "shared_bytes", count(server_usage(server, device)->shared_bytes),
+                  "max_shared_bytes", count(server_budget(server, device)));
+    if (device->id.kind != DEVICE_CUDA)
+        return about;
+    char uuid[48] = "GPU", *end = uuid + 3; /* as nvidia-smi prints it */
+    for (size_t k = 0; k < sizeof device->uuid; k++)
+        end += snprintf(end, 4, k == 0 || (k >= 4 && k <= 10 && k % 2 == 0) ? "-%02x" : "%02x",
+                        device->uuid[k]);
+    return json_put(about, "uuid", json_string(uuid));
+}
+
+static json_t *describe_devices(struct server *server)
 {
     json_t *all = json_array();
-    for (size_t k = 0; k < engine->device_count; k++)
-        all = append(all, json_pack("{s:s, s:o}", "name", engine->devices[k]->name, "model",
-                                    text_json(engine->devices[k]->model)));
+    for (size_t k = 0; k < server->engine.device_count; k++)
+        all = json_with(all, describe_device(server, server->engine.devices[k]));
     return all;
 }
 
@@ -81,33 +84,41 @@ static json_t *describe_limits(const struct server *server)
         {"max_json_elements", MAX_JSON_ELEMENTS},
         {"max_body_bytes", MAX_BODY_BYTES},
         {"max_response_bytes", server->options.max_response_bytes},
+        {"max_connections", server->options.max_connections},
+        {"max_buffers", MAX_BUFFERS},
+        {"request_timeout_seconds", server->options.request_timeout_s},
+        {"stall_timeout_seconds", server->options.stall_timeout_s},
+        {"drain_timeout_seconds", server->options.drain_timeout_s},
         {"threads", server->engine.threads},
     };
     json_t *all = json_object();
     for (size_t k = 0; k < COUNT_OF(limits); k++)
-        all = put(all, limits[k].name,
-                  json_integer(limits[k].value < INT64_MAX ? (json_int_t)limits[k].value : INT64_MAX));
+        all = json_put(all, limits[k].name,
+                  count(limits[k].value));
     return all;
 }
 
 bool route_info(struct exchange *exchange, struct error *error)
 {
-    const struct server *server = exchange->server;
+    struct server *server = exchange->server;
     json_t *format_names = json_array();
     for (size_t k = 0; k < FORMAT_COUNT; k++)
-        format_names = append(format_names, json_string(formats[k].name));
-    json_t *info = put(json_object(), "version", json_string(TENSORWELL_VERSION));
-    info = put(info, "devices", describe_devices(&server->engine));
-    info = put(info, "limits", describe_limits(server));
-    info = put(info, "formats", format_names);
-    info = put(info, "dtypes", dtype_names(DTYPES_ALL));
-    info = put(info, "generators", describe_generators());
+        format_names = json_with(format_names, json_string(formats[k].name));
+    json_t *info = json_put(json_object(), "version", json_string(TENSORWELL_VERSION));
+    info = json_put(info, "devices", describe_devices(server));
+    info = json_put(info, "share_socket", server->share_path ? text_json(server->share_path) : json_null());
+    info = json_put(info, "limits", describe_limits(server));
+    info = json_put(info, "formats", format_names);
+    info = json_put(info, "dtypes", dtype_names(DTYPES_ALL));
+    info = json_put(info, "generators", describe_generators());
     return reply_json(exchange, info, error);
 }
 
 bool route_health(struct exchange *exchange, struct error *error)
 {
     const struct device *lost = engine_lost_device(&exchange->server->engine);
+    if (exchange->server->draining && !lost)
+        return fail(error, STATUS_BUSY, "the server is shutting down");
     if (lost)
         return fail(error, STATUS_BUSY, "%s has failed, and needs a restart", lost->name);
     return reply_bytes(exchange, "text/plain", strdup("ok\n"), strlen("ok\n"), error);

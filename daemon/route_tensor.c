@@ -44,10 +44,10 @@ bool route_tensor(struct exchange *exchange, struct error *error)
     if (!decode(exchange, &request, error) || !request_plan(&request, &plan, error))
         return false;
     struct device *device = engine_pick(&exchange->server->engine, &plan, plan.bytes, error);
-    char *url = device ? canonical_url(&request, &plan, error) : NULL;
+    char *url = device ? canonical_url(&request, &plan, device, error) : NULL;
     struct output *output = url ? tensor_output(&request, &plan, device, error) : NULL;
     const struct format_info *format = &formats[request.format];
-    const struct representation representation = {format->media_type, url, format->seekable};
+    const struct representation representation = {format->media_type, url, format->seekable, device};
     bool ok = output && reply_output(exchange, output, &representation, error);
     if (ok) {
         reply_header(exchange, "Content-Location", url);

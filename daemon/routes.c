@@ -5,11 +5,14 @@
 #define READ (METHOD_GET | METHOD_HEAD)
 
 const struct route routes[] = {
-    {"/v1/tensor", READ | METHOD_POST, MAX_BODY_BYTES, route_tensor},
-    {"/v1/info", READ, MAX_BODY_BYTES, route_info},
-    {"/healthz", READ, MAX_BODY_BYTES, route_health},
+    {"/v1/tensor", READ | METHOD_POST, MAX_BODY_BYTES, route_tensor, false},
+    {"/v1/info", READ, MAX_BODY_BYTES, route_info, false},
+    {"/v1/openapi.json", READ, MAX_BODY_BYTES, route_openapi, false},
+    {"/healthz", READ, MAX_BODY_BYTES, route_health, true},
+    {"/metrics", READ, MAX_BODY_BYTES, route_metrics, false},
     {0},
 };
+_Static_assert(COUNT_OF(routes) <= ROUTE_SHARE, "each route needs a place in the metrics");
 
 const struct route *route_find(struct text path, struct error *error)
 {

@@ -8,6 +8,7 @@ struct route {
     unsigned methods;
     size_t max_body_bytes;
     route_fn *handle;
+    bool is_public; /* needs no token, and is served over the connection limit */
 };
 
 /* Ends with a row of zeros. */

@@ -1,11 +1,49 @@
 /* What every part of the daemon shares. */
 #pragma once
 
+#include "daemon/metrics.h"
 #include "daemon/options.h"
+#include "proto/token.h"
 
 #define MAX_BODY_BYTES ((size_t)64 << 10)
+#define MAX_BUFFERS 16384
+
+/* Of one device. */
+struct usage {
+    _Atomic uint64_t shared_bytes, generated_bytes;
+    _Atomic uint64_t fills_begun, fills_ended;
+};
 
 struct server {
     struct options options;
     struct engine engine;
+    struct token token;     /* if options.token_file is set */
+    const char *share_path; /* NULL without a share socket */
+    atomic_bool draining;
+    atomic_size_t in_flight; /* HTTP requests and share messages */
+    atomic_size_t http_connections, buffer_count;
+    struct usage usage[1 + MAX_GPUS]; /* in the order of the engine's devices */
+    struct metrics metrics;
 };
+
+static inline struct usage *server_usage(struct server *server, const struct device *device)
+{
+    size_t k = 0;
+    while (server->engine.devices[k] != device)
+        k++;
+    return &server->usage[k];
+}
+
+static inline uint64_t server_budget(const struct server *server, const struct device *device)
+{
+    const uint64_t given = server->options.max_shared_bytes;
+    return given == DEVICE_DEFAULT ? device->shareable_bytes : given;
+}
+
+/* Ends what `usage->fills_begun++` began, and passes `ok` on. */
+static inline bool fill_ended(struct usage *usage, uint64_t bytes, bool ok)
+{
+    usage->generated_bytes += ok ? bytes : 0;
+    usage->fills_ended++;
+    return ok;
+}

@@ -12,45 +12,47 @@
  * write. A longer one is made a block at a time, as the client takes it. */
 #define BLOCK_BYTES ((size_t)256 << 10)
 
+static bool generate(struct exchange *exchange, uint8_t *out, size_t length, struct error *error)
+{
+    exchange->usage->fills_begun++;
+    return fill_ended(exchange->usage, length, output_read(exchange->output, out, length, error));
+}
+
 static ssize_t read_block(void *context, uint64_t position, char *out, size_t capacity)
 {
     (void)position; /* always where the last block ended */
-    struct output *output = context;
-    const uint64_t left = output->end - output->position;
+    struct exchange *exchange = context;
+    const uint64_t left = exchange->output->end - exchange->output->position;
     const size_t length = left < capacity ? left : capacity;
     struct error error;
-    if (output_read(output, (uint8_t *)out, length, &error))
-        return (ssize_t)length;
-    warnx("a reply was cut short: %s", error.detail);
-    return MHD_CONTENT_READER_END_WITH_ERROR;
+    /* Time spent here would count as the client's silence. */
+    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    const bool ok = generate(exchange, (uint8_t *)out, length, &error);
+    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                              exchange->server->options.stall_timeout_s);
+    if (!ok) {
+        warnx("a reply was cut short: %s", error.detail);
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    }
+    exchange->sent_bytes += length;
+    return (ssize_t)length;
 }
 
-static void release(void *context)
+static bool set_body(struct exchange *exchange, const char *media_type, bool is_sent,
+                     struct error *error)
 {
-    output_destroy(context);
-}
-
-static bool set_body(struct exchange *exchange, struct output *output, const char *media_type,
-                     bool is_sent, struct error *error)
-{
-    const uint64_t length = output->end - output->position;
+    const uint64_t length = exchange->output->end - exchange->output->position;
     if (is_sent && length <= BLOCK_BYTES) {
         uint8_t *bytes = malloc(length + 1);
-        bool ok = bytes ? output_read(output, bytes, length, error) : fail_memory(error);
-        output_destroy(output);
-        if (ok)
+        if (!bytes || generate(exchange, bytes, length, error))
             return reply_bytes(exchange, media_type, bytes, length, error);
         free(bytes);
         return false;
     }
     exchange->response = MHD_create_response_from_callback(length, is_sent ? BLOCK_BYTES : 1,
-                                                           read_block, output, release);
-    if (!exchange->response) {
-        output_destroy(output);
-        return fail_memory(error);
-    }
+                                                           read_block, exchange, NULL);
     reply_header(exchange, "Content-Type", media_type);
-    return true;
+    return exchange->response || fail_memory(error);
 }
 
 /* The status that the request's headers ask for. Narrows the output to its range. */
@@ -90,6 +92,9 @@ static bool refuse_range(struct exchange *exchange, uint64_t size, struct error 
 bool reply_output(struct exchange *exchange, struct output *output,
                   const struct representation *representation, struct error *error)
 {
+    exchange->output = output;
+    exchange->usage = server_usage(exchange->server, representation->device);
+
     char etag[40], range[72];
     const XXH128_hash_t hash =
         XXH3_128bits(representation->identity, strlen(representation->identity));
@@ -99,18 +104,14 @@ bool reply_output(struct exchange *exchange, struct output *output,
     const uint64_t size = output->size, first = output->position, length = output->end - first;
     const uint64_t limit = exchange->server->options.max_response_bytes;
     const bool is_sent = exchange->method != METHOD_HEAD && status != MHD_HTTP_NOT_MODIFIED;
-    if (status == MHD_HTTP_RANGE_NOT_SATISFIABLE) {
-        output_destroy(output);
+    if (status == MHD_HTTP_RANGE_NOT_SATISFIABLE)
         return refuse_range(exchange, size, error);
-    }
-    if (is_sent && length > limit) {
-        output_destroy(output);
+    if (is_sent && length > limit)
         return fail(error, STATUS_INVALID,
                     "the reply would have %" PRIu64 " bytes, over this server's --max-response-bytes "
                     "of %" PRIu64 "; ask for a slice or a Range",
                     length, limit);
-    }
-    if (!set_body(exchange, output, representation->media_type, is_sent, error))
+    if (!set_body(exchange, representation->media_type, is_sent, error))
         return false;
     exchange->status = status;
     reply_header(exchange, "ETag", etag);

@@ -1,6 +1,6 @@
 add_library(kernels STATIC
   device.c dtype.c engine.c error.c plan.c prove.c reader.c slice.c spec.c
-  cpu/cpu.c cpu/isa.c cpu/walk.c
+  cpu/cpu.c cpu/isa.c cpu/memfd.c cpu/walk.c
   generators/generator.c generators/patterns.c generators/philox.c generators/window.c)
 target_link_libraries(kernels PUBLIC Threads::Threads m)
 
@@ -22,7 +22,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 
 # A program links `gpu` beside `kernels`; the tests link the same host code to a stand-in runtime.
-set(gpu_sources cuda/gpu.c cuda/launch.c)
+set(gpu_sources cuda/gpu.c cuda/ipc.c cuda/launch.c)
 list(TRANSFORM gpu_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(GPU_SOURCES ${gpu_sources} PARENT_SCOPE)
 if(WITH_CUDA)

@@ -14,6 +14,14 @@ struct block {
     struct block *next_free;
 };
 
+/* Memory of a device that another process can map. Set `bytes`, and zero the rest. */
+struct shared {
+    uint64_t bytes;
+    uint8_t *memory;
+    int fd;             /* CPU: a sealed memfd, which the owner passes on, closes and sets to -1 */
+    uint8_t handle[64]; /* GPU */
+};
+
 struct device;
 
 struct backend {
@@ -24,6 +32,12 @@ struct backend {
     bool (*submit)(struct device *device, struct block *block, struct error *error);
     bool (*wait)(struct device *device, struct block *block, struct error *error);
     void (*cancel)(struct device *device, struct block *block);
+    /* If `share` succeeds, `unshare` must follow. `fill_shared` returns once the elements are in
+     * their place in the memory; `first` is a multiple of 16. */
+    bool (*share)(struct device *device, struct shared *shared, struct error *error);
+    bool (*fill_shared)(struct device *device, const struct plan *plan, uint64_t first,
+                        uint64_t count, struct shared *shared, struct error *error);
+    void (*unshare)(struct device *device, struct shared *shared);
     /* Accepts a half-opened device, and frees it. */
     void (*close)(struct device *device);
 };
@@ -33,6 +47,9 @@ struct device {
     struct device_choice id;
     char name[16];   /* as the `device` key spells it */
     char model[256]; /* the instruction set, or the GPU's name */
+    uint8_t uuid[16];
+    uint64_t shareable_bytes; /* how much can be shared with no risk to the rest of the host */
+    size_t page_bytes;        /* what shared memory is rounded up to */
     size_t block_bytes;
     size_t look_ahead; /* blocks that one reader may have in flight */
     atomic_bool lost;  /* nothing works until the process restarts */
@@ -46,6 +63,12 @@ struct device {
 
 void device_init(struct device *device, const struct backend *backend, struct device_choice id);
 void device_close(struct device *device); /* accepts NULL */
+
+/* The memory that sharing `bytes` takes. */
+static inline uint64_t device_pages(const struct device *device, uint64_t bytes)
+{
+    return (bytes + device->page_bytes - 1) / device->page_bytes * device->page_bytes;
+}
 
 /* NULL unless more than the reserve is free. */
 struct block *device_spare_block(struct device *device);

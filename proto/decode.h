@@ -1,9 +1,8 @@
 /* The decoders. Each adds keys to a request; a key that is already there is an error. */
 #pragma once
 
-#include <protobuf-c/protobuf-c.h>
-
 #include "proto/request.h"
+#include "tensorwell.pb-c.h"
 
 /* One `key=value`, taken literally. */
 bool decode_pair(struct request *request, struct text pair, struct error *error);
@@ -23,6 +22,8 @@ bool decode_json_value(struct request *request, enum key key, const json_t *valu
 
 /* A TensorRequest. Once every other key is in, call protobuf_default_shape. */
 bool decode_protobuf(struct request *request, struct text message, struct error *error);
+bool decode_unpacked(struct request *request, const Tensorwell__V1__TensorRequest *spec,
+                     struct error *error);
 void protobuf_default_shape(struct request *request);
 /* Unpacks a message of that type, or gives NULL. Unlike protobuf-c alone, it refuses unknown and
  * repeated fields and NUL in strings. Free it with protobuf_c_message_free_unpacked. */

@@ -1,6 +1,8 @@
 #include "proto/flags.h"
 
+#include <ctype.h>
 #include <getopt.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/values.h"
@@ -115,6 +117,20 @@ bool flags_parse(const struct flag *flags, int argc, char **argv, int *first_arg
             return error_within(error, "--%s", flag->name);
     }
     *first_argument = optind;
+    return true;
+}
+
+bool flags_from_environment(const struct flag *flags, const char *prefix, struct error *error)
+{
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        char name[64];
+        snprintf(name, sizeof name, "%s%s", prefix, flag->name);
+        for (char *c = name; *c; c++)
+            *c = (char)(*c == '-' ? '_' : toupper(*c));
+        const char *value = getenv(name);
+        if (value && *value && !flag->set(flag->target, value, error))
+            return error_within(error, "%s", name);
+    }
     return true;
 }
 

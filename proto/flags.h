@@ -35,4 +35,6 @@ bool flag_threads(void *target, const char *value, struct error *error); /* unsi
  * with a row of zeros. */
 bool flags_parse(const struct flag *flags, int argc, char **argv, int *first_argument,
                  struct error *error);
+/* Reads PREFIX_SOME_NAME for each --some-name. An empty variable counts as unset. */
+bool flags_from_environment(const struct flag *flags, const char *prefix, struct error *error);
 void flags_print(const struct flag *flags, FILE *out);

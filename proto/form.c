@@ -60,7 +60,7 @@ bool decode_form(struct request *request, struct text form, struct error *error)
     char *scratch = malloc(form.length + 1);
     bool ok = scratch || fail_memory(error);
     /* A form saved from an editor may have gained these. */
-    text_take_prefix(&form, "\xef\xbb\xbf");
+    text_take_prefix(&form, UTF8_BOM);
     while (text_take_suffix(&form, "\n"))
         text_take_suffix(&form, "\r");
     for (struct text pair; ok && text_split(&form, "&", &pair);)

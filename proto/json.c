@@ -7,11 +7,9 @@
 #include "proto/decode.h"
 #include "proto/values.h"
 
-#define BOM "\xef\xbb\xbf"
-
 bool looks_like_json(struct text body, bool is_protobuf)
 {
-    text_take_prefix(&body, BOM);
+    text_take_prefix(&body, UTF8_BOM);
     if (!is_protobuf) /* there, a newline and '{' begin a field of 123 bytes */
         body = text_trim(body);
     return text_take_prefix(&body, "{");
@@ -90,7 +88,7 @@ static void explain(struct text json, const json_error_t *cause, struct error *e
 
 json_t *json_parse_object(struct text json, struct error *error)
 {
-    text_take_prefix(&json, BOM);
+    text_take_prefix(&json, UTF8_BOM);
     if (memchr(json.data, '\0', json.length)) {
         fail(error, STATUS_INVALID, "the JSON holds a NUL byte; it must be saved as UTF-8");
         return NULL;

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "proto/decode.h"
-#include "tensorwell.pb-c.h"
 
 static struct text key_of(const ProtobufCFieldDescriptor *field)
 {
@@ -20,46 +19,60 @@ static bool exclusive(const ProtobufCFieldDescriptor *a, const ProtobufCFieldDes
 }
 
 /* A length-delimited field's data starts with its length, whose last byte has no high bit. */
-static bool holds_nul(const ProtobufCMessageUnknownField *sent)
+static struct text payload(const ProtobufCMessageUnknownField *sent)
 {
     size_t at = 0;
+    if (sent->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+        return text_of("");
     while (at < sent->len && sent->data[at++] & 0x80) {
     }
-    return memchr(sent->data + at, '\0', sent->len - at) != NULL;
+    return (struct text){(const char *)sent->data + at, sent->len - at};
 }
 
-static bool check_fields(const ProtobufCMessageDescriptor *type, const ProtobufCMessage *raw,
-                         struct error *error)
+static bool check_field(const ProtobufCMessageDescriptor *type,
+                        const ProtobufCMessageUnknownField *sent, size_t k, struct error *error)
 {
-    const ProtobufCMessageUnknownField *sent = raw->unknown_fields;
-    for (size_t k = 0; k < raw->n_unknown_fields; k++) {
-        const ProtobufCFieldDescriptor *field =
-            protobuf_c_message_descriptor_get_field(type, sent[k].tag);
-        if (!field)
-            return fail(error, STATUS_INVALID, "%s has no field number %u", type->short_name,
-                        sent[k].tag);
-        char key[sizeof error->field];
-        snprintf(key, sizeof key, "%.*s", QUOTE(key_of(field)));
-        if (field->type == PROTOBUF_C_TYPE_STRING &&
-            sent[k].wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED && holds_nul(&sent[k]))
-            return fail_key(error, key, "a NUL character is not allowed");
-        for (size_t before = 0; before < k && field->label != PROTOBUF_C_LABEL_REPEATED; before++)
-            if (exclusive(field, protobuf_c_message_descriptor_get_field(type, sent[before].tag)))
-                return fail_key(error, key, "is given twice");
-    }
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field(type, sent[k].tag);
+    if (!field)
+        return fail(error, STATUS_INVALID, "%s has no field number %u", type->short_name,
+                    sent[k].tag);
+    char key[sizeof error->field];
+    snprintf(key, sizeof key, "%.*s", QUOTE(key_of(field)));
+    const struct text value = payload(&sent[k]);
+    if (field->type == PROTOBUF_C_TYPE_STRING && memchr(value.data, '\0', value.length))
+        return fail_key(error, key, "a NUL character is not allowed");
+    for (size_t before = 0; before < k && field->label != PROTOBUF_C_LABEL_REPEATED; before++)
+        if (exclusive(field, protobuf_c_message_descriptor_get_field(type, sent[before].tag)))
+            return fail_key(error, key, "is given twice");
     return true;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no type in the .proto holds itself */
+static bool check_message(const ProtobufCMessageDescriptor *type, struct text message,
+                          struct error *error)
+{
+    ProtobufCMessage *raw = protobuf_c_message_unpack(&tensorwell__v1__empty__descriptor, NULL,
+                                                      message.length, (const uint8_t *)message.data);
+    bool ok = raw != NULL;
+    for (size_t k = 0; ok && k < raw->n_unknown_fields; k++) {
+        const ProtobufCFieldDescriptor *field =
+            protobuf_c_message_descriptor_get_field(type, raw->unknown_fields[k].tag);
+        ok = check_field(type, raw->unknown_fields, k, error) &&
+             (field->type != PROTOBUF_C_TYPE_MESSAGE ||
+              check_message(field->descriptor, payload(&raw->unknown_fields[k]), error));
+    }
+    protobuf_c_message_free_unpacked(raw, NULL);
+    return ok;
 }
 
 void *protobuf_unpack(const ProtobufCMessageDescriptor *type, struct text message,
                       struct error *error)
 {
-    const uint8_t *bytes = (const uint8_t *)message.data;
     fail(error, STATUS_INVALID, "the message is not a valid %s", type->name);
-    ProtobufCMessage *raw =
-        protobuf_c_message_unpack(&tensorwell__v1__empty__descriptor, NULL, message.length, bytes);
-    bool ok = raw && check_fields(type, raw, error);
-    protobuf_c_message_free_unpacked(raw, NULL);
-    return ok ? protobuf_c_message_unpack(type, NULL, message.length, bytes) : NULL;
+    if (!check_message(type, message, error))
+        return NULL;
+    return protobuf_c_message_unpack(type, NULL, message.length, (const uint8_t *)message.data);
 }
 
 static bool decode_field(struct request *request, const ProtobufCMessage *message,
@@ -85,12 +98,10 @@ static bool decode_field(struct request *request, const ProtobufCMessage *messag
     }
 }
 
-bool decode_protobuf(struct request *request, struct text message, struct error *error)
+bool decode_unpacked(struct request *request, const Tensorwell__V1__TensorRequest *spec,
+                     struct error *error)
 {
-    const ProtobufCMessageDescriptor *type = &tensorwell__v1__tensor_request__descriptor;
-    Tensorwell__V1__TensorRequest *spec = protobuf_unpack(type, message, error);
-    if (!spec)
-        return false;
+    const ProtobufCMessageDescriptor *type = spec->base.descriptor;
     bool ok = true;
     for (size_t axis = 0; ok && axis < spec->n_shape; axis++)
         ok = request_set(request, KEY_SHAPE, text_of(whole_digits(spec->shape[axis]).text), error);
@@ -98,7 +109,14 @@ bool decode_protobuf(struct request *request, struct text message, struct error 
     for (size_t k = 0; ok && k < type->n_fields; k++)
         if (type->fields[k].label != PROTOBUF_C_LABEL_REPEATED)
             ok = decode_field(request, &spec->base, &type->fields[k], error);
-    protobuf_c_message_free_unpacked(&spec->base, NULL);
+    return ok;
+}
+
+bool decode_protobuf(struct request *request, struct text message, struct error *error)
+{
+    void *spec = protobuf_unpack(&tensorwell__v1__tensor_request__descriptor, message, error);
+    bool ok = spec && decode_unpacked(request, spec, error);
+    protobuf_c_message_free_unpacked(spec, NULL);
     return ok;
 }
 

@@ -77,7 +77,7 @@ static void write_escaped(FILE *out, const char *text)
         fprintf(out, isalnum(*c) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
 }
 
-char *canonical_url(const struct request *request, const struct plan *plan, struct error *error)
+char *canonical_url(const struct request *request, const struct plan *plan, const struct device *device, struct error *error)
 {
     const struct spec *spec = &plan->spec;
     struct buffer query;
@@ -106,6 +106,8 @@ char *canonical_url(const struct request *request, const struct plan *plan, stru
         fputs("&name=", out);
         write_escaped(out, request_tensor_name(request));
     }
+    if (device && spec->generator->is_library)
+        fprintf(out, "&device=%s", device->name);
     fprintf(out, "&format=%s", formats[request->format].name);
     buffer_finish(&query, error);
     return query.data;

@@ -2,7 +2,7 @@
  * Every decoder feeds request_set, so they cannot disagree. */
 #pragma once
 
-#include "kernels/plan.h"
+#include "kernels/device.h"
 #include "proto/text.h"
 
 #define MAX_NAME_BYTES 1024
@@ -74,5 +74,7 @@ const char *request_tensor_name(const struct request *request);
 /* Checks the keys against each other, and plans the tensor. Draws the seed if it is `random`. */
 bool request_plan(const struct request *request, struct plan *plan, struct error *error);
 
-/* The path and query that give these bytes for good, the same for every spelling. Free it. */
-char *canonical_url(const struct request *request, const struct plan *plan, struct error *error);
+/* The path and query that give these bytes for good, the same for every spelling. Free it. It
+ * names the device, if one is given, where the bytes depend on it. */
+char *canonical_url(const struct request *request, const struct plan *plan,
+                    const struct device *device, struct error *error);

@@ -12,6 +12,8 @@ struct text {
     size_t length;
 };
 
+#define UTF8_BOM "\xef\xbb\xbf"
+
 /* For quoting the start of a text in a message: printf(QUOTED, QUOTE(text)). */
 #define QUOTED "'%.*s'"
 #define QUOTE(text) (int)((text).length < 60 ? (text).length : 60), (text).data

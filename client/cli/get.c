@@ -16,6 +16,7 @@ static void explain(void)
          "  tensorwell get shape=4,4 dist=normal seed=42\n"
          "  tensorwell get shape=4096,4096 dtype=bf16 dist=normal stddev=0.02 -o w.safetensors\n"
          "  tensorwell get shape=1e6,1e6 slice=-2:,-2: format=json\n"
+         "  tensorwell get shape=1e9 name=keys --server http://127.0.0.1:7470 -o keys.npy\n"
          "  tensorwell get shape=8,512 dist=randint high=32000 | sha256sum");
 }
 
@@ -35,9 +36,9 @@ static bool to_sink(void *sink, const uint8_t *data, size_t length, struct error
 static bool save(struct source *source, const char *path, struct error *error)
 {
     struct sink sink;
-    if (!sink_open(&sink, path, source->size, error))
+    if (!sink_open(&sink, path, &source->info.bytes, error))
         return false;
-    bool ok = source_read(source, 0, source->size, to_sink, &sink, error);
+    bool ok = source_read(source, 0, TW_TO_END, to_sink, &sink, error);
     return sink_close(&sink, ok, error) || sink.reader_left;
 }
 
@@ -48,7 +49,7 @@ static int run(const struct command *command, int argc, char **argv)
     const char *path = NULL;
     const struct flag flags[] = {
         {"output", "FILE", "write here, whole or not at all", flag_text, &path, 'o'},
-        ENGINE_FLAGS(source.options),
+        SOURCE_FLAGS(source),
         {0},
     };
     const int first = command_flags(command, flags, argc, argv);

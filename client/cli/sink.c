@@ -7,19 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "proto/clock.h"
 
 #define BAR_WIDTH 30
 
 static char temporary[PATH_MAX + 32];
-
-double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static void on_signal(int number)
 {
@@ -54,7 +48,7 @@ static bool open_temporary(struct sink *sink, const struct stat *existing, struc
     return true;
 }
 
-bool sink_open(struct sink *sink, const char *path, uint64_t size, struct error *error)
+bool sink_open(struct sink *sink, const char *path, const uint64_t *size, struct error *error)
 {
     *sink = (struct sink){
         .fd = STDOUT_FILENO,
@@ -80,11 +74,11 @@ static void show_progress(struct sink *sink)
     const double now = seconds_now(), elapsed = now - sink->started;
     if (elapsed < 0.5 || now - sink->shown < 0.1)
         return;
-    const double done = (double)sink->written / (double)sink->size;
+    const double done = (double)sink->written / (double)*sink->size;
     char bar[BAR_WIDTH + 1] = "";
     memset(bar, '#', (size_t)(done < 1 ? done * BAR_WIDTH : BAR_WIDTH));
     fprintf(stderr, "\r[%-*s] %3.0f%% of %.1f GB, %.2f GB/s, %.0f s left\033[K", BAR_WIDTH, bar,
-            100 * done, (double)sink->size * 1e-9, (double)sink->written * 1e-9 / elapsed,
+            100 * done, (double)*sink->size * 1e-9, (double)sink->written * 1e-9 / elapsed,
             elapsed / done - elapsed);
     sink->shown = now;
 }

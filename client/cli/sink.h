@@ -12,15 +12,15 @@ struct sink {
     const char *name;
     char destination[PATH_MAX]; /* empty unless the bytes go to a temporary file first */
     bool reader_left;           /* the failure was a closed pipe, which is no error to report */
-    uint64_t size, written;
+    const uint64_t *size;
+    uint64_t written;
     double started, shown; /* seconds; shown is 0 until the progress bar is drawn */
     bool on_terminal;
 };
 
-/* NULL or "-" is standard output. `size` is for the progress bar. Only one may be open at a time. */
-bool sink_open(struct sink *sink, const char *path, uint64_t size, struct error *error);
+/* NULL or "-" is standard output. The progress bar reads *size from the first write on.
+ * Only one sink may be open at a time. */
+bool sink_open(struct sink *sink, const char *path, const uint64_t *size, struct error *error);
 bool sink_write(struct sink *sink, const void *data, size_t length, struct error *error);
 /* Keeps the file only if `ok`. Returns whether all went well. */
 bool sink_close(struct sink *sink, bool ok, struct error *error);
-
-double seconds_now(void);

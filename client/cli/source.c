@@ -3,11 +3,35 @@
 #include <err.h>
 #include <inttypes.h>
 #include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "proto/decode.h"
+#include "proto/token.h"
 
 /* CUDA takes some tenths of a second to start, in which the CPU makes this much. */
 #define GPU_STARTUP_BYTES ((uint64_t)2 << 30)
+
+/* The canonical query, with the device that it leaves out. */
+static char *remote_query(const struct request *request, const struct plan *plan,
+                          struct error *error)
+{
+    const struct device_choice device = plan->spec.device;
+    char *url = canonical_url(request, plan, NULL, error);
+    struct buffer query;
+    if (!url || !buffer_open(&query, error)) {
+        free(url);
+        return NULL;
+    }
+    fputs(strchr(url, '?') + 1, query.file);
+    if (device.kind != DEVICE_AUTO)
+        fprintf(query.file, "&device=%s", device.kind == DEVICE_CPU ? "cpu" : "cuda");
+    if (device.kind == DEVICE_CUDA && device.ordinal >= 0)
+        fprintf(query.file, ":%d", device.ordinal);
+    free(url);
+    buffer_finish(&query, error);
+    return query.data;
+}
 
 bool decode_arguments(struct request *request, int count, char **arguments, struct error *error)
 {
@@ -38,35 +62,86 @@ bool drain(struct output *output, consumer_fn *consume, void *context, struct er
     return ok;
 }
 
-bool source_open(struct source *source, struct error *error)
+static bool open_local(struct source *source, struct error *error)
 {
     const struct plan *plan = &source->plan;
-    if (!request_plan(&source->request, &source->plan, error))
-        return false;
-    if (source->request.random_seed)
-        warnx("seed=%" PRIu64, plan->spec.seed);
+    if (source->token_file)
+        return fail(error, STATUS_INVALID, "--token-file needs --server");
     if (!open_engine_for(&source->engine, source->options, plan->spec.device, plan->bytes, error))
         return false;
     source->device = engine_pick(&source->engine, plan, plan->bytes, error);
-    struct output *output =
-        source->device ? tensor_output(&source->request, plan, source->device, error) : NULL;
-    if (!output)
+    return source->device != NULL;
+}
+
+static bool check_remote(tw_status status, struct error *error)
+{
+    const bool misuse = status == TW_ERROR_ARGUMENT || status == TW_ERROR_SPEC;
+    return status == TW_OK ||
+           fail(error, misuse ? STATUS_INVALID : STATUS_INTERNAL, "%s", tw_error_message());
+}
+
+static bool open_remote(struct source *source, struct error *error)
+{
+    const struct engine_options *options = &source->options;
+    struct token token = {""};
+    if (options->isa || options->threads || options->device.kind != DEVICE_AUTO)
+        return fail(error, STATUS_INVALID,
+                    "--device, --cpu-isa and --threads do not go with --server; to choose one of "
+                    "the server's devices, use device=...");
+    if (source->token_file && !token_read(&token, source->token_file, error))
         return false;
-    source->size = output->size;
-    output_destroy(output);
-    return true;
+    source->query = remote_query(&source->request, &source->plan, error);
+    return source->query && check_remote(tw_client_open(source->server, &source->client), error) &&
+           (!source->token_file ||
+            check_remote(tw_client_set_token(source->client, token.text), error));
+}
+
+bool source_open(struct source *source, struct error *error)
+{
+    if (!request_plan(&source->request, &source->plan, error))
+        return false;
+    if (source->request.random_seed)
+        warnx("seed=%" PRIu64, source->plan.spec.seed);
+    return source->server ? open_remote(source, error) : open_local(source, error);
+}
+
+struct relay {
+    consumer_fn *consume;
+    void *context;
+    struct error *error;
+};
+
+static int relay_bytes(void *context, const void *data, size_t length)
+{
+    const struct relay *relay = context;
+    return !relay->consume(relay->context, data, length, relay->error);
+}
+
+static bool read_remote(struct source *source, uint64_t offset, uint64_t length,
+                        struct relay *relay)
+{
+    tw_status status = tw_stream(source->client, source->query, offset, length, relay_bytes, relay,
+                                 &source->info);
+    return status != TW_ERROR_CANCELLED && check_remote(status, relay->error);
 }
 
 bool source_read(struct source *source, uint64_t offset, uint64_t length, consumer_fn *consume,
                  void *context, struct error *error)
 {
+    source->info = (tw_info)TW_INFO_INIT;
+    if (source->client)
+        return read_remote(source, offset, length, &(struct relay){consume, context, error});
     struct output *output = tensor_output(&source->request, &source->plan, source->device, error);
     if (output)
+        source->info.bytes = output->size;
+    if (output && length != TW_TO_END)
         output_select(output, offset, length);
     return drain(output, consume, context, error);
 }
 
 void source_close(struct source *source)
 {
+    tw_client_close(source->client);
+    free(source->query);
     engine_close(&source->engine);
 }

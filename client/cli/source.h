@@ -1,7 +1,8 @@
 /* Where a command's tensor comes from. */
 #pragma once
 
-#include "kernels/engine.h"
+#include "client/lib/tensorwell.h"
+#include "proto/flags.h"
 #include "proto/output.h"
 
 /* Takes the next bytes. */
@@ -9,13 +10,26 @@ typedef bool consumer_fn(void *context, const uint8_t *data, size_t length, stru
 
 /* Starts as all zeros. */
 struct source {
+    const char *server, *token_file; /* with no server, the engine makes it here */
+    tw_client *client;
+    char *query;
     struct engine_options options;
     struct engine engine;
     struct request request;
     struct plan plan;
     struct device *device;
-    uint64_t size; /* in the request's format */
+    tw_info info; /* `bytes` is the whole size in the request's format, once a read has begun */
 };
+
+/* The rows of flags for a source. */
+/* clang-format off */
+#define SOURCE_FLAGS(source)                                                                       \
+    {"server", "URL", "ask this daemon: http://HOST:PORT, https://... or unix:PATH", flag_text,    \
+     &(source).server, 0},                                                                         \
+    {"token-file", "FILE", "with the bearer token in this file", flag_text, &(source).token_file,  \
+     0},                                                                                           \
+    ENGINE_FLAGS((source).options)
+/* clang-format on */
 
 /* Adds KEY=VALUE arguments to a request. */
 bool decode_arguments(struct request *request, int count, char **arguments, struct error *error);
@@ -27,6 +41,7 @@ bool drain(struct output *output, consumer_fn *consume, void *context, struct er
 
 /* Plans source->request. */
 bool source_open(struct source *source, struct error *error);
+/* A length of TW_TO_END reads it all. */
 bool source_read(struct source *source, uint64_t offset, uint64_t length, consumer_fn *consume,
                  void *context, struct error *error);
 void source_close(struct source *source);

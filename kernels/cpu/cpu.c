@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
 #define BLOCK_BYTES ((size_t)512 << 10)
 #define MAX_BLOCKS 64
@@ -172,7 +173,7 @@ static void cpu_close(struct device *device)
     free(cpu);
 }
 
-static const struct backend cpu_backend = {cpu_fill, cpu_submit, cpu_wait, cpu_cancel, cpu_close};
+static const struct backend cpu_backend = {cpu_fill, cpu_submit, cpu_wait, cpu_cancel, memfd_share, memfd_fill, memfd_unshare, cpu_close,};
 
 static bool start_workers(struct cpu *cpu, unsigned threads, struct error *error)
 {
@@ -202,6 +203,8 @@ struct device *cpu_open(const struct isa *isa, unsigned threads, struct error *e
     }
     device_init(&cpu->device, &cpu_backend, (struct device_choice){DEVICE_CPU, 0});
     snprintf(cpu->device.model, sizeof cpu->device.model, "%s", isa->name);
+    cpu->device.shareable_bytes = memory_limit() / 4;
+    cpu->device.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     cpu->stages = isa->stages;
     sem_init(&cpu->turns, 0, threads);
     pthread_mutex_init(&cpu->lock, NULL);

@@ -103,7 +103,7 @@ static void gpu_close(struct device *device)
     free(gpu);
 }
 
-static const struct backend gpu_backend = {gpu_fill, gpu_submit, gpu_wait, gpu_cancel, gpu_close};
+static const struct backend gpu_backend = {gpu_fill, gpu_submit, gpu_wait, gpu_cancel, ipc_share, ipc_fill, ipc_unshare, gpu_close,};
 
 static bool create_block(struct gpu *gpu, struct gpu_block *own, struct error *error)
 {
@@ -141,6 +141,10 @@ static bool describe(struct gpu *gpu, struct error *error)
     if (!GPU_CALL(gpu, error, cudaGetDeviceProperties, &properties, gpu->device.id.ordinal))
         return false;
     snprintf(gpu->device.model, sizeof gpu->device.model, "%s", properties.name);
+    memcpy(gpu->device.uuid, properties.uuid.bytes, sizeof gpu->device.uuid);
+    gpu->device.shareable_bytes = properties.totalGlobalMem / 2;
+    /* Smaller allocations can share a page, and a handle to one would expose its neighbours. */
+    gpu->device.page_bytes = (size_t)2 << 20;
     gpu->grid.max_blocks = (unsigned)properties.multiProcessorCount * BLOCKS_PER_SM;
     gpu->grid.threads = MAX_BLOCK_THREADS;
     return true;

@@ -36,3 +36,9 @@ bool gpu_enter(struct gpu *gpu, struct error *error);
 /* Queues the kernels that write `count` elements to 16-byte aligned device memory. */
 bool gpu_launch(struct gpu *gpu, const struct plan *plan, uint64_t first, uint64_t count, void *out,
                 cudaStream_t stream, struct error *error);
+
+/* ipc.c: shared memory. */
+bool ipc_share(struct device *device, struct shared *shared, struct error *error);
+bool ipc_fill(struct device *device, const struct plan *plan, uint64_t first, uint64_t count,
+              struct shared *shared, struct error *error);
+void ipc_unshare(struct device *device, struct shared *shared);

@@ -11,6 +11,7 @@ struct support {
 struct generator {
     const char *name;
     bool has_seed, has_stream;
+    bool is_library; /* cuRAND makes the values, and they depend on the device */
     struct support supports[DIST_COUNT];
     /* Checks and resolves the parameters, and writes the program. The shape is known, and the spec
      * is within `supports`. */

@@ -1,0 +1,90 @@
+/* A client's settings. */
+#include "client/lib/client.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void start_curl(void)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+static tw_status set(CURLcode result)
+{
+    return result == CURLE_OK ? TW_OK : failure(TW_ERROR_SYSTEM, "%s", curl_easy_strerror(result));
+}
+
+static tw_status configure(tw_client *client, const char *url)
+{
+    const bool local = strncmp(url, "unix:", 5) == 0;
+    const char *ca_file = getenv("SSL_CERT_FILE");
+    if (strstr(url, "://") && strncasecmp(url, "http://", 7) != 0 &&
+        strncasecmp(url, "https://", 8) != 0 && !local)
+        return failure(TW_ERROR_ARGUMENT, "'%s' is not an http://, https:// or unix: address", url);
+    client->curl = curl_easy_init();
+    client->address = strdup(url);
+    client->base = strdup(local ? "http://localhost" : url);
+    if (!client->curl || !client->address || !client->base)
+        return failure(TW_ERROR_SYSTEM, "out of memory");
+    for (size_t end = strlen(client->base); end > 0 && client->base[end - 1] == '/'; end--)
+        client->base[end - 1] = '\0';
+    curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, client->cause);
+    curl_easy_setopt(client->curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(client->curl, CURLOPT_BUFFERSIZE, 512L << 10);
+    curl_easy_setopt(client->curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    tw_client_set_timeout(client, 60);
+    if (local)
+        return set(curl_easy_setopt(client->curl, CURLOPT_UNIX_SOCKET_PATH, url + 5));
+    return ca_file ? tw_client_set_ca_file(client, ca_file) : TW_OK;
+}
+
+tw_status tw_client_open(const char *url, tw_client **client)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!url || !client)
+        return missing_argument(__func__);
+    pthread_once(&once, start_curl);
+    *client = calloc(1, sizeof **client);
+    tw_status status = *client ? configure(*client, url) : failure(TW_ERROR_SYSTEM, "out of memory");
+    if (status != TW_OK) {
+        tw_client_close(*client);
+        *client = NULL;
+    }
+    return status;
+}
+
+tw_status tw_client_set_token(tw_client *client, const char *token)
+{
+    if (!client || !token)
+        return missing_argument(__func__);
+    if (strpbrk(token, " \t\r\n"))
+        return failure(TW_ERROR_ARGUMENT, "a token holds no spaces or line breaks");
+    curl_easy_setopt(client->curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    return set(curl_easy_setopt(client->curl, CURLOPT_XOAUTH2_BEARER, token));
+}
+
+tw_status tw_client_set_ca_file(tw_client *client, const char *path)
+{
+    if (!client || !path)
+        return missing_argument(__func__);
+    return set(curl_easy_setopt(client->curl, CURLOPT_CAINFO, path));
+}
+
+tw_status tw_client_set_timeout(tw_client *client, uint32_t seconds)
+{
+    if (!client)
+        return missing_argument(__func__);
+    curl_easy_setopt(client->curl, CURLOPT_LOW_SPEED_TIME, (long)seconds);
+    return set(curl_easy_setopt(client->curl, CURLOPT_CONNECTTIMEOUT, (long)seconds));
+}
+
+void tw_client_close(tw_client *client)
+{
+    if (!client)
+        return;
+    curl_easy_cleanup(client->curl);
+    free(client->address);
+    free(client->base);
+    free(client);
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <curl/curl.h>
+
+#include "client/lib/internal.h"
+
+struct tw_client {
+    CURL *curl;
+    char *address; /* as given */
+    char *base;    /* what a path is appended to */
+    char cause[CURL_ERROR_SIZE];
+};

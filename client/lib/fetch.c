@@ -1,0 +1,253 @@
+/* Downloads that count their bytes, and resume. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/lib/client.h"
+
+#define RETRIES 4 /* in a row without a new byte */
+#define FIRST_PAUSE_US 50000
+
+struct download {
+    tw_client *client;
+    const char *spec;
+    bool head_only;
+    uint64_t position, end; /* what the callback still needs; `end` may be TW_TO_END at first */
+    uint64_t capacity;
+    tw_callback callback;
+    void *context;
+    tw_info *exported;
+
+    /* From the first good reply. */
+    char *location, *etag;
+
+    /* About the current reply. */
+    bool accepted;
+    uint64_t arriving; /* the offset of its next byte */
+    tw_status verdict; /* why we stopped it */
+    char problem[4096];
+    size_t problem_length;
+};
+
+static const char *header(const struct download *d, const char *name)
+{
+    struct curl_header *found = NULL;
+    CURLHcode result = curl_easy_header(d->client->curl, name, 0, CURLH_HEADER, -1, &found);
+    return result == CURLHE_OK ? found->value : NULL;
+}
+
+static long http_status(const struct download *d)
+{
+    long status = 0;
+    curl_easy_getinfo(d->client->curl, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static tw_status describe(struct download *d, uint64_t size)
+{
+    const char *shape = header(d, "Tensor-Shape"), *dtype = header(d, "Tensor-Dtype");
+    const char *device = header(d, "Tensor-Device"), *location = header(d, "Content-Location");
+    const char *etag = header(d, "ETag");
+    if (!dtype || !device || !location || !etag || location[0] != '/')
+        return failure(TW_ERROR_CONNECTION, "%s did not answer as a Tensorwell daemon does",
+                       d->client->address);
+    tw_info info = TW_INFO_INIT;
+    for (char *end = NULL; shape && *shape >= '0' && info.rank < 32; shape = end + (*end != '\0'))
+        info.shape[info.rank++] = strtoull(shape, &end, 10);
+    info.bytes = size;
+    snprintf(info.dtype, sizeof info.dtype, "%s", dtype);
+    snprintf(info.device, sizeof info.device, "%s", device);
+    info_from_url(&info, location);
+    info_export(d->exported, &info);
+    if (d->end == TW_TO_END)
+        d->end = size;
+    if (d->position > d->end || d->end > size)
+        return failure(TW_ERROR_ARGUMENT, "the range ends past the tensor's %" PRIu64 " bytes", size);
+    if (size > d->capacity)
+        return failure(TW_ERROR_ARGUMENT, "the tensor has %" PRIu64 " bytes, the buffer %" PRIu64,
+                       size, d->capacity);
+    d->location = strdup(location);
+    d->etag = strdup(etag);
+    return d->location && d->etag ? TW_OK : failure(TW_ERROR_SYSTEM, "out of memory");
+}
+
+/* Checks the headers of a 200 or 206. */
+static tw_status accept_reply(struct download *d)
+{
+    const char *range = header(d, "Content-Range"), *length = header(d, "Content-Length");
+    const char *size = range ? strchr(range, '/') : length, *etag = header(d, "ETag");
+    d->accepted = true;
+    d->arriving = range ? strtoull(range + strcspn(range, " "), NULL, 10) : 0;
+    if (!size || d->arriving > d->position)
+        return failure(TW_ERROR_CONNECTION, "%s sent no length, or the wrong range", d->client->address);
+    if (!d->etag)
+        return describe(d, strtoull(size + (range != NULL), NULL, 10));
+    if (!etag || strcmp(etag, d->etag) != 0)
+        return failure(TW_ERROR_CONNECTION, "the stream was cut, and %s now has other bytes for it",
+                       d->client->address);
+    return TW_OK;
+}
+
+static bool is_tensor(long status)
+{
+    return status == 200 || status == 206;
+}
+
+static size_t on_data(char *data, size_t one, size_t length, void *context)
+{
+    (void)one;
+    struct download *d = context;
+    if (!d->accepted && !is_tensor(http_status(d))) {
+        if (length > sizeof d->problem - d->problem_length)
+            return 0;
+        memcpy(d->problem + d->problem_length, data, length);
+        d->problem_length += length;
+        return length;
+    }
+    if (!d->accepted && (d->verdict = accept_reply(d)) != TW_OK)
+        return 0;
+    /* A server that ignored the range sends bytes before it and after it. */
+    const uint64_t start = d->arriving;
+    d->arriving += length;
+    const uint64_t stop = d->arriving < d->end ? d->arriving : d->end;
+    if (stop > d->position) {
+        if (d->callback(d->context, data + (d->position - start), stop - d->position) != 0) {
+            d->verdict = failure(TW_ERROR_CANCELLED, "the callback stopped the stream");
+            return 0;
+        }
+        d->position = stop;
+    }
+    return d->arriving > d->end ? 0 : length;
+}
+
+static tw_status refused(const struct download *d)
+{
+    json_t *problem = json_loadb(d->problem, d->problem_length, 0, NULL);
+    tw_status status = refusal(http_status(d), json_string_value(json_object_get(problem, "detail")),
+                               json_string_value(json_object_get(problem, "field")));
+    json_decref(problem);
+    return status;
+}
+
+/* The spec's own escapes stay; what a URL cannot hold is escaped. */
+static char *first_url(const struct download *d, bool with_query)
+{
+    char *url = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&url, &length);
+    if (!out)
+        return NULL;
+    fprintf(out, "%s/v1/tensor%s", d->client->base, with_query ? "?" : "");
+    for (const unsigned char *c = (const unsigned char *)d->spec; with_query && *c; c++)
+        fprintf(out, *c <= ' ' || *c > '~' || *c == '#' ? "%%%02X" : "%c", *c);
+    fclose(out);
+    return url;
+}
+
+static bool prepare(struct download *d, struct curl_slist **headers)
+{
+    CURL *curl = d->client->curl;
+    const bool whole = d->position == 0 && d->end == TW_TO_END;
+    const bool post = whole && !d->head_only && strcasestr(d->spec, "random"); /* seed=random */
+    char range[48], *url = NULL, *condition = NULL;
+    if (!d->etag)
+        url = first_url(d, !post);
+    else if (asprintf(&url, "%s%s", d->client->base, d->location) < 0)
+        url = NULL;
+    if (d->etag && asprintf(&condition, "If-Range: %s", d->etag) >= 0) {
+        *headers = curl_slist_append(NULL, condition);
+        free(condition);
+    }
+    snprintf(range, sizeof range, d->end == TW_TO_END ? "%" PRIu64 "-" : "%" PRIu64 "-%" PRIu64,
+             d->position, d->end - 1);
+    curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
+    curl_easy_setopt(curl, CURLOPT_NOBODY, (long)d->head_only);
+    if (post)
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, d->spec);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, *headers);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, d);
+    bool ok = url && curl_easy_setopt(curl, CURLOPT_URL, url) == CURLE_OK &&
+              curl_easy_setopt(curl, CURLOPT_RANGE, whole || d->head_only ? NULL : range) == CURLE_OK;
+    free(url);
+    return ok;
+}
+
+static tw_status attempt(struct download *d)
+{
+    struct curl_slist *headers = NULL;
+    d->accepted = false;
+    d->problem_length = 0;
+    d->client->cause[0] = '\0';
+    CURLcode result = prepare(d, &headers) ? curl_easy_perform(d->client->curl) : CURLE_OUT_OF_MEMORY;
+    curl_slist_free_all(headers);
+    const long status = http_status(d);
+    if (result == CURLE_OK && is_tensor(status) && !d->accepted)
+        d->verdict = accept_reply(d);
+    if (d->verdict != TW_OK || (d->accepted && (d->head_only || d->position == d->end)))
+        return d->verdict;
+    if ((result == CURLE_OK || d->problem_length > 0) && !is_tensor(status))
+        return refused(d);
+    const char *cause = d->client->cause[0] ? d->client->cause : curl_easy_strerror(result);
+    if (!d->etag)
+        return failure(TW_ERROR_CONNECTION, "cannot reach %s: %s", d->client->address, cause);
+    return failure(TW_ERROR_CONNECTION, "the stream from %s was cut at byte %" PRIu64 " of %" PRIu64
+                   ": %s", d->client->address, d->position, d->end,
+                   result == CURLE_OK ? "it ended early" : cause);
+}
+
+static tw_status download(struct download *d)
+{
+    tw_status status = attempt(d);
+    for (unsigned failures = 0; failures < RETRIES && d->etag && d->verdict == TW_OK &&
+                                (status == TW_ERROR_CONNECTION || status == TW_ERROR_BUSY);) {
+        const uint64_t before = d->position;
+        if (failures > 0)
+            usleep(FIRST_PAUSE_US << 2 * (failures - 1));
+        status = attempt(d);
+        failures = d->position > before ? 0 : failures + 1;
+    }
+    free(d->location);
+    free(d->etag);
+    return status;
+}
+
+tw_status tw_stream(tw_client *client, const char *spec, uint64_t offset, uint64_t length,
+                    tw_callback callback, void *context, tw_info *info)
+{
+    if (!client || !spec || !callback || !info_is_valid(info))
+        return missing_argument(__func__);
+    if (length != TW_TO_END && length >= TW_TO_END - offset)
+        return failure(TW_ERROR_ARGUMENT, "offset + length overflows");
+    const uint64_t end = length == TW_TO_END ? TW_TO_END : offset + length;
+    return download(&(struct download){client, spec, length == 0, offset, end, UINT64_MAX, callback,
+                                       context, .exported = info});
+}
+
+static int append(void *context, const void *data, size_t length)
+{
+    char **end = context;
+    *end = mempcpy(*end, data, length);
+    return 0;
+}
+
+tw_status tw_fetch(tw_client *client, const char *spec, void *out, size_t capacity, tw_info *info)
+{
+    char *end = out;
+    if (!client || !spec || (!out && capacity > 0) || !info_is_valid(info))
+        return missing_argument(__func__);
+    return download(&(struct download){client, spec, false, 0, TW_TO_END, capacity, append, &end,
+                                       .exported = info});
+}
+
+tw_status tw_describe(tw_client *client, const char *spec, tw_info *info)
+{
+    char byte = 0, *end = &byte;
+    tw_status status = tw_stream(client, spec, 0, 0, append, NULL, info);
+    /* A refused HEAD has no body to say why. */
+    if (status != TW_OK && status != TW_ERROR_CONNECTION && status != TW_ERROR_ARGUMENT)
+        status = tw_stream(client, spec, 0, 1, append, &end, info);
+    return status;
+}

@@ -1,0 +1,204 @@
+/* The share socket's protocol. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "client/lib/internal.h"
+#include "tensorwell.pb-c.h"
+
+#define MAX_MESSAGE_BYTES 65536
+#define OPERATION(name) TENSORWELL__V1__BUFFER_REQUEST__OPERATION__##name
+
+typedef Tensorwell__V1__BufferReply reply_message;
+
+struct tw_connection {
+    int fd;
+    size_t users; /* the caller, and each buffer */
+    uint8_t bytes[MAX_MESSAGE_BYTES];
+};
+
+struct tw_buffer {
+    tw_connection *connection;
+    reply_message *shared; /* the reply that made it */
+    void *host_memory;
+    struct import import; /* open if it has a context */
+};
+
+tw_status tw_connect(const char *share_socket, tw_connection **connection)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (!share_socket || !connection)
+        return missing_argument(__func__);
+    *connection = NULL;
+    if (strlen(share_socket) >= sizeof address.sun_path)
+        return failure(TW_ERROR_ARGUMENT, "the path %s is too long for a socket", share_socket);
+    memcpy(address.sun_path, share_socket, strlen(share_socket));
+    tw_connection *made = malloc(sizeof *made);
+    if (!made)
+        return failure(TW_ERROR_SYSTEM, "out of memory");
+    made->users = 1;
+    made->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (made->fd < 0 || connect(made->fd, (struct sockaddr *)&address, sizeof address) != 0) {
+        failure(TW_ERROR_CONNECTION, "cannot reach the share socket %s: %s", share_socket,
+                strerror(errno));
+        tw_disconnect(made);
+        return TW_ERROR_CONNECTION;
+    }
+    *connection = made;
+    return TW_OK;
+}
+
+void tw_disconnect(tw_connection *connection)
+{
+    if (!connection || --connection->users > 0)
+        return;
+    if (connection->fd >= 0)
+        close(connection->fd);
+    free(connection);
+}
+
+static ssize_t receive(tw_connection *connection, int *attached)
+{
+    union {
+        struct cmsghdr header;
+        char room[CMSG_SPACE(sizeof *attached)];
+    } control;
+    struct iovec bytes = {connection->bytes, sizeof connection->bytes};
+    struct msghdr message = {NULL, 0, &bytes, 1, attached ? &control : NULL,
+                             attached ? sizeof control : 0, 0};
+    ssize_t length = TEMP_FAILURE_RETRY(recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC));
+    if (length >= 0 && attached && CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(attached, CMSG_DATA(&control.header), sizeof *attached);
+    return length;
+}
+
+/* *reply is for the caller to free, whatever the status. */
+static tw_status call(tw_connection *connection, unsigned operation, uint64_t id, const char *spec,
+                      reply_message **reply, int *attached)
+{
+    Tensorwell__V1__BufferRequest request = TENSORWELL__V1__BUFFER_REQUEST__INIT;
+    request.operation = operation;
+    request.buffer = id;
+    request.query = (char *)spec;
+    if (protobuf_c_message_get_packed_size(&request.base) > sizeof connection->bytes)
+        return failure(TW_ERROR_SPEC, "a message may have at most %d bytes", MAX_MESSAGE_BYTES);
+    const size_t size = protobuf_c_message_pack(&request.base, connection->bytes);
+    /* A daemon that has hung up may have left its reason. */
+    ssize_t length = TEMP_FAILURE_RETRY(send(connection->fd, connection->bytes, size, MSG_NOSIGNAL));
+    if (length >= 0 || errno == EPIPE)
+        length = receive(connection, attached);
+    if (length <= 0)
+        return failure(TW_ERROR_CONNECTION, "the daemon closed the share socket%s%s",
+                       length < 0 ? ": " : "", length < 0 ? strerror(errno) : "");
+    *reply = tensorwell__v1__buffer_reply__unpack(NULL, (size_t)length, connection->bytes);
+    if (!*reply || (*reply)->n_shape > 32)
+        return failure(TW_ERROR_CONNECTION, "the share socket's reply is not a BufferReply");
+    const Tensorwell__V1__Problem *problem = (*reply)->problem;
+    return problem ? refusal(problem->status, problem->detail, problem->field) : TW_OK;
+}
+
+static void export_reply(const reply_message *reply, tw_info *to)
+{
+    tw_info info = TW_INFO_INIT;
+    for (; info.rank < reply->n_shape; info.rank++)
+        info.shape[info.rank] = reply->shape[info.rank];
+    info.bytes = reply->bytes;
+    snprintf(info.dtype, sizeof info.dtype, "%s", reply->dtype);
+    snprintf(info.device, sizeof info.device, "%s", reply->device);
+    info_from_url(&info, reply->url);
+    info_export(to, &info);
+}
+
+static bool is_on_gpu(const tw_buffer *buffer)
+{
+    return buffer->shared->gpu_uuid.len == 16;
+}
+
+/* At once, so that a buffer holds no descriptor. Pages are not touched. */
+static tw_status map_host(tw_buffer *buffer, int fd)
+{
+    if (is_on_gpu(buffer) || buffer->shared->bytes == 0)
+        return TW_OK;
+    void *memory = mmap(NULL, buffer->shared->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED)
+        return failure(TW_ERROR_SYSTEM, "cannot map the buffer: %s", strerror(fd < 0 ? EMFILE : errno));
+    buffer->host_memory = memory;
+    return TW_OK;
+}
+
+tw_status tw_share(tw_connection *connection, const char *spec, tw_buffer **buffer, tw_info *info)
+{
+    if (!connection || !spec || !buffer || !info_is_valid(info))
+        return missing_argument(__func__);
+    *buffer = NULL;
+    tw_buffer *made = calloc(1, sizeof *made);
+    if (!made)
+        return failure(TW_ERROR_SYSTEM, "out of memory");
+    int fd = -1;
+    made->connection = connection;
+    connection->users++;
+    tw_status status = call(connection, OPERATION(SHARE), 0, spec, &made->shared, &fd);
+    if (status == TW_OK)
+        status = map_host(made, fd);
+    if (fd >= 0)
+        close(fd);
+    if (status != TW_OK) {
+        tw_release(made);
+        return status;
+    }
+    export_reply(made->shared, info);
+    *buffer = made;
+    return TW_OK;
+}
+
+tw_status tw_map(tw_buffer *buffer, void **data, int *gpu)
+{
+    if (!buffer || !data)
+        return missing_argument(__func__);
+    const ProtobufCBinaryData handle = buffer->shared->cuda_ipc_handle;
+    tw_status status = TW_OK;
+    if (is_on_gpu(buffer) && !buffer->import.context)
+        status = import_open(&buffer->import, buffer->shared->gpu_uuid.data,
+                             handle.len == 64 ? handle.data : NULL);
+    *data = is_on_gpu(buffer) ? buffer->import.memory : buffer->host_memory;
+    if (gpu)
+        *gpu = is_on_gpu(buffer) ? buffer->import.ordinal : -1;
+    return status;
+}
+
+tw_status tw_refill(tw_buffer *buffer, const char *spec, tw_info *info)
+{
+    if (!buffer || !spec || !info_is_valid(info))
+        return missing_argument(__func__);
+    reply_message *reply = NULL;
+    tw_status status = buffer->import.context ? import_synchronize(&buffer->import) : TW_OK;
+    if (status == TW_OK)
+        status = call(buffer->connection, OPERATION(REFILL), buffer->shared->buffer, spec, &reply, NULL);
+    if (status == TW_OK && reply)
+        export_reply(reply, info);
+    protobuf_c_message_free_unpacked((ProtobufCMessage *)reply, NULL);
+    return status;
+}
+
+/* The import closes first: freeing memory that is still open elsewhere is undefined in CUDA. */
+tw_status tw_release(tw_buffer *buffer)
+{
+    if (!buffer)
+        return TW_OK;
+    reply_message *reply = NULL;
+    tw_status closed = buffer->import.context ? import_close(&buffer->import) : TW_OK, freed = TW_OK;
+    if (buffer->host_memory)
+        munmap(buffer->host_memory, buffer->shared->bytes);
+    if (buffer->shared && buffer->shared->buffer)
+        freed = call(buffer->connection, OPERATION(RELEASE), buffer->shared->buffer, "", &reply, NULL);
+    protobuf_c_message_free_unpacked((ProtobufCMessage *)reply, NULL);
+    protobuf_c_message_free_unpacked((ProtobufCMessage *)buffer->shared, NULL);
+    tw_disconnect(buffer->connection);
+    free(buffer);
+    return freed != TW_OK ? freed : closed;
+}

@@ -1,0 +1,97 @@
+/* libtensorwell: a client of the Tensorwell daemon.
+ *
+ * A spec is a query string, as in "shape=3,4&dist=normal&seed=42". A handle is for one thread at a
+ * time; a connection and its buffers count as one handle. */
+#ifndef TENSORWELL_H
+#define TENSORWELL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum tw_status {
+    TW_OK = 0,
+    TW_ERROR_ARGUMENT = 1,    /* a mistake in the call */
+    TW_ERROR_SPEC = 2,        /* the daemon refused the request */
+    TW_ERROR_DENIED = 3,      /* the token is missing or wrong */
+    TW_ERROR_UNAVAILABLE = 4, /* no such device or generator there, or no such GPU here */
+    TW_ERROR_BUSY = 5,        /* worth trying again */
+    TW_ERROR_CONNECTION = 6,  /* unreachable, or cut and not resumed */
+    TW_ERROR_CANCELLED = 7,   /* by the callback */
+    TW_ERROR_SYSTEM = 8       /* out of memory here, or a fault in the daemon */
+} tw_status;
+
+/* About the calling thread's last failure: its cause, and the spec's key at fault or "". */
+const char *tw_error_message(void);
+const char *tw_error_field(void);
+const char *tw_version(void);
+
+/* Start one with TW_INFO_INIT. Later releases add fields only at the end. */
+typedef struct tw_info {
+    uint32_t struct_size;
+    uint32_t rank;
+    uint64_t shape[32]; /* after slicing */
+    uint64_t bytes;     /* of the whole, with its format's header */
+    uint64_t seed;      /* as used: what seed=random drew */
+    char dtype[24];
+    char device[16]; /* "cpu" or "cuda:N", as the daemon numbers them */
+    uint32_t column_major;
+    uint32_t reserved;
+} tw_info;
+/* clang-format off */
+#define TW_INFO_INIT {sizeof(tw_info), 0, {0}, 0, 0, {0}, {0}, 0, 0}
+/* clang-format on */
+
+/* ---- Over HTTP. Every `info` may be NULL. ---- */
+
+typedef struct tw_client tw_client;
+
+/* "http://HOST:PORT", "https://..." or "unix:PATH". Connects on first use. */
+tw_status tw_client_open(const char *url, tw_client **client);
+tw_status tw_client_set_token(tw_client *client, const char *token);
+/* Certificates to trust in place of the system's, or of those that SSL_CERT_FILE names. */
+tw_status tw_client_set_ca_file(tw_client *client, const char *path);
+/* How long the daemon may be silent; at first, 60. */
+tw_status tw_client_set_timeout(tw_client *client, uint32_t seconds);
+void tw_client_close(tw_client *client); /* accepts NULL */
+
+/* Makes no data. */
+tw_status tw_describe(tw_client *client, const char *spec, tw_info *info);
+/* TW_OK means that every byte arrived. A cut stream is resumed where it stopped. */
+tw_status tw_fetch(tw_client *client, const char *spec, void *out, size_t capacity, tw_info *info);
+
+/* Gets each byte once, in order. Returns 0 to go on. */
+typedef int (*tw_callback)(void *context, const void *data, size_t length);
+#define TW_TO_END UINT64_MAX
+/* `length` bytes from `offset`, which must be there. *info is set before the first callback. */
+tw_status tw_stream(tw_client *client, const char *spec, uint64_t offset, uint64_t length,
+                    tw_callback callback, void *context, tw_info *info);
+
+/* ---- Shared buffers, on the daemon's host. ---- */
+
+typedef struct tw_connection tw_connection;
+typedef struct tw_buffer tw_buffer;
+
+tw_status tw_connect(const char *share_socket, tw_connection **connection);
+/* The socket closes once its last buffer is released too. Accepts NULL. */
+void tw_disconnect(tw_connection *connection);
+
+tw_status tw_share(tw_connection *connection, const char *spec, tw_buffer **buffer, tw_info *info);
+/* The buffer's writable memory, until it is released; NULL if it is empty. *gpu is -1 for host
+ * memory. Otherwise it is this process's ordinal of the GPU, and *data is a device pointer in its
+ * primary context: only then is the CUDA driver loaded. `gpu` may be NULL. */
+tw_status tw_map(tw_buffer *buffer, void **data, int *gpu);
+/* Overwrites it in place from a whole spec of the same byte size. On a GPU, this and tw_release
+ * first wait for the work that this process has queued there. */
+tw_status tw_refill(tw_buffer *buffer, const char *spec, tw_info *info);
+/* Frees the handle, whatever it returns. Accepts NULL. */
+tw_status tw_release(tw_buffer *buffer);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,21 @@
+/* Shared buffers, within each device's budget. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "daemon/server.h"
+
+struct shared_buffer {
+    uint64_t id; /* never used twice */
+    struct device *device;
+    struct shared shared; /* no memory if it is empty */
+    LIST_ENTRY(shared_buffer) link;
+};
+
+/* Not yet filled. */
+struct shared_buffer *buffer_create(struct server *server, struct device *device, uint64_t bytes,
+                                    struct error *error);
+/* Gives up if the socket `client` is hung up meanwhile. */
+bool buffer_fill(struct server *server, struct shared_buffer *buffer, const struct plan *plan, int client,
+                 struct error *error);
+void buffer_destroy(struct server *server, struct shared_buffer *buffer);

@@ -1,0 +1,125 @@
+#include "daemon/connections.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "proto/clock.h"
+
+#define EXCESS_SECONDS 1 /* for a connection over the limit to ask, and get its 503 */
+
+struct connection {
+    int fd;
+    enum {
+        READING,
+        REPLYING,
+        RESTING,
+        EXPIRED
+    } phase;
+    bool counted; /* within the limit */
+    double deadline;
+    LIST_ENTRY(connection) link;
+};
+
+static bool try_count(struct server *server, struct connection *connection)
+{
+    if (!connection->counted && server->http_connections < server->options.max_connections) {
+        connection->counted = true;
+        server->http_connections++;
+    }
+    return connection->counted;
+}
+
+static void start_clock(const struct server *server, struct connection *connection)
+{
+    connection->deadline =
+        seconds_now() + (connection->counted ? server->options.request_timeout_s : EXCESS_SECONDS);
+}
+
+struct connection *connection_add(struct connections *connections, int fd)
+{
+    struct connection *connection = malloc(sizeof *connection);
+    if (!connection)
+        return NULL;
+    /* With megabytes queued in the kernel, a slow reader would look like a stalled one. */
+    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){512 << 10}, sizeof(int));
+    *connection = (struct connection){.fd = fd, .phase = READING};
+    pthread_mutex_lock(&connections->lock);
+    try_count(connections->server, connection);
+    start_clock(connections->server, connection);
+    LIST_INSERT_HEAD(&connections->all, connection, link);
+    pthread_mutex_unlock(&connections->lock);
+    return connection;
+}
+
+void connection_remove(struct connections *connections, struct connection *connection)
+{
+    pthread_mutex_lock(&connections->lock);
+    connections->server->http_connections -= connection->counted;
+    LIST_REMOVE(connection, link);
+    pthread_mutex_unlock(&connections->lock);
+    free(connection);
+}
+
+bool connection_begin(struct connections *connections, struct connection *connection)
+{
+    pthread_mutex_lock(&connections->lock);
+    const bool was_counted = connection->counted;
+    const bool counted = try_count(connections->server, connection);
+    if (connection->phase == RESTING || counted != was_counted)
+        start_clock(connections->server, connection);
+    if (connection->phase == RESTING)
+        connection->phase = READING;
+    pthread_mutex_unlock(&connections->lock);
+    return counted;
+}
+
+bool connection_reply(struct connections *connections, struct connection *connection)
+{
+    pthread_mutex_lock(&connections->lock);
+    const bool in_time = connection->phase != EXPIRED;
+    if (in_time)
+        connection->phase = REPLYING;
+    pthread_mutex_unlock(&connections->lock);
+    return in_time;
+}
+
+void connection_rest(struct connections *connections, struct connection *connection)
+{
+    pthread_mutex_lock(&connections->lock);
+    if (connection->phase != EXPIRED)
+        connection->phase = RESTING;
+    start_clock(connections->server, connection);
+    pthread_mutex_unlock(&connections->lock);
+}
+
+/* Written past libmicrohttpd, which cannot reply before a request is whole. It is sending nothing:
+ * no reply starts without the lock. */
+static void send_timeout(int fd)
+{
+    static const char body[] = "{\"status\": 408, \"title\": \"Request Timeout\", \"detail\": "
+                               "\"the request did not arrive within --request-timeout\"}\n";
+    char reply[sizeof body + 160];
+    snprintf(reply, sizeof reply,
+             "HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n"
+             "Content-Type: application/problem+json\r\nContent-Length: %zu\r\n\r\n%s",
+             strlen(body), body);
+    send(fd, reply, strlen(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void connections_expire(struct connections *connections)
+{
+    const double now = seconds_now();
+    pthread_mutex_lock(&connections->lock);
+    for (struct connection *c = LIST_FIRST(&connections->all); c; c = LIST_NEXT(c, link)) {
+        if (c->phase == REPLYING || c->phase == EXPIRED || now < c->deadline)
+            continue;
+        if (c->phase == READING && c->counted && !connections->server->options.tls_cert)
+            send_timeout(c->fd);
+        shutdown(c->fd, SHUT_RDWR);
+        c->phase = EXPIRED;
+    }
+    pthread_mutex_unlock(&connections->lock);
+}

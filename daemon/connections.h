@@ -1,0 +1,29 @@
+/* The open HTTP connections: their number, and each one's deadline for sending a request.
+ * libmicrohttpd's own timeout measures only silence, so a slow drip would outlive it. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "daemon/server.h"
+
+struct connection;
+
+struct connections {
+    struct server *server;
+    pthread_mutex_t lock;
+    LIST_HEAD(, connection) all;
+};
+
+/* The descriptor must stay open until connection_remove. */
+struct connection *connection_add(struct connections *connections, int fd);
+void connection_remove(struct connections *connections, struct connection *connection);
+
+/* A request's first line has arrived. False if the connection is over the limit. */
+bool connection_begin(struct connections *connections, struct connection *connection);
+/* Stops the clock for a reply. False if the deadline has struck already. */
+bool connection_reply(struct connections *connections, struct connection *connection);
+/* Starts the clock for the next request. */
+void connection_rest(struct connections *connections, struct connection *connection);
+
+/* Hangs up on those that are late. */
+void connections_expire(struct connections *connections);

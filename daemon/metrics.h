@@ -1,0 +1,33 @@
+/* The record of finished requests. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MAX_ROUTES 12 /* rows of the route table; the last two places are these: */
+#define ROUTE_SHARE (MAX_ROUTES - 2)
+#define ROUTE_UNKNOWN (MAX_ROUTES - 1)
+#define MAX_STATUS 600
+#define LATENCY_BUCKETS 12
+
+struct metrics {
+    struct route_metrics {
+        _Atomic uint64_t by_status[MAX_STATUS], by_latency[LATENCY_BUCKETS];
+        _Atomic uint64_t nanoseconds, sent_bytes, aborted;
+    } routes[MAX_ROUTES];
+};
+
+struct outcome {
+    unsigned route;
+    const char *method, *target; /* as the client sent them */
+    unsigned status;             /* 0 if the request never got as far */
+    uint64_t sent_bytes;
+    bool complete;
+    double started;
+};
+
+struct server;
+
+/* Counts it, and logs it if the options say so. */
+void metrics_record(struct server *server, const struct outcome *outcome);

@@ -1,0 +1,67 @@
+/* Shared device memory. A handle cannot be revoked, so an allocation is never used twice. */
+#include <err.h>
+#include <string.h>
+
+#include "kernels/cuda/gpu.h"
+
+/* A staging block lends its stream and event; its buffers are not used. */
+static bool finish(struct gpu *gpu, struct gpu_block *own, bool queued, struct error *error)
+{
+    bool ok = queued && GPU_CALL(gpu, error, cudaEventRecord, own->done, own->stream) &&
+              GPU_CALL(gpu, error, cudaEventSynchronize, own->done);
+    device_give_block(&gpu->device, &own->block);
+    return ok;
+}
+
+/* New memory holds whatever its last owner left. */
+static bool zero_padding(struct gpu *gpu, const struct shared *shared, struct error *error)
+{
+    const size_t padding = device_pages(&gpu->device, shared->bytes) - shared->bytes;
+    if (padding == 0)
+        return true;
+    struct gpu_block *own = (struct gpu_block *)device_take_block(&gpu->device);
+    bool queued = GPU_CALL(gpu, error, cudaMemsetAsync, shared->memory + shared->bytes, 0, padding,
+                           own->stream);
+    return finish(gpu, own, queued, error);
+}
+
+bool ipc_share(struct device *device, struct shared *shared, struct error *error)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    cudaIpcMemHandle_t handle;
+    void *memory = NULL;
+    _Static_assert(sizeof handle == sizeof shared->handle, "the protocol fixes the size");
+    if (!gpu_enter(gpu, error) ||
+        !GPU_CALL(gpu, error, cudaMalloc, &memory, device_pages(device, shared->bytes)))
+        return false;
+    shared->memory = memory;
+    shared->fd = -1;
+    if (!zero_padding(gpu, shared, error) ||
+        !GPU_CALL(gpu, error, cudaIpcGetMemHandle, &handle, memory)) {
+        ipc_unshare(device, shared);
+        return false;
+    }
+    memcpy(shared->handle, &handle, sizeof handle);
+    return true;
+}
+
+bool ipc_fill(struct device *device, const struct plan *plan, uint64_t first, uint64_t count,
+              struct shared *shared, struct error *error)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    struct gpu_block *own = (struct gpu_block *)device_take_block(device);
+    bool queued = gpu_enter(gpu, error) &&
+                  gpu_launch(gpu, plan, first, count,
+                             shared->memory + first * plan->program.element_bytes, own->stream, error);
+    return finish(gpu, own, queued, error);
+}
+
+void ipc_unshare(struct device *device, struct shared *shared)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    struct error error;
+    bool ok = gpu_enter(gpu, &error);
+    ok &= GPU_CALL(gpu, &error, cudaFree, shared->memory);
+    if (!ok && !device->lost)
+        warnx("%s", error.detail);
+}

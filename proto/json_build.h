@@ -1,0 +1,22 @@
+/* Building JSON documents. */
+#pragma once
+
+#include <jansson.h>
+
+/* Each takes both arguments, and gives NULL if either is, so that one check at the end finds a
+ * failed allocation. */
+static inline json_t *json_with(json_t *list, json_t *item)
+{
+    if (json_array_append_new(list, item) == 0)
+        return list;
+    json_decref(list);
+    return NULL;
+}
+
+static inline json_t *json_put(json_t *object, const char *name, json_t *value)
+{
+    if (json_object_set_new(object, name, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
