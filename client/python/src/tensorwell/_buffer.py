@@ -1,0 +1,165 @@
+"""Tensors in memory that the daemon shares with this process."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any, NoReturn
+
+from numpy.typing import DTypeLike, NDArray
+
+from . import _dlpack, _spec
+from ._channel import request_share
+from ._errors import Error, TransportError
+from ._layout import DTYPES, Order
+from ._memory import Memory
+from ._wire import REFILL
+
+
+class Buffer:
+    """A shared tensor, made by `share`. Its views are writable, and none of them is a copy.
+
+    The memory lasts until the buffer is closed or collected and its last view has died.
+    """
+
+    def __init__(self, path: str, spec: _spec.Spec) -> None:
+        self._channel, self._reply, fd = request_share(path, _spec.to_query(spec))
+        memory = Memory(self._channel, self._reply, fd)
+        self._memory: Memory | None = memory
+        self._lent: Memory | None = None
+        self._gpu = memory.gpu
+        self._spec = spec
+        self._refilling = threading.RLock()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._reply.layout.shape
+
+    @property
+    def dtype(self) -> str:
+        """Its name, such as "bfloat16"."""
+        return self._reply.layout.dtype
+
+    @property
+    def order(self) -> Order:
+        return self._reply.layout.order
+
+    @property
+    def nbytes(self) -> int:
+        return self._reply.nbytes
+
+    @property
+    def device(self) -> str:
+        """Either "cpu" or "cuda:N", as this process numbers the GPUs."""
+        return f"cuda:{self._gpu.ordinal}" if self._gpu else "cpu"
+
+    @property
+    def url(self) -> str:
+        """The canonical path and query of the last fill, which give the same bytes over HTTP."""
+        return self._reply.url
+
+    @property
+    def seed(self) -> int | None:
+        """Of the last fill, so what seed="random" drew. None if the generator takes no seed."""
+        return _spec.seed_in(self.url)
+
+    @property
+    def closed(self) -> bool:
+        return self._memory is None
+
+    def _open_memory(self) -> Memory:
+        memory = self._memory
+        if memory is None or not memory.finalizer.alive:  # as in a __del__ within a dead cycle
+            raise Error("the buffer is closed")
+        return memory
+
+    def refill(self, **changes: object) -> None:
+        """Overwrites the memory in place, and returns once it is complete.
+
+        Keys that are not given stay, None removes one, and a new `dist` drops the old one's
+        parameters. The byte size cannot change. On a GPU, this first waits for the work that this
+        process has queued there.
+        """
+        self._open_memory()
+        if self._channel.ended:  # before the lock and CUDA, neither of which survives a fork
+            raise TransportError(self._channel.ended)
+        with self._refilling:
+            spec = _spec.revise(self._spec, self.url, changes)
+            if self._gpu:
+                self._gpu.synchronize()
+            reply, _ = self._channel.call(REFILL, self._reply.buffer, _spec.to_query(spec))
+            self._reply, self._spec = reply, spec
+
+    def close(self) -> None:
+        """Releases the buffer: now if it has no views, and else when the last one dies."""
+        self._memory = None
+        self._channel.flush(wait=True)
+
+    def __enter__(self) -> Buffer:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def numpy(self) -> NDArray[Any]:
+        """A view of a buffer on the CPU."""
+        if self._gpu:
+            raise TypeError(
+                f"the buffer is on {self.device}; use torch.from_dlpack or cupy.from_dlpack, "
+                'or share with device="cpu"'
+            )
+        layout = self._reply.layout
+        return self._open_memory().opaque_array(layout).view(layout.numpy_dtype())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        view = self.numpy()
+        array = view if dtype is None else view.astype(dtype, copy=False)
+        if copy is False and array is not view:
+            raise ValueError(f"the buffer holds {self.dtype}, so {array.dtype} needs a copy")
+        return array.copy("K") if copy and array is view else array
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_dlpack.CUDA, self._gpu.ordinal) if self._gpu else (_dlpack.CPU, 0)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:  # noqa: ANN401 (the capsule type has no name before Python 3.13)
+        """A fill is complete when it returns, so no `stream` has anything to wait for."""
+        device, layout = self.__dlpack_device__(), self._reply.layout
+        if dl_device is not None and tuple(dl_device) != device:
+            raise BufferError(f"the buffer is on {self.device}, and cannot be exported elsewhere")
+        if copy and self._gpu:
+            raise BufferError("a buffer on a GPU is not copied on export; copy the imported tensor")
+        array = self._open_memory().opaque_array(layout)
+        code = DTYPES[layout.dtype].dlpack_code
+        return _dlpack.capsule(array, code, device, max_version, bool(copy))
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if not self._gpu:
+            raise AttributeError("a buffer on the CPU has no __cuda_array_interface__")
+        # This interface has no deleter. Its consumers hold this object, so the memory has to last
+        # as long as that, whatever `close` does.
+        self._lent = memory = self._open_memory()
+        layout = self._reply.layout
+        return layout.interface(memory.address, DTYPES[layout.dtype].typestr) | {"stream": None}
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a shared buffer cannot be pickled or copied; share its spec again")
+
+    def __repr__(self) -> str:
+        state = ", closed" if self.closed else ""
+        return f"<tensorwell.Buffer {self.dtype} {list(self.shape)} on {self.device}{state}>"
+
+
+def share(shape: object = None, *, socket: str | os.PathLike[str], **spec: object) -> Buffer:
+    """Has the daemon whose --share-socket is `socket` fill a new buffer.
+
+    Without `device`, it is on a GPU if the daemon has one.
+    """
+    return Buffer(os.fspath(socket), _spec.encode({"shape": shape, **spec}))

@@ -1,0 +1,135 @@
+"""Reads a tensor straight into its array, counts the bytes, and resumes a cut stream."""
+
+import math
+import time
+from dataclasses import dataclass
+from http.client import HTTPResponse
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import BusyError, Error, TransportError, bad_key
+from ._http import Pool
+from ._layout import DTYPES, Layout
+from ._spec import Spec, seed_in, to_query, word
+
+_PAUSES_S = (0, 0.05, 0.2, 0.8)  # before each retry in a row that brings no new byte
+_READ_BYTES = 1 << 20  # a read that fails does not say how far it came
+_MAX_QUERY_BYTES = 4096  # proxies limit a URL
+_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+
+
+@dataclass(frozen=True, eq=False)
+class Fetched:
+    """A tensor, and where it came from."""
+
+    array: NDArray[Any]
+    url: str
+    """The canonical path and query, which always give these bytes."""
+    device: str
+    """What computed it: "cpu" or "cuda:N", as the daemon numbers them."""
+
+    @property
+    def seed(self) -> int | None:
+        """As used, so what seed="random" drew. None if the generator takes no seed."""
+        return seed_in(self.url)
+
+
+class _Changed(TransportError):
+    """Trying again would not help."""
+
+
+def _layout_of(pool: Pool, response: HTTPResponse) -> Layout:
+    headers = response.headers
+    location = headers.get("Content-Location", "")
+    try:
+        shape = tuple(int(extent) for extent in headers["Tensor-Shape"].split(",") if extent)
+        size = math.prod(shape) * DTYPES[headers["Tensor-Dtype"]].size
+    except (AttributeError, KeyError, ValueError):
+        size = -1
+    if size != response.length or not location.startswith("/") or "ETag" not in headers:
+        raise TransportError(f"{pool.url} did not answer as a Tensorwell daemon does")
+    return Layout(shape, headers["Tensor-Dtype"], "F" if "&order=F" in location else "C")
+
+
+def _destination(layout: Layout, out: NDArray[Any] | None) -> NDArray[Any]:
+    if out is None:
+        return np.empty(layout.shape, layout.numpy_dtype(), layout.order)
+    fits = (
+        isinstance(out, np.ndarray)
+        and (out.shape, out.dtype) == (layout.shape, layout.numpy_dtype())
+        and (out.flags.f_contiguous if layout.order == "F" else out.flags.c_contiguous)
+    )
+    if not (fits and out.flags.writeable):
+        wanted = f"{layout.order}-contiguous {layout.dtype} array of shape {layout.shape}"
+        raise bad_key("out", f"must be a writable, {wanted}")
+    return out
+
+
+class _Download:
+    def __init__(self, pool: Pool, response: HTTPResponse, out: NDArray[Any] | None) -> None:
+        layout = _layout_of(pool, response)
+        array = _destination(layout, out)
+        headers = response.headers
+        self.result = Fetched(array, headers["Content-Location"], headers.get("Tensor-Device", ""))
+        self._pool = pool
+        self._etag = headers["ETag"]
+        self._bytes = np.asarray(array).reshape(-1, order=layout.order).view(np.uint8).data
+        self._received = 0
+
+    def read(self, response: HTTPResponse, position: int) -> None:
+        """`position` is that of the reply's first byte."""
+        while position < len(self._bytes):
+            count = response.readinto(self._bytes[position : position + _READ_BYTES])
+            if count == 0:
+                raise TransportError("it ended early")
+            position += count
+            self._received = max(self._received, position)
+
+    def _read_rest(self) -> None:
+        size = len(self._bytes)
+        headers = {"Range": f"bytes={self._received}-", "If-Range": self._etag}
+        with self._pool.request(self.result.url, headers) as response:
+            if response.headers["ETag"] != self._etag:
+                raise _Changed("the server now has other bytes for it")
+            if response.status == 200:  # the range was ignored
+                self.read(response, 0)
+            elif response.headers["Content-Range"] == f"bytes {self._received}-{size - 1}/{size}":
+                self.read(response, self._received)
+            else:
+                raise _Changed("the server sent the wrong range")
+
+    def resume(self, failure: Error) -> None:
+        failures = 0
+        while failures < len(_PAUSES_S) and not isinstance(failure, _Changed):
+            time.sleep(_PAUSES_S[failures])
+            before = self._received
+            try:
+                return self._read_rest()
+            except (TransportError, BusyError) as cause:
+                failure = cause
+            failures = 0 if self._received > before else failures + 1
+        place = f"byte {self._received} of {len(self._bytes)}"
+        raise TransportError(f"the stream from {self._pool.url} was cut at {place}: {failure}")
+
+
+def download(pool: Pool, spec: Spec, out: NDArray[Any] | None) -> Fetched:
+    if word(spec, "format", "raw") != "raw":
+        raise bad_key("format", "an array is always raw")
+    query = to_query(spec)
+    if word(spec, "seed") == "random" or len(query) > _MAX_QUERY_BYTES:
+        request = pool.request("/v1/tensor", _FORM, query.encode())
+    else:
+        request = pool.request(f"/v1/tensor?{query}", {})
+    started = None
+    try:
+        with request as response:
+            started = _Download(pool, response, out)
+            started.read(response, 0)
+            return started.result
+    except TransportError as failure:
+        if started is None:
+            raise
+        started.resume(failure)
+        return started.result

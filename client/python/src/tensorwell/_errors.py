@@ -1,0 +1,47 @@
+"""The exceptions, and which of them a status becomes."""
+
+
+class Error(Exception):
+    """`status` is the daemon's HTTP status, if it answered; `field` is the key at fault, if any."""
+
+    def __init__(self, message: str, status: int | None = None, field: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.status = status
+        self.field = field
+
+
+class SpecError(Error, ValueError):
+    """The request is wrong, and would be refused again."""
+
+
+class DeniedError(Error):
+    """The token is missing or wrong."""
+
+
+class UnavailableError(Error):
+    """The daemon has no such device or generator, or this process cannot use the buffer's GPU."""
+
+
+class BusyError(Error):
+    """Worth trying again."""
+
+
+class TransportError(Error, ConnectionError):
+    """The daemon is unreachable, or a reply was cut and could not be resumed."""
+
+
+def refusal(status: int, detail: str, field: str | None) -> Error:
+    kind = SpecError if status // 100 == 4 else Error
+    if status in (401, 403):
+        kind = DeniedError
+    elif status in (429, 502, 503, 504):
+        kind = BusyError
+    elif status == 501:
+        kind = UnavailableError
+    return kind(detail, status, field or None)
+
+
+def bad_key(key: str, reason: str) -> SpecError:
+    """A mistake found before anything is sent, worded as the daemon words its own."""
+    return SpecError(f"{key}: {reason}", field=key)

@@ -1,0 +1,170 @@
+"""From Python values to the text of a spec. What the text means is for the daemon to judge."""
+
+# ruff: noqa: ANN401 (values are duck-typed, so that torch and JAX need not be imported)
+
+import numbers
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+import numpy as np
+
+from ._errors import bad_key
+
+Spec = dict[str, str]
+
+KEY_ALIASES = {
+    "distribution": "dist",
+    "min": "low",
+    "minval": "low",
+    "max": "high",
+    "maxval": "high",
+    "mu": "mean",
+    "loc": "mean",
+    "std": "stddev",
+    "sigma": "stddev",
+    "lambda": "rate",
+    "lam": "rate",
+    "delta": "step",
+    "limit": "stop",
+}
+DIST_ALIASES = {
+    "rand": "uniform",
+    "gaussian": "normal",
+    "randn": "normal",
+    "arange": "range",
+    "eye": "identity",
+}
+DIST_PARAMETERS = frozenset(
+    {"low", "high", "mean", "stddev", "rate", "p", "start", "step", "stop"}
+    | {"offset", "delta_row", "delta_column", "value", "int_scale"}
+)
+
+
+def _number(value: Any) -> str:
+    if isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real):
+        raise TypeError
+    try:
+        return str(int(operator.index(value)))
+    except TypeError:
+        real = float(value)
+    # The shortest digits of 2.0**63 name another whole number.
+    return str(int(real)) if 2**53 <= abs(real) <= 2**64 else repr(real)
+
+
+def _extents(value: Any) -> str:
+    if isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0:
+        return ",".join(map(_number, value))
+    return _number(value)
+
+
+def _axis(index: Any) -> str:
+    if index is Ellipsis:
+        return "..."
+    if isinstance(index, slice):
+        parts = index.start, index.stop, index.step
+        return ":".join("" if part is None else _number(part) for part in parts)
+    if isinstance(index, bool):  # a mask to NumPy
+        raise TypeError
+    return str(operator.index(index))
+
+
+def _slices(value: Any) -> str:
+    return ",".join(map(_axis, value if isinstance(value, tuple) else (value,)))
+
+
+def _dtype(value: Any) -> str:
+    try:
+        dtype = np.dtype(value)
+    except TypeError:
+        return str(getattr(value, "name", value))  # TensorFlow's have a name; torch's print as one
+    if dtype.byteorder == ">":
+        raise TypeError
+    return str(dtype.name)
+
+
+def _text_only(value: Any) -> str:
+    raise TypeError
+
+
+_Encoder = tuple[Callable[[Any], str], str]  # and what it takes, besides a string
+_NUMBER: _Encoder = (_number, "a real number or a string")
+_EXTENTS: _Encoder = (_extents, "a number or a sequence of numbers")
+_ENCODERS: dict[str, _Encoder] = {
+    "shape": _EXTENTS,
+    "chunks": _EXTENTS,
+    "slice": (_slices, "a slice, an index, ... or a tuple of them"),
+    "dtype": (_dtype, "a little-endian dtype or its name"),
+    "seed_bytes": (lambda value: memoryview(value).hex(), "bytes or hex digits"),
+    "device": (str, ""),
+    "name": (_text_only, "a string"),
+}
+
+
+def _encode_value(key: str, value: object) -> str:
+    if isinstance(value, str):
+        return value
+    encoder, accepted = _ENCODERS.get(key, _NUMBER)
+    try:
+        return encoder(value)
+    except (TypeError, ValueError):
+        raise bad_key(key, f"must be {accepted}, not {value!r}") from None
+
+
+def _key(spelling: str) -> str:
+    key = spelling.strip().lower()
+    return KEY_ALIASES.get(key, key)
+
+
+def word(spec: Spec, key: str, default: str = "") -> str:
+    return spec.get(key, default).strip().lower()
+
+
+def encode(values: Mapping[str, object]) -> Spec:
+    """Each key under its own name, and each value as text. None is absent."""
+    spec: Spec = {}
+    for spelling, value in values.items():
+        if value is None:
+            continue
+        key = _key(spelling)
+        if key in spec:
+            raise bad_key(key, "is given twice")
+        spec[key] = _encode_value(key, value)
+    return spec
+
+
+def to_query(spec: Spec) -> str:
+    return urlencode(spec, safe=",:")
+
+
+def from_url(url: str) -> Spec:
+    return dict(parse_qsl(url.partition("?")[2], keep_blank_values=True))
+
+
+def seed_in(url: str) -> int | None:
+    seed = from_url(url).get("seed")
+    return None if seed is None else int(seed)
+
+
+def _dist(spec: Spec) -> str:
+    dist = word(spec, "dist", "uniform")
+    return DIST_ALIASES.get(dist, dist)
+
+
+def revise(spec: Spec, url: str, changes: Mapping[str, object]) -> Spec:
+    """The spec of a refill. `url` is the daemon's canonical form of `spec`."""
+    canonical, given, touched = from_url(url), encode(changes), set(map(_key, changes))
+    kept = {"dtype": canonical["dtype"]} | spec  # the default dtype depends on the dist
+    if "seed_bytes" in given:
+        touched |= {"seed", "stream"}
+    elif "seed_bytes" in kept and touched & {"seed", "stream"}:
+        touched.add("seed_bytes")  # it stood for both, and the other stays
+        if "seed_bytes" not in map(_key, changes):
+            kept |= {key: canonical[key] for key in ("seed", "stream") if key in canonical}
+    if "dist" in touched and _dist(given) != _dist(spec):
+        touched |= DIST_PARAMETERS
+    revised = {key: text for key, text in kept.items() if key not in touched} | given
+    if "stop" not in revised:
+        revised.setdefault("shape", canonical["shape"])
+    return revised
