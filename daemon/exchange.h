@@ -47,7 +47,7 @@ void reply_problem(struct exchange *exchange, const struct error *error);
 
 struct representation {
     const char *media_type;
-    const char *identity; /* any text that differs whenever the bytes do; the ETag is its hash */
+    XXH128_hash_t identity; /* the ETag */
     bool seekable;
     const struct device *device;
 };

@@ -59,7 +59,9 @@ static bool fill_and_reply(struct peer *peer, struct shared_buffer *buffer,
     struct shared *shared = &buffer->shared;
     reply_message reply = TENSORWELL__V1__BUFFER_REPLY__INIT;
     reply.url = canonical_url(request, plan, buffer->device, error);
-    if (!reply.url || !buffer_fill(peer->server, buffer, plan, peer->fd, error)) {
+    const bool filled = reply.url && buffer_fill(peer->server, buffer, plan, peer->fd, error);
+    device_forget(plan);
+    if (!filled) {
         free(reply.url);
         return false;
     }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon/exchange.h"
+#include "kernels/curand/pool.h"
 #include "kernels/generators/generator.h"
 #include "proto/json_build.h"
 
@@ -20,6 +21,8 @@ static json_t *param_names(unsigned set)
     for (size_t param = 0; param < PARAM_COUNT; param++)
         if (set >> param & 1)
             names = json_with(names, json_string(params[param].name));
+    if (set & PARAM_BIT(SM_COUNT))
+        names = json_with(names, json_string(key_info(KEY_GPU)->name));
     return names;
 }
 
@@ -89,6 +92,7 @@ static json_t *describe_limits(const struct server *server)
         {"request_timeout_seconds", server->options.request_timeout_s},
         {"stall_timeout_seconds", server->options.stall_timeout_s},
         {"drain_timeout_seconds", server->options.drain_timeout_s},
+        {"max_curand_generators", MAX_CURAND_GENERATORS},
         {"threads", server->engine.threads},
     };
     json_t *all = json_object();

@@ -19,6 +19,8 @@ static json_t *words_of(enum key key)
         words = json_with(words, json_string(generators[k]->name));
     for (size_t k = 0; key == KEY_FORMAT && k < FORMAT_COUNT; k++)
         words = json_with(words, json_string(formats[k].name));
+    for (size_t k = 0; key == KEY_GPU && gpu_models[k].name; k++)
+        words = json_with(words, json_string(gpu_models[k].name));
     if (key == KEY_ORDER)
         words = json_with(json_with(words, json_string("C")), json_string("F"));
     return words;

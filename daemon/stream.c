@@ -2,8 +2,6 @@
 #include <err.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <xxhash.h>
 
 #include "daemon/conditions.h"
 #include "daemon/exchange.h"
@@ -55,9 +53,9 @@ static bool set_body(struct exchange *exchange, const char *media_type, bool is_
     return exchange->response || fail_memory(error);
 }
 
-/* The status that the request's headers ask for. Narrows the output to its range. */
-static unsigned choose_part(const struct exchange *exchange, struct output *output, bool seekable,
-                            const char *etag)
+/* The status that the request's headers ask for. For a 206 it sets the range too. */
+static unsigned choose_part(const struct exchange *exchange, bool seekable, const char *etag,
+                            uint64_t *offset, uint64_t *length)
 {
     if (exchange->method != METHOD_POST &&
         etag_listed(exchange_header(exchange, "If-None-Match"), etag))
@@ -67,10 +65,8 @@ static unsigned choose_part(const struct exchange *exchange, struct output *outp
     const struct text condition = exchange_header(exchange, "If-Range");
     if (condition.data && !etag_equals(condition, etag))
         return MHD_HTTP_OK;
-    uint64_t offset = 0, length = 0;
-    switch (range_parse(exchange_header(exchange, "Range"), output->size, &offset, &length)) {
+    switch (range_parse(exchange_header(exchange, "Range"), exchange->output->size, offset, length)) {
     case RANGE_SELECTED:
-        output_select(output, offset, length);
         return MHD_HTTP_PARTIAL_CONTENT;
     case RANGE_UNSATISFIABLE:
         return MHD_HTTP_RANGE_NOT_SATISFIABLE;
@@ -96,13 +92,12 @@ bool reply_output(struct exchange *exchange, struct output *output,
     exchange->usage = server_usage(exchange->server, representation->device);
 
     char etag[40], range[72];
-    const XXH128_hash_t hash =
-        XXH3_128bits(representation->identity, strlen(representation->identity));
+    const XXH128_hash_t hash = representation->identity;
     snprintf(etag, sizeof etag, "\"%016" PRIx64 "%016" PRIx64 "\"", hash.high64, hash.low64);
 
-    const unsigned status = choose_part(exchange, output, representation->seekable, etag);
-    const uint64_t size = output->size, first = output->position, length = output->end - first;
-    const uint64_t limit = exchange->server->options.max_response_bytes;
+    uint64_t first = 0, length = output->size;
+    const unsigned status = choose_part(exchange, representation->seekable, etag, &first, &length);
+    const uint64_t size = output->size, limit = exchange->server->options.max_response_bytes;
     const bool is_sent = exchange->method != METHOD_HEAD && status != MHD_HTTP_NOT_MODIFIED;
     if (status == MHD_HTTP_RANGE_NOT_SATISFIABLE)
         return refuse_range(exchange, size, error);
@@ -111,7 +106,7 @@ bool reply_output(struct exchange *exchange, struct output *output,
                     "the reply would have %" PRIu64 " bytes, over this server's --max-response-bytes "
                     "of %" PRIu64 "; ask for a slice or a Range",
                     length, limit);
-    if (!set_body(exchange, representation->media_type, is_sent, error))
+    if (!output_select(output, first, length, error) || !set_body(exchange, representation->media_type, is_sent, error))
         return false;
     exchange->status = status;
     reply_header(exchange, "ETag", etag);

@@ -1,8 +1,11 @@
 add_library(kernels STATIC
   device.c dtype.c engine.c error.c plan.c prove.c reader.c slice.c spec.c
   cpu/cpu.c cpu/isa.c cpu/memfd.c cpu/walk.c
-  generators/generator.c generators/patterns.c generators/philox.c generators/window.c)
-target_link_libraries(kernels PUBLIC Threads::Threads m)
+  curand/cursor.c curand/library.c curand/pool.c
+  generators/curand.c generators/framework.c generators/generator.c generators/jax.c
+  generators/patterns.c generators/philox.c generators/tensorflow.c generators/torch.c
+  generators/window.c)
+target_link_libraries(kernels PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 # The stages once more, for an instruction set. Only this file gets that set's flags.
 function(add_isa name)

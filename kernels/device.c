@@ -2,6 +2,9 @@
 
 #include <stdio.h>
 
+#include "kernels/curand/pool.h"
+#include "kernels/generators/generator.h"
+
 void device_init(struct device *device, const struct backend *backend, struct device_choice id)
 {
     device->backend = backend;
@@ -21,6 +24,20 @@ void device_close(struct device *device)
     pthread_cond_destroy(&device->freed);
     pthread_mutex_destroy(&device->lock);
     device->backend->close(device);
+}
+
+bool device_fill(struct device *device, const struct plan *plan, uint64_t first, uint64_t count,
+                 uint8_t *out, struct error *error)
+{
+    if (plan->spec.generator->curand_type)
+        return curand_fill(device, plan, first, count, out, false, error);
+    return device->backend->fill(device, plan, first, count, out, error);
+}
+
+void device_forget(const struct plan *plan)
+{
+    if (plan->spec.generator->curand_type)
+        curand_forget(plan);
 }
 
 static struct block *pop(struct device *device)

@@ -24,6 +24,9 @@ struct shared {
 
 struct device;
 
+/* Queues work on a CUDA stream, and may use a block of device memory. */
+typedef bool stream_job(void *context, void *stream, void *scratch, struct error *error);
+
 struct backend {
     /* Writes `count` elements of the output to host memory. */
     bool (*fill)(struct device *device, const struct plan *plan, uint64_t first, uint64_t count,
@@ -40,6 +43,15 @@ struct backend {
     void (*unshare)(struct device *device, struct shared *shared);
     /* Accepts a half-opened device, and frees it. */
     void (*close)(struct device *device);
+
+    /* For cuRAND, and NULL on the CPU. `enter` makes the GPU the calling thread's. `on_stream` runs
+     * a job, waits for what it queued, and copies `bytes` of its scratch memory to the host. At most
+     * `block_bytes` are copied either way. */
+    bool (*enter)(struct device *device, struct error *error);
+    bool (*on_stream)(struct device *device, stream_job *job, void *context, uint8_t *out,
+                      size_t bytes, struct error *error);
+    bool (*upload)(struct device *device, uint8_t *to, const uint8_t *from, size_t bytes,
+                   struct error *error);
 };
 
 struct device {
@@ -63,6 +75,12 @@ struct device {
 
 void device_init(struct device *device, const struct backend *backend, struct device_choice id);
 void device_close(struct device *device); /* accepts NULL */
+
+/* Writes `count` elements of any plan's output to host memory. Call device_forget before the plan
+ * changes or goes: a cuRAND generator may be waiting for its next fill. */
+bool device_fill(struct device *device, const struct plan *plan, uint64_t first, uint64_t count,
+                 uint8_t *out, struct error *error);
+void device_forget(const struct plan *plan);
 
 /* The memory that sharing `bytes` takes. */
 static inline uint64_t device_pages(const struct device *device, uint64_t bytes)

@@ -5,6 +5,8 @@
 
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/cuda.h"
+#include "kernels/curand/library.h"
+#include "kernels/generators/generator.h"
 
 /* Below this, a launch and a copy cost more than the CPU's whole fill. */
 #define GPU_WORTHWHILE_BYTES ((uint64_t)256 << 10)
@@ -97,7 +99,13 @@ static struct device *pick_gpu(struct engine *engine, int ordinal, struct error 
 struct device *engine_pick(struct engine *engine, const struct plan *plan, uint64_t bytes,
                            struct error *error)
 {
-    const struct device_choice choice = plan->spec.device;
+    struct device_choice choice = plan->spec.device;
+    if (plan->spec.generator->curand_type) { /* its values depend on the device: no taking turns */
+        if (!curand_load(error))
+            return NULL;
+        if (choice.kind == DEVICE_AUTO || (choice.kind == DEVICE_CUDA && choice.ordinal < 0))
+            choice = engine->device_count > 1 ? engine->devices[1]->id : choice;
+    }
     if (choice.kind == DEVICE_CUDA)
         return pick_gpu(engine, choice.ordinal, error);
     bool gpu_is_better = engine->preference.kind == DEVICE_CUDA || bytes >= GPU_WORTHWHILE_BYTES;

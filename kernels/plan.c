@@ -32,6 +32,8 @@ static bool check_support(const struct spec *spec, struct error *error)
                 error_list(error, params[other].name);
         return false;
     }
+    if (spec->gpu && !(support->params & PARAM_BIT(SM_COUNT)))
+        return fail_key(error, "gpu", "is for generator torch-cuda; to run on a GPU, use device=cuda");
     if (spec->has_seed && !generator->has_seed)
         return fail_key(error, "seed", "generator %s takes none", generator->name);
     if (spec->has_stream && !generator->has_stream)
@@ -89,5 +91,6 @@ bool plan_create(struct plan *plan, const struct spec *spec, struct error *error
     if (!spec->generator)
         plan->spec.generator = generators[0];
     return check_support(&plan->spec, error) && resolve_shape(plan, error) &&
-           plan->spec.generator->plan(plan, error) && plan_slice(plan, error);
+           plan->spec.generator->plan(plan, error) && plan_slice(plan, error) &&
+           (!plan->spec.generator->curand_type || check_library_view(plan, error));
 }

@@ -91,6 +91,13 @@ struct program {
             double row_step;
             uint64_t whole_row_step, whole_column_step;
         } pattern;
+        struct {
+            struct real high;
+            uint64_t inverse;     /* of the span, for remainders */
+            unsigned unused_bits; /* of float32's mantissa, in the dtype */
+            uint32_t threads;     /* in PyTorch's grid */
+            uint64_t first_block;
+        } framework;
     };
 };
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kernels/generators/generator.h"
+
 static uint64_t least(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
@@ -35,6 +37,8 @@ static bool look_ahead(struct reader *reader, struct error *error)
     struct device *device = reader->device;
     const size_t size = reader->plan->program.element_bytes, per_block = device->block_bytes / size;
     const uint64_t end = (reader->end + size - 1) / size;
+    if (reader->plan->spec.generator->curand_type) /* it must go in order */
+        return true;
     if (reader->block_count == 0 && reader->end - reader->position <= device->block_bytes)
         return true;
     while (reader->block_count < least(device->look_ahead, MAX_LOOK_AHEAD)) {
@@ -76,10 +80,10 @@ static bool next_in_scratch(struct reader *reader, uint8_t *scratch, size_t want
     const uint64_t first = reader->position / size;
     if (skip == 0 && wanted >= size) {
         *span = (struct span){scratch, wanted - wanted % size};
-        return device->backend->fill(device, reader->plan, first, wanted / size, scratch, error);
+        return device_fill(device, reader->plan, first, wanted / size, scratch, error);
     }
     uint8_t element[16];
-    if (!device->backend->fill(device, reader->plan, first, 1, element, error))
+    if (!device_fill(device, reader->plan, first, 1, element, error))
         return false;
     *span = (struct span){scratch, least(wanted, size - skip)};
     memcpy(scratch, element + skip, span->length);

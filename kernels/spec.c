@@ -16,6 +16,7 @@ const struct dist_info dists[DIST_COUNT] = {
     [DIST_LINEAR] = {"linear", ""},
     [DIST_IDENTITY] = {"identity", "eye"},
     [DIST_CONSTANT] = {"constant", ""},
+    [DIST_POISSON] = {"poisson", ""},
 };
 
 const struct key_info params[PARAM_COUNT] = {
@@ -23,7 +24,7 @@ const struct key_info params[PARAM_COUNT] = {
     [PARAM_HIGH] = {"high", "max maxval", "upper bound; uniform stays below it"},
     [PARAM_MEAN] = {"mean", "mu loc", "mean of a normal (0)"},
     [PARAM_STDDEV] = {"stddev", "std sigma", "standard deviation of a normal (1)"},
-    [PARAM_RATE] = {"rate", "lambda lam", "rate of exponential (1)"},
+    [PARAM_RATE] = {"rate", "lambda lam", "rate of exponential and poisson (1)"},
     [PARAM_P] = {"p", "", "probability of a 1 in bernoulli (0.5)"},
     [PARAM_START] = {"start", "", "first value of range (0)"},
     [PARAM_STEP] = {"step", "delta", "step of range (1)"},
@@ -33,6 +34,9 @@ const struct key_info params[PARAM_COUNT] = {
     [PARAM_DELTA_COLUMN] = {"delta_column", "", "step of linear from column to column (0)"},
     [PARAM_VALUE] = {"value", "", "value of constant (0)"},
     [PARAM_INT_SCALE] = {"int_scale", "", "keep this many bits after the binary point, 0 to 30"},
+    [PARAM_SM_COUNT] = {"sm_count", "", "torch-cuda: the GPU's multiprocessors"},
+    [PARAM_THREADS_PER_SM] = {"threads_per_sm", "", "torch-cuda: the threads that each one holds"},
+    [PARAM_PHILOX_OFFSET] = {"philox_offset", "", "torch-cuda: the generator's offset (0)"},
 };
 
 struct digits whole_digits(int128 value)

@@ -20,6 +20,7 @@ enum dist {
     DIST_LINEAR,
     DIST_IDENTITY,
     DIST_CONSTANT,
+    DIST_POISSON,
     DIST_COUNT
 };
 
@@ -44,6 +45,9 @@ enum param {
     PARAM_DELTA_COLUMN,
     PARAM_VALUE,
     PARAM_INT_SCALE,
+    PARAM_SM_COUNT,
+    PARAM_THREADS_PER_SM,
+    PARAM_PHILOX_OFFSET,
     PARAM_COUNT
 };
 #define PARAM_BIT(name) (1U << PARAM_##name)
@@ -91,6 +95,7 @@ struct spec {
     uint64_t shape[MAX_RANK];
     const struct dtype *dtype;         /* NULL: float32 */
     const struct generator *generator; /* NULL: philox */
+    const struct gpu_model *gpu;       /* for torch-cuda, or NULL */
     enum dist dist;
     struct number params[PARAM_COUNT];
     uint64_t seed, stream;

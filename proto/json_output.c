@@ -26,7 +26,7 @@ static bool write_chunk(struct json_text *json, struct error *error)
     const uint64_t left = plan->count - json->written;
     const size_t count = left < CHUNK_ELEMENTS ? left : CHUNK_ELEMENTS;
     if (count > 0 &&
-        !json->device->backend->fill(json->device, plan, json->written, count, json->elements, error))
+        !device_fill(json->device, plan, json->written, count, json->elements, error))
         return false;
     char *out = json->chunk;
     if (json->written == 0)
@@ -59,6 +59,7 @@ static bool json_next(struct output *output, uint8_t *scratch, size_t wanted, st
 
 static void json_destroy(struct output *output)
 {
+    device_forget(&((struct json_text *)output)->plan);
     free(output);
 }
 
@@ -81,13 +82,13 @@ struct output *json_output(const struct plan *plan, struct device *device, struc
     uint64_t size = 0;
     do {
         if (!write_chunk(json, error)) {
-            free(json);
+            json_destroy(&json->output);
             return NULL;
         }
         size += json->length;
     } while (json->written < plan->count);
     if (size > json->length) /* else the one chunk is ready */
         json->written = json->length = 0;
-    json->output = (struct output){size, 0, size, json_next, json_destroy};
+    json->output = (struct output){size, 0, size, json_next, NULL, json_destroy};
     return &json->output;
 }

@@ -149,6 +149,17 @@ static bool set_device(struct request *request, struct text value, struct error 
     return parse_device(value, &request->spec.device, error);
 }
 
+static bool set_gpu(struct request *request, struct text value, struct error *error)
+{
+    for (request->spec.gpu = gpu_models; request->spec.gpu->name; request->spec.gpu++)
+        if (text_names(value, request->spec.gpu->name, request->spec.gpu->aliases))
+            return true;
+    fail_key(error, "gpu", QUOTED " is unknown; give sm_count and threads_per_sm, or one of ", QUOTE(value));
+    for (const struct gpu_model *model = gpu_models; model->name; model++)
+        error_list(error, model->name);
+    return false;
+}
+
 static const struct {
     struct key_info info;
     bool (*set)(struct request *request, struct text value, struct error *error);
@@ -166,6 +177,7 @@ static const struct {
     [KEY_ORDER] = {{"order", "", "C for row-major, F for column-major (C)"}, set_order},
     [KEY_FORMAT] = {{"format", "", "raw, npy, safetensors, json or protobuf (raw)"}, set_format},
     [KEY_DEVICE] = {{"device", "", "auto, cpu, cuda or cuda:N (auto)"}, set_device},
+    [KEY_GPU] = {{"gpu", "", "torch-cuda: the GPU to imitate, such as a100 or h100"}, set_gpu},
 };
 
 const struct key_info *key_info(enum key key)

@@ -11,10 +11,11 @@ void output_destroy(struct output *output)
         output->destroy(output);
 }
 
-void output_select(struct output *output, uint64_t offset, uint64_t length)
+bool output_select(struct output *output, uint64_t offset, uint64_t length, struct error *error)
 {
     output->position = offset;
     output->end = offset + length;
+    return !output->can_start || output->can_start(output, error);
 }
 
 bool output_next(struct output *output, uint8_t *scratch, size_t capacity, struct span *span,
@@ -64,10 +65,20 @@ static bool binary_next(struct output *output, uint8_t *scratch, size_t wanted, 
     return reader_next(&binary->reader, scratch, wanted, span, error);
 }
 
+static bool binary_can_start(struct output *output, struct error *error)
+{
+    const struct binary *binary = (struct binary *)output;
+    const size_t header = binary->header.length;
+    return output->position < header ||
+           check_seek(&binary->plan, (output->position - header) / binary->plan.spec.dtype->size,
+                      "generator", error);
+}
+
 static void binary_destroy(struct output *output)
 {
     struct binary *binary = (struct binary *)output;
     reader_close(&binary->reader);
+    device_forget(&binary->plan);
     free(binary->header.data);
     free(binary);
 }
@@ -93,7 +104,7 @@ struct output *tensor_output(const struct request *request, const struct plan *p
     }
     const uint64_t size = header.length + plan->bytes;
     *binary = (struct binary){
-        .output = {size, 0, size, binary_next, binary_destroy},
+        .output = {size, 0, size, binary_next, binary_can_start, binary_destroy},
         .header = header,
         .device = device,
         .plan = *plan,

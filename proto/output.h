@@ -13,6 +13,8 @@ struct output {
     /* Gives 1 to `wanted` bytes from `position`. */
     bool (*next)(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
                  struct error *error);
+    /* Whether reading can begin at `position`. NULL if it can anywhere. */
+    bool (*can_start)(struct output *output, struct error *error);
     void (*destroy)(struct output *output);
 };
 
@@ -23,7 +25,7 @@ struct output *json_output(const struct plan *plan, struct device *device, struc
 void output_destroy(struct output *output); /* accepts NULL */
 
 /* Before the first read, and only where the format is seekable. */
-void output_select(struct output *output, uint64_t offset, uint64_t length);
+bool output_select(struct output *output, uint64_t offset, uint64_t length, struct error *error);
 /* As reader_next. */
 bool output_next(struct output *output, uint8_t *scratch, size_t capacity, struct span *span,
                  struct error *error);

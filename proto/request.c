@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/random.h>
-#include <xxhash.h>
 
+#include "kernels/curand/library.h"
 #include "kernels/generators/generator.h"
 
 const char *request_tensor_name(const struct request *request)
@@ -19,6 +19,10 @@ static bool resolve_seed_bytes(const struct request *request, struct spec *spec,
 {
     if (spec->has_seed || spec->has_stream)
         return fail_key(error, "seed_bytes", "stands in place of seed and stream; give it alone");
+    if (spec->generator->curand_type && spec->generator->has_seed) {
+        spec->seed = request->seed_bytes.first;
+        return true;
+    }
     if (!spec->generator->has_stream)
         return fail_key(error, "seed_bytes", "generator %s takes none", spec->generator->name);
     spec->seed = request->seed_bytes.seed;
@@ -106,9 +110,17 @@ char *canonical_url(const struct request *request, const struct plan *plan, cons
         fputs("&name=", out);
         write_escaped(out, request_tensor_name(request));
     }
-    if (device && spec->generator->is_library)
+    if (device && spec->generator->curand_type)
         fprintf(out, "&device=%s", device->name);
     fprintf(out, "&format=%s", formats[request->format].name);
     buffer_finish(&query, error);
     return query.data;
+}
+
+XXH128_hash_t tensor_identity(const char *url, const struct plan *plan, const struct device *device)
+{
+    uint64_t salt = 0;
+    if (plan->spec.generator->curand_type)
+        salt = XXH3_64bits_withSeed(device->model, strlen(device->model), (uint64_t)curand.version);
+    return XXH3_128bits_withSeed(url, strlen(url), salt);
 }

@@ -2,6 +2,8 @@
  * Every decoder feeds request_set, so they cannot disagree. */
 #pragma once
 
+#include <xxhash.h>
+
 #include "kernels/device.h"
 #include "proto/text.h"
 
@@ -38,6 +40,7 @@ enum key {
     KEY_ORDER,
     KEY_FORMAT,
     KEY_DEVICE,
+    KEY_GPU,
     KEY_FIRST_PARAM,
     KEY_COUNT = KEY_FIRST_PARAM + PARAM_COUNT
 };
@@ -78,3 +81,5 @@ bool request_plan(const struct request *request, struct plan *plan, struct error
  * names the device, if one is given, where the bytes depend on it. */
 char *canonical_url(const struct request *request, const struct plan *plan,
                     const struct device *device, struct error *error);
+/* A hash of that URL and of whatever else the bytes depend on. */
+XXH128_hash_t tensor_identity(const char *url, const struct plan *plan, const struct device *device);

@@ -1,6 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(standin OBJECT ${GPU_SOURCES} standin/kernels.c standin/runtime.c)
+add_library(standin OBJECT ${GPU_SOURCES} standin/curand.c standin/kernels.c standin/runtime.c)
+target_link_options(standin PUBLIC LINKER:--wrap=dlsym)
 target_include_directories(standin PUBLIC standin)
 target_link_libraries(standin PUBLIC kernels)
 

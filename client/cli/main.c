@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "client/cli/commands.h"
+#include "kernels/generators/generator.h"
 #include "proto/request.h"
 
 static const struct command *const commands[] = {&get_command};
@@ -46,6 +47,9 @@ void explain_keys(void)
     printf("\nDistributions:");
     for (size_t k = 0; k < DIST_COUNT; k++)
         printf("%s %s", k % 7 ? "" : "\n ", dists[k].name);
+    printf("\n\nGenerators:");
+    for (size_t k = 0; generators[k]; k++)
+        printf("%s %s", k % 5 ? "" : "\n ", generators[k]->name);
     printf("\n\nTypes:");
     for (size_t k = 0; k < DTYPE_COUNT; k++)
         printf("%s %s", k % 9 ? "" : "\n ", dtypes[k].name);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/generators/generator.h"
 #include "proto/decode.h"
 #include "proto/token.h"
 
@@ -51,6 +52,11 @@ bool open_engine_for(struct engine *engine, struct engine_options options,
     return engine_open(engine, &options, error);
 }
 
+uint64_t plan_weight(const struct plan *plan)
+{
+    return plan->spec.generator->curand_type ? GPU_STARTUP_BYTES : plan->bytes;
+}
+
 bool drain(struct output *output, consumer_fn *consume, void *context, struct error *error)
 {
     static alignas(64) uint8_t scratch[384 << 10];
@@ -67,7 +73,7 @@ static bool open_local(struct source *source, struct error *error)
     const struct plan *plan = &source->plan;
     if (source->token_file)
         return fail(error, STATUS_INVALID, "--token-file needs --server");
-    if (!open_engine_for(&source->engine, source->options, plan->spec.device, plan->bytes, error))
+    if (!open_engine_for(&source->engine, source->options, plan->spec.device, plan_weight(plan), error))
         return false;
     source->device = engine_pick(&source->engine, plan, plan->bytes, error);
     return source->device != NULL;
@@ -134,8 +140,10 @@ bool source_read(struct source *source, uint64_t offset, uint64_t length, consum
     struct output *output = tensor_output(&source->request, &source->plan, source->device, error);
     if (output)
         source->info.bytes = output->size;
-    if (output && length != TW_TO_END)
-        output_select(output, offset, length);
+    if (output && length != TW_TO_END && !output_select(output, offset, length, error)) {
+        output_destroy(output);
+        return false;
+    }
     return drain(output, consume, context, error);
 }
 

@@ -36,6 +36,8 @@ bool decode_arguments(struct request *request, int count, char **arguments, stru
 /* Opens what the options name. Under `auto`, GPUs are left alone unless the work repays their start-up. */
 bool open_engine_for(struct engine *engine, struct engine_options options,
                      struct device_choice wanted, uint64_t bytes, struct error *error);
+/* The `bytes` for that. cuRAND's values depend on the device, which its size must not choose. */
+uint64_t plan_weight(const struct plan *plan);
 /* Hands the rest of an output to a consumer, and destroys it. Accepts NULL, as a failure. */
 bool drain(struct output *output, consumer_fn *consume, void *context, struct error *error);
 

@@ -173,7 +173,7 @@ static void cpu_close(struct device *device)
     free(cpu);
 }
 
-static const struct backend cpu_backend = {cpu_fill, cpu_submit, cpu_wait, cpu_cancel, memfd_share, memfd_fill, memfd_unshare, cpu_close,};
+static const struct backend cpu_backend = {cpu_fill, cpu_submit, cpu_wait, cpu_cancel, memfd_share, memfd_fill, memfd_unshare, .close = cpu_close,};
 
 static bool start_workers(struct cpu *cpu, unsigned threads, struct error *error)
 {

@@ -103,7 +103,7 @@ bool memfd_fill(struct device *device, const struct plan *plan, uint64_t first, 
 {
     const size_t size = plan->program.element_bytes;
     if (shared->fd < 0)
-        return device->backend->fill(device, plan, first, count, shared->memory + first * size, error);
+        return device_fill(device, plan, first, count, shared->memory + first * size, error);
     struct reader reader;
     reader_open(&reader, device, plan, first * size, count * size);
     bool ok = write_fresh(&reader, shared->fd, error);

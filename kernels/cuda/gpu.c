@@ -33,9 +33,16 @@ bool gpu_check(struct gpu *gpu, cudaError_t result, const char *call, struct err
                 gpu->device.name, call, cudaGetErrorString(result), (int)result);
 }
 
-bool gpu_enter(struct gpu *gpu, struct error *error)
+bool gpu_enter(struct device *device, struct error *error)
 {
-    return GPU_CALL(gpu, error, cudaSetDevice, gpu->device.id.ordinal);
+    return GPU_CALL((struct gpu *)device, error, cudaSetDevice, device->id.ordinal);
+}
+
+static bool queue_result(struct gpu *gpu, const struct gpu_block *own, size_t bytes, struct error *error)
+{
+    return (bytes == 0 || GPU_CALL(gpu, error, cudaMemcpyAsync, own->block.data, own->device_memory, bytes,
+                                   cudaMemcpyDeviceToHost, own->stream)) &&
+           GPU_CALL(gpu, error, cudaEventRecord, own->done, own->stream);
 }
 
 /* A block always uses the same stream, so whatever a failed or cancelled fill left queued is over
@@ -44,13 +51,9 @@ static bool gpu_submit(struct device *device, struct block *block, struct error 
 {
     struct gpu *gpu = (struct gpu *)device;
     const struct gpu_block *own = (struct gpu_block *)block;
-    return gpu_enter(gpu, error) &&
-           gpu_launch(gpu, block->plan, block->first, block->count, own->device_memory, own->stream,
-                      error) &&
-           GPU_CALL(gpu, error, cudaMemcpyAsync, block->data, own->device_memory,
-                    block->count * block->plan->program.element_bytes, cudaMemcpyDeviceToHost,
-                    own->stream) &&
-           GPU_CALL(gpu, error, cudaEventRecord, own->done, own->stream);
+    return gpu_enter(device, error) &&
+           gpu_launch(gpu, block->plan, block->first, block->count, own->device_memory, own->stream, error) &&
+           queue_result(gpu, own, block->count * block->plan->program.element_bytes, error);
 }
 
 static bool gpu_wait(struct device *device, struct block *block, struct error *error)
@@ -66,29 +69,60 @@ static void gpu_cancel(struct device *device, struct block *block)
     (void)block;
 }
 
+bool gpu_finish(struct gpu *gpu, struct gpu_block *own, bool queued, uint8_t *out, size_t bytes,
+                struct error *error)
+{
+    bool ok = queued && queue_result(gpu, own, bytes, error) && gpu_wait(&gpu->device, &own->block, error);
+    if (ok && bytes > 0)
+        memcpy(out, own->block.data, bytes);
+    device_give_block(&gpu->device, &own->block);
+    return ok;
+}
+
 static bool gpu_fill(struct device *device, const struct plan *plan, uint64_t first, uint64_t count,
                      uint8_t *out, struct error *error)
 {
+    struct gpu *gpu = (struct gpu *)device;
     const size_t size = plan->program.element_bytes, per_block = BLOCK_BYTES / size;
-    bool ok = true;
+    bool ok = gpu_enter(device, error);
     for (uint64_t done = 0; ok && done < count; done += per_block) {
-        struct block *block = device_take_block(device);
-        block->plan = plan;
-        block->first = first + done;
-        block->count = count - done < per_block ? count - done : per_block;
-        ok = gpu_submit(device, block, error) && gpu_wait(device, block, error);
-        if (ok)
-            memcpy(out + done * size, block->data, block->count * size);
-        device_give_block(device, block);
+        const uint64_t part = count - done < per_block ? count - done : per_block;
+        struct gpu_block *own = (struct gpu_block *)device_take_block(device);
+        ok = gpu_launch(gpu, plan, first + done, part, own->device_memory, own->stream, error);
+        ok = gpu_finish(gpu, own, ok, out + done * size, part * size, error);
     }
     return ok;
+}
+
+static bool gpu_on_stream(struct device *device, stream_job *job, void *context, uint8_t *out,
+                          size_t bytes, struct error *error)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    struct gpu_block *own = (struct gpu_block *)device_take_block(device);
+    struct error cause;
+    bool queued = gpu_enter(device, error) && job(context, own->stream, own->device_memory, error);
+    if (!queued) /* cuRAND's status does not say whether the GPU is lost; this does */
+        GPU_CALL(gpu, &cause, cudaStreamSynchronize, own->stream);
+    return gpu_finish(gpu, own, queued, out, bytes, error);
+}
+
+static bool gpu_upload(struct device *device, uint8_t *to, const uint8_t *from, size_t bytes,
+                       struct error *error)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    struct gpu_block *own = (struct gpu_block *)device_take_block(device);
+    /* A cancelled fill may still be about to write the pinned buffer. */
+    bool queued = gpu_enter(device, error) && GPU_CALL(gpu, error, cudaStreamSynchronize, own->stream) &&
+                  GPU_CALL(gpu, error, cudaMemcpyAsync, to, memcpy(own->block.data, from, bytes), bytes,
+                           cudaMemcpyHostToDevice, own->stream);
+    return gpu_finish(gpu, own, queued, NULL, 0, error);
 }
 
 static void gpu_close(struct device *device)
 {
     struct gpu *gpu = (struct gpu *)device;
     struct error error;
-    bool ok = gpu_enter(gpu, &error);
+    bool ok = gpu_enter(&gpu->device, &error);
     for (size_t k = 0; k < GPU_STREAMS && gpu->streams[k]; k++) {
         ok &= GPU_CALL(gpu, &error, cudaStreamSynchronize, gpu->streams[k]);
         ok &= GPU_CALL(gpu, &error, cudaStreamDestroy, gpu->streams[k]);
@@ -103,7 +137,7 @@ static void gpu_close(struct device *device)
     free(gpu);
 }
 
-static const struct backend gpu_backend = {gpu_fill, gpu_submit, gpu_wait, gpu_cancel, ipc_share, ipc_fill, ipc_unshare, gpu_close,};
+static const struct backend gpu_backend = {gpu_fill, gpu_submit, gpu_wait, gpu_cancel, ipc_share, ipc_fill, ipc_unshare, gpu_close, gpu_enter, gpu_on_stream, gpu_upload,};
 
 static bool create_block(struct gpu *gpu, struct gpu_block *own, struct error *error)
 {
@@ -170,7 +204,7 @@ struct device *cuda_open(int ordinal, struct error *error)
         return NULL;
     }
     device_init(&gpu->device, &gpu_backend, (struct device_choice){DEVICE_CUDA, ordinal});
-    if (!gpu_enter(gpu, error) || !describe(gpu, error) || !create_pool(gpu, error)) {
+    if (!gpu_enter(&gpu->device, error) || !describe(gpu, error) || !create_pool(gpu, error)) {
         device_close(&gpu->device);
         return NULL;
     }

@@ -31,7 +31,12 @@ bool gpu_check(struct gpu *gpu, cudaError_t result, const char *call, struct err
 #define GPU_CALL(gpu, error, function, ...) gpu_check(gpu, function(__VA_ARGS__), #function, error)
 
 /* Makes the GPU the calling thread's. */
-bool gpu_enter(struct gpu *gpu, struct error *error);
+bool gpu_enter(struct device *device, struct error *error);
+
+/* Ends the use of a block from device_take_block: if its work was `queued`, waits for that and copies
+ * `bytes` of the block's device memory to `out`. */
+bool gpu_finish(struct gpu *gpu, struct gpu_block *own, bool queued, uint8_t *out, size_t bytes,
+                struct error *error);
 
 /* Queues the kernels that write `count` elements to 16-byte aligned device memory. */
 bool gpu_launch(struct gpu *gpu, const struct plan *plan, uint64_t first, uint64_t count, void *out,

@@ -3,15 +3,8 @@
 #include <string.h>
 
 #include "kernels/cuda/gpu.h"
-
-/* A staging block lends its stream and event; its buffers are not used. */
-static bool finish(struct gpu *gpu, struct gpu_block *own, bool queued, struct error *error)
-{
-    bool ok = queued && GPU_CALL(gpu, error, cudaEventRecord, own->done, own->stream) &&
-              GPU_CALL(gpu, error, cudaEventSynchronize, own->done);
-    device_give_block(&gpu->device, &own->block);
-    return ok;
-}
+#include "kernels/curand/pool.h"
+#include "kernels/generators/generator.h"
 
 /* New memory holds whatever its last owner left. */
 static bool zero_padding(struct gpu *gpu, const struct shared *shared, struct error *error)
@@ -22,7 +15,7 @@ static bool zero_padding(struct gpu *gpu, const struct shared *shared, struct er
     struct gpu_block *own = (struct gpu_block *)device_take_block(&gpu->device);
     bool queued = GPU_CALL(gpu, error, cudaMemsetAsync, shared->memory + shared->bytes, 0, padding,
                            own->stream);
-    return finish(gpu, own, queued, error);
+    return gpu_finish(gpu, own, queued, NULL, 0, error);
 }
 
 bool ipc_share(struct device *device, struct shared *shared, struct error *error)
@@ -31,7 +24,7 @@ bool ipc_share(struct device *device, struct shared *shared, struct error *error
     cudaIpcMemHandle_t handle;
     void *memory = NULL;
     _Static_assert(sizeof handle == sizeof shared->handle, "the protocol fixes the size");
-    if (!gpu_enter(gpu, error) ||
+    if (!gpu_enter(&gpu->device, error) ||
         !GPU_CALL(gpu, error, cudaMalloc, &memory, device_pages(device, shared->bytes)))
         return false;
     shared->memory = memory;
@@ -49,18 +42,19 @@ bool ipc_fill(struct device *device, const struct plan *plan, uint64_t first, ui
               struct shared *shared, struct error *error)
 {
     struct gpu *gpu = (struct gpu *)device;
+    uint8_t *out = shared->memory + first * plan->program.element_bytes;
+    if (plan->spec.generator->curand_type)
+        return curand_fill(device, plan, first, count, out, true, error);
     struct gpu_block *own = (struct gpu_block *)device_take_block(device);
-    bool queued = gpu_enter(gpu, error) &&
-                  gpu_launch(gpu, plan, first, count,
-                             shared->memory + first * plan->program.element_bytes, own->stream, error);
-    return finish(gpu, own, queued, error);
+    bool queued = gpu_enter(device, error) && gpu_launch(gpu, plan, first, count, out, own->stream, error);
+    return gpu_finish(gpu, own, queued, NULL, 0, error);
 }
 
 void ipc_unshare(struct device *device, struct shared *shared)
 {
     struct gpu *gpu = (struct gpu *)device;
     struct error error;
-    bool ok = gpu_enter(gpu, &error);
+    bool ok = gpu_enter(&gpu->device, &error);
     ok &= GPU_CALL(gpu, &error, cudaFree, shared->memory);
     if (!ok && !device->lost)
         warnx("%s", error.detail);

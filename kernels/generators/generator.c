@@ -1,6 +1,18 @@
 #include "kernels/generators/generator.h"
 
-const struct generator *const generators[] = {&philox_generator, NULL};
+const struct generator *const generators[] = {
+    &philox_generator,
+    &tensorflow_generator,
+    &tensorflow_stateless_generator,
+    &torch_generator,
+    &jax_generator,
+    &curand_generators[0],
+    &curand_generators[1],
+    &curand_generators[2],
+    &curand_generators[3],
+    &curand_generators[4],
+    NULL,
+};
 
 #define VALUES_OF(id, function, ...) [id] = FIRST(__VA_ARGS__, ),
 static const enum values draw_values[DRAW_COUNT] = {DRAWS(VALUES_OF)};
@@ -107,4 +119,37 @@ bool resolve_whole_bounds(struct spec *spec, int128 *low, int128 *span, struct e
         return fail_key(error, at_fault, "low (%s) must be less than high (%s), which is excluded",
                         whole_digits(*low).text, whole_digits(high).text);
     return true;
+}
+
+void set_whole_range(struct program *program, int128 low, int128 span)
+{
+    program->span = (uint64_t)span;
+    *(program->store == STORE_WIDEN ? &program->widen_base : &program->base) = (uint64_t)low;
+}
+
+bool resolve_real_bounds(struct spec *spec, double *low, double *high, struct error *error)
+{
+    const char *at_fault = spec_has(spec, PARAM_LOW) ? "low" : "high";
+    if (!spec_real(spec, PARAM_LOW, 0, low, error) || !spec_real(spec, PARAM_HIGH, 1, high, error))
+        return false;
+    return *low <= *high ||
+           fail_key(error, at_fault, "low (%.9g) must not exceed high (%.9g)", *low, *high);
+}
+
+bool resolve_moments(struct plan *plan, double *mean, double *stddev, struct error *error)
+{
+    if (!spec_real(&plan->spec, PARAM_MEAN, 0, mean, error) ||
+        !spec_real(&plan->spec, PARAM_STDDEV, 1, stddev, error))
+        return false;
+    if (*stddev < 0)
+        return fail_key(error, "stddev", "must not be negative");
+    plan->program.scale = real_of(*stddev);
+    plan->program.shift = real_of(*mean);
+    return true;
+}
+
+bool fail_outside(const struct dtype *dtype, const char *key, double value, struct error *error)
+{
+    return fail_key(error, key, "the value %g is outside %s, which ends at +/-%g", value, dtype->name,
+                    dtype->max);
 }

@@ -11,7 +11,7 @@ struct support {
 struct generator {
     const char *name;
     bool has_seed, has_stream;
-    bool is_library; /* cuRAND makes the values, and they depend on the device */
+    int curand_type; /* if not 0, cuRAND makes the values, and they depend on the device */
     struct support supports[DIST_COUNT];
     /* Checks and resolves the parameters, and writes the program. The shape is known, and the spec
      * is within `supports`. */
@@ -20,7 +20,18 @@ struct generator {
 
 /* Ends with NULL. The first is the default. */
 extern const struct generator *const generators[];
-extern const struct generator philox_generator;
+extern const struct generator philox_generator, tensorflow_generator, tensorflow_stateless_generator,
+    torch_generator, jax_generator, curand_generators[5];
+
+/* The values of the key `gpu`. Ends with a row of zeros. */
+extern const struct gpu_model {
+    const char *name, *aliases;
+    int sm_count, threads_per_sm;
+} gpu_models[];
+
+#define BOUNDS (PARAM_BIT(LOW) | PARAM_BIT(HIGH))
+#define MOMENTS (PARAM_BIT(MEAN) | PARAM_BIT(STDDEV))
+#define FRAMEWORK_FLOATS (DTYPE_BIT(FLOAT16) | DTYPE_BIT(BFLOAT16) | DTYPE_BIT(FLOAT32) | DTYPE_BIT(FLOAT64))
 
 static inline struct real real_of(double value)
 {
@@ -41,6 +52,23 @@ uint64_t one_bits(const struct dtype *dtype);
 void set_philox_key(struct program *program, uint64_t key, uint64_t stream);
 /* Resolves low and high of an integer uniform; *span is high - low, from 1 to 2^64. */
 bool resolve_whole_bounds(struct spec *spec, int128 *low, int128 *span, struct error *error);
+void set_whole_range(struct program *program, int128 low, int128 span); /* after plan_draw */
+bool resolve_real_bounds(struct spec *spec, double *low, double *high, struct error *error);
+/* Also makes them the program's shift and scale. */
+bool resolve_moments(struct plan *plan, double *mean, double *stddev, struct error *error);
+bool fail_outside(const struct dtype *dtype, const char *key, double value, struct error *error);
+
+/* framework.c */
+void plan_framework_draw(struct plan *plan, enum draw draw32, enum draw draw64);
+/* A resolved parameter, as a value of the dtype. */
+bool round_param(struct plan *plan, enum param param, struct real *value, struct error *error);
+bool plan_framework_bounds(struct plan *plan, struct error *error);
+/* low + word mod (high - low), with draw64 if that span is `wide_from` or more. */
+bool plan_modulo(struct plan *plan, int128 max_high, int128 wide_from, enum draw draw32,
+                 enum draw draw64, struct error *error);
+
+/* curand.c */
+bool check_library_view(const struct plan *plan, struct error *error);
 
 /* patterns.c */
 bool plan_pattern(struct plan *plan, struct error *error);

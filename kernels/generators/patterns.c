@@ -124,10 +124,8 @@ static bool plan_whole_ramp(struct plan *plan, const struct ramp *ramp, struct e
 static bool check_finite(const struct dtype *dtype, double value, const char *key,
                          struct error *error)
 {
-    if (fabs(dtype_round(dtype_working(dtype), value)) > dtype->max)
-        return fail_key(error, key, "the value %g is outside %s, which ends at +/-%g", value,
-                        dtype->name, dtype->max);
-    return true;
+    return fabs(dtype_round(dtype_working(dtype), value)) <= dtype->max ||
+           fail_outside(dtype, key, value, error);
 }
 
 static bool plan_real_ramp(struct plan *plan, const struct ramp *ramp, struct error *error)

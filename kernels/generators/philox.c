@@ -84,20 +84,7 @@ static bool plan_randint(struct plan *plan, struct error *error)
         plan_draw(plan, DRAW_RANDINT32);
     else
         plan_draw(plan, span <= (int128)1 << 48 ? DRAW_RANDINT64 : DRAW_RANDINT128);
-    p->span = (uint64_t)span;
-    *(p->store == STORE_WIDEN ? &p->widen_base : &p->base) = (uint64_t)low;
-    return true;
-}
-
-static bool resolve_uniform_bound(struct plan *plan, enum param param, double fallback,
-                                  double *value, struct error *error)
-{
-    const struct dtype *dtype = plan->spec.dtype;
-    if (!spec_real(&plan->spec, param, fallback, value, error))
-        return false;
-    if (fabs(in_w(plan, *value)) > dtype->max)
-        return fail_key(error, params[param].name, "%g is outside %s, which ends at +/-%g", *value,
-                        dtype->name, dtype->max);
+    set_whole_range(p, low, span);
     return true;
 }
 
@@ -105,13 +92,13 @@ static bool plan_uniform(struct plan *plan, struct error *error)
 {
     struct program *p = &plan->program;
     const struct dtype *dtype = plan->spec.dtype;
-    const char *at_fault = spec_has(&plan->spec, PARAM_LOW) ? "low" : "high";
     double low = 0, high = 0;
-    if (!resolve_uniform_bound(plan, PARAM_LOW, 0, &low, error) ||
-        !resolve_uniform_bound(plan, PARAM_HIGH, 1, &high, error))
+    if (!resolve_real_bounds(&plan->spec, &low, &high, error))
         return false;
-    if (low > high)
-        return fail_key(error, at_fault, "low (%.9g) must not exceed high (%.9g)", low, high);
+    if (fabs(in_w(plan, low)) > dtype->max)
+        return fail_outside(dtype, "low", low, error);
+    if (fabs(in_w(plan, high)) > dtype->max)
+        return fail_outside(dtype, "high", high, error);
 
     plan_real_draw(plan, DRAW_UNIFORM32, DRAW_UNIFORM64);
     double start = in_w(plan, low), end = in_w(plan, high);
@@ -130,18 +117,6 @@ static bool plan_uniform(struct plan *plan, struct error *error)
     double last = p->store == STORE_F64 ? fma(1 - 0x1p-53, p->scale.f64, start)
                                         : fmaf(1 - 0x1p-24F, p->scale.f32, p->shift.f32);
     plan_within(plan, start, last);
-    return true;
-}
-
-static bool resolve_moments(struct plan *plan, double *mean, double *stddev, struct error *error)
-{
-    if (!spec_real(&plan->spec, PARAM_MEAN, 0, mean, error) ||
-        !spec_real(&plan->spec, PARAM_STDDEV, 1, stddev, error))
-        return false;
-    if (*stddev < 0)
-        return fail_key(error, "stddev", "must not be negative");
-    plan->program.scale = real_of(*stddev);
-    plan->program.shift = real_of(*mean);
     return true;
 }
 
@@ -278,9 +253,6 @@ static bool plan_philox(struct plan *plan, struct error *error)
         return plan_pattern(plan, error);
     }
 }
-
-#define BOUNDS (PARAM_BIT(LOW) | PARAM_BIT(HIGH))
-#define MOMENTS (PARAM_BIT(MEAN) | PARAM_BIT(STDDEV))
 
 const struct generator philox_generator = {
     .name = "philox",

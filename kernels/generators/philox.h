@@ -3,21 +3,8 @@
 
 STAGE(randint32)
 {
-    EACH_VECTOR (at, count, VECTOR32) {
-        vu32 high, low;
-        mul_halves(load_u32(in + at), (uint32_t)p->span, &high, &low);
-        store_u32(out + at, swap_lanes(high) + (uint32_t)p->base);
-    }
-}
-
-/* The high half of x n + carry. */
-LANE_FN vu64 mul_high64(vu64 x, uint64_t n, vu64 carry)
-{
-    const uint32_t n0 = (uint32_t)n, n1 = (uint32_t)(n >> 32);
-    vu64 bottom = mul_wide(x, n0) + (carry & 0xffffffffU);
-    vu64 cross = mul_wide(x >> 32, n0) + (bottom >> 32) + (carry >> 32);
-    vu64 other = mul_wide(x, n1) + (cross & 0xffffffffU);
-    return mul_wide(x >> 32, n1) + (cross >> 32) + (other >> 32);
+    EACH_VECTOR (at, count, VECTOR32)
+        store_u32(out + at, mul_high32(load_u32(in + at), (uint32_t)p->span) + (uint32_t)p->base);
 }
 
 STAGE(randint64)
@@ -88,7 +75,7 @@ STAGE(normal64)
         vu64 first, second;
         vf64 x, y;
         load_pairs64(in + at, &first, &second);
-        polar_f64(sqrt_f64(square_radius64(first)), second, &x, &y);
+        polar_f64(sqrt_f64(square_radius64(first)), second & ~(uint64_t)0xfff, &x, &y);
         store_pairs64(out + at, bits_f64(affine_f64(x, p->scale.f64, p->shift.f64)),
                       bits_f64(affine_f64(y, p->scale.f64, p->shift.f64)));
     }

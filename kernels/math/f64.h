@@ -48,12 +48,12 @@ LANE_FN vf64 minus_2_log_f64(vf64 x)
     return fma_f64(exponent, splat_f64(-0x1.62e42fefa39efp0), log);
 }
 
-/* The angle is in units of 2^-64 turns, and its low 12 bits are ignored. */
+/* The angle is in units of 2^-64 turns, and its low 11 bits are ignored. */
 LANE_FN void polar_f64(vf64 radius, vu64 angle, vf64 *x, vf64 *y)
 {
     const double sine[] = {SIN64_TERMS}, cosine[] = {COS64_TERMS};
     vu64 turned = angle + (SIGN64 >> 1);
-    vf64 t = affine_f64(one_point_f64((turned >> 11) & (MANTISSA64 - 1)), 2.0, -3.0);
+    vf64 t = affine_f64(one_point_f64((turned >> 11) & MANTISSA64), 2.0, -3.0);
     vf64 square = t * t;
     vf64 r = as_f64(bits_f64(radius) ^ (turned & SIGN64));
     *x = r * POLYNOMIAL_F64(square, cosine);

@@ -1,8 +1,8 @@
 /* Philox4x32-10: Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3". */
 #pragma once
 
-/* Turns WAYS vectors of counters into random words, in place. */
-LANE_FN void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4])
+/* Writes the BATCH blocks of these counters. */
+LANE_FN void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4], uint8_t *out)
 {
     /* A round leaves words 0 and 2 with their lanes swapped and words 1 and 3 as they came in, so
      * the two kinds meet in step if 1 and 3 start swapped. Ten rounds restore 0 and 2. */
@@ -25,9 +25,10 @@ LANE_FN void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4])
         }
     }
     UNROLL
-    for (int way = 0; way < WAYS; way++) {
+    for (size_t way = 0; way < WAYS; way++) {
         words[way][1] = swap_lanes(words[way][1]);
         words[way][3] = swap_lanes(words[way][3]);
+        store_blocks(out + way * LANES * GROUP_BYTES, words[way]);
     }
 }
 
@@ -42,9 +43,6 @@ SOURCE(philox_words)
             words[way][2] = splat_u32((uint32_t)p->stream);
             words[way][3] = splat_u32((uint32_t)(p->stream >> 32));
         }
-        philox_rounds(p->keys, words);
-        UNROLL
-        for (size_t way = 0; way < WAYS; way++)
-            store_blocks(out + (at + way * LANES) * GROUP_BYTES, words[way]);
+        philox_rounds(p->keys, words, out + at * GROUP_BYTES);
     }
 }

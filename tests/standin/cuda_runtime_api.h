@@ -19,6 +19,7 @@ typedef enum {
 } cudaError_t;
 
 enum cudaMemcpyKind {
+    cudaMemcpyHostToDevice = 1,
     cudaMemcpyDeviceToHost = 2
 };
 enum {

@@ -371,9 +371,8 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMe
                             cudaStream_t stream)
 {
     cudaError_t result = enter();
-    require(kind == cudaMemcpyDeviceToHost, "copies go to the host");
-    holding(to, size, HOST);
-    holding(from, size, stream->device);
+    holding(to, size, kind == cudaMemcpyDeviceToHost ? HOST : stream->device);
+    holding(from, size, kind == cudaMemcpyDeviceToHost ? stream->device : HOST);
     return enqueue(result, stream, &(struct work){.to = to, .from = from, .size = size});
 }
 
