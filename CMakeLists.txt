@@ -18,7 +18,7 @@ include(cmake/cuda.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library jansson libcurl libmicrohttpd libprotobuf-c libsystemd libxxhash)
+foreach(library gnutls jansson libcurl libmicrohttpd libprotobuf-c libsystemd libxxhash)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 

@@ -13,7 +13,9 @@ set_target_properties(libtensorwell PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-add_library(cli OBJECT cli/get.c cli/main.c cli/preview.c cli/sink.c cli/source.c)
+add_library(cli OBJECT
+  cli/bench.c cli/checkpoint.c cli/compare.c cli/get.c cli/input.c cli/main.c cli/preview.c
+  cli/sink.c cli/source.c cli/verify.c)
 target_link_libraries(cli PUBLIC proto)
 
 add_executable(tensorwell)

@@ -15,7 +15,8 @@ static bool reserve(struct server *server, const struct device *device, uint64_t
     const uint64_t budget = server_budget(server, device);
     if (bytes > budget)
         return fail(error, STATUS_INVALID,
-                    "the buffer needs %" PRIu64 " bytes of %s, and --max-shared-bytes allows %" PRIu64,
+                    "the buffer needs %" PRIu64
+                    " bytes of %s, and --max-shared-bytes allows %" PRIu64,
                     bytes, device->name, budget);
     uint64_t before = *used;
     do {
@@ -29,7 +30,8 @@ static bool reserve(struct server *server, const struct device *device, uint64_t
         return true;
     server->buffer_count--;
     *used -= bytes;
-    return fail(error, STATUS_BUSY, "%d buffers are shared already; release one first", MAX_BUFFERS);
+    return fail(error, STATUS_BUSY, "%d buffers are shared already; release one first",
+                MAX_BUFFERS);
 }
 
 static void give_back(struct server *server, const struct device *device, uint64_t bytes)
@@ -56,8 +58,8 @@ struct shared_buffer *buffer_create(struct server *server, struct device *device
     return NULL;
 }
 
-bool buffer_fill(struct server *server, struct shared_buffer *buffer, const struct plan *plan, int client,
-                 struct error *error)
+bool buffer_fill(struct server *server, struct shared_buffer *buffer, const struct plan *plan,
+                 int client, struct error *error)
 {
     struct device *device = buffer->device;
     struct usage *usage = server_usage(server, device);
@@ -68,8 +70,9 @@ bool buffer_fill(struct server *server, struct shared_buffer *buffer, const stru
             return fail(error, STATUS_BUSY, "the connection was closed");
         const uint64_t count = plan->count - first < step ? plan->count - first : step;
         usage->fills_begun++;
-        if (!fill_ended(usage, count * plan->spec.dtype->size,
-                        device->backend->fill_shared(device, plan, first, count, &buffer->shared, error)))
+        if (!fill_ended(
+                usage, count * plan->spec.dtype->size,
+                device->backend->fill_shared(device, plan, first, count, &buffer->shared, error)))
             return false;
     }
     return true;

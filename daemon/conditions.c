@@ -1,7 +1,6 @@
 #include "daemon/conditions.h"
 
 #include <ctype.h>
-#include <string.h>
 
 /* Digits only. A position too large to hold is past any end. */
 static bool parse_position(struct text text, uint64_t *position)
@@ -41,17 +40,12 @@ enum range_result range_parse(struct text header, uint64_t size, uint64_t *offse
     return RANGE_SELECTED;
 }
 
-bool etag_equals(struct text candidate, const char *etag)
-{
-    return candidate.length == strlen(etag) && memcmp(candidate.data, etag, candidate.length) == 0;
-}
-
 bool etag_listed(struct text header, const char *etag)
 {
     for (struct text item; text_split(&header, ",", &item);) {
         item = text_trim(item);
         text_take_prefix(&item, "W/");
-        if (text_is(item, "*") || etag_equals(item, etag))
+        if (text_is(item, "*") || text_equals(item, etag))
             return true;
     }
     return false;

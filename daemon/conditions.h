@@ -10,7 +10,7 @@ enum range_result {
 };
 
 /* Sets *offset and *length only for RANGE_SELECTED. */
-enum range_result range_parse(struct text header, uint64_t size, uint64_t *offset, uint64_t *length);
+enum range_result range_parse(struct text header, uint64_t size, uint64_t *offset,
+                              uint64_t *length);
 /* Whether an If-None-Match header names the ETag. */
 bool etag_listed(struct text header, const char *etag);
-bool etag_equals(struct text candidate, const char *etag);

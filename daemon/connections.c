@@ -3,10 +3,11 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 
+#include "daemon/raw_reply.h"
 #include "proto/clock.h"
+#include "proto/problem.h"
 
 #define EXCESS_SECONDS 1 /* for a connection over the limit to ask, and get its 503 */
 
@@ -49,6 +50,7 @@ struct connection *connection_add(struct connections *connections, int fd)
     pthread_mutex_lock(&connections->lock);
     try_count(connections->server, connection);
     start_clock(connections->server, connection);
+    connections->count++;
     LIST_INSERT_HEAD(&connections->all, connection, link);
     pthread_mutex_unlock(&connections->lock);
     return connection;
@@ -58,6 +60,7 @@ void connection_remove(struct connections *connections, struct connection *conne
 {
     pthread_mutex_lock(&connections->lock);
     connections->server->http_connections -= connection->counted;
+    connections->count--;
     LIST_REMOVE(connection, link);
     pthread_mutex_unlock(&connections->lock);
     free(connection);
@@ -95,18 +98,12 @@ void connection_rest(struct connections *connections, struct connection *connect
     pthread_mutex_unlock(&connections->lock);
 }
 
-/* Written past libmicrohttpd, which cannot reply before a request is whole. It is sending nothing:
- * no reply starts without the lock. */
+/* No reply can start meanwhile: that takes the lock. */
 static void send_timeout(int fd)
 {
-    static const char body[] = "{\"status\": 408, \"title\": \"Request Timeout\", \"detail\": "
-                               "\"the request did not arrive within --request-timeout\"}\n";
-    char reply[sizeof body + 160];
-    snprintf(reply, sizeof reply,
-             "HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n"
-             "Content-Type: application/problem+json\r\nContent-Length: %zu\r\n\r\n%s",
-             strlen(body), body);
-    send(fd, reply, strlen(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
+    struct error error;
+    fail(&error, STATUS_TIMEOUT, "the request did not arrive within --request-timeout");
+    raw_problem(fd, NULL, &error, status_title(error.status), true);
 }
 
 void connections_expire(struct connections *connections)

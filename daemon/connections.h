@@ -12,6 +12,7 @@ struct connections {
     struct server *server;
     pthread_mutex_t lock;
     LIST_HEAD(, connection) all;
+    atomic_size_t count; /* with those over the limit */
 };
 
 /* The descriptor must stay open until connection_remove. */

@@ -30,7 +30,8 @@ bool reply_bytes(struct exchange *exchange, const char *media_type, void *bytes,
 {
     exchange->status = MHD_HTTP_OK;
     if (bytes)
-        exchange->response = MHD_create_response_from_buffer_with_free_callback(length, bytes, free);
+        exchange->response =
+            MHD_create_response_from_buffer_with_free_callback(length, bytes, free);
     if (!exchange->response) {
         free(bytes);
         return fail_memory(error);

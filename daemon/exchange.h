@@ -25,15 +25,18 @@ struct exchange {
     /* The reply, which a route sets through the functions below. */
     unsigned status;
     struct MHD_Response *response;
-    bool incomplete;       /* memory ran out for a header */
-    struct output *output; /* destroyed when the reply ends */
-    struct usage *usage;   /* of the output's device */
+    bool incomplete;                     /* memory ran out for a header */
+    struct output *output;               /* destroyed when the reply ends */
+    struct usage *usage;                 /* of the output's device */
+    const struct checkpoint *checkpoint; /* what the output reads, from layout_acquire */
+    bool cause_in_reason;                /* an error's detail goes in the status line too */
     uint64_t sent_bytes;
 };
 
 /* A route sets the reply, or fails. */
 typedef bool route_fn(struct exchange *exchange, struct error *error);
-route_fn route_tensor, route_info, route_health, route_metrics, route_openapi;
+route_fn route_tensor, route_zarr, route_checkpoint, route_named_checkpoint, route_info,
+    route_health, route_metrics, route_openapi;
 
 /* The value of a request header, trimmed; `data` is NULL if it is absent. */
 struct text exchange_header(const struct exchange *exchange, const char *name);

@@ -1,6 +1,6 @@
 #include "daemon/http.h"
 
-#include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -9,7 +9,8 @@
 
 #define THREAD_STACK_BYTES ((size_t)1 << 20)
 #define MAX_PEM_BYTES ((size_t)1 << 20)
-/* Connections over our limit get a 503. Past this many of those, libmicrohttpd just resets. */
+/* Connections over the limit get one short-lived turn. Past this many, clients wait in the backlog.
+ */
 #define EXCESS_CONNECTIONS 256U
 
 static void on_connection(void *connections, struct MHD_Connection *connection, void **context,
@@ -20,7 +21,8 @@ static void on_connection(void *connections, struct MHD_Connection *connection, 
             connection_remove(connections, *context);
         return;
     }
-    const int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    const int fd =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     *context = connection_add(connections, fd);
     if (!*context)
         shutdown(fd, SHUT_RDWR);
@@ -36,11 +38,10 @@ static bool read_keys(struct http *http, const struct options *options, struct e
     return !options->tls_cert || http->key;
 }
 
-bool http_start(struct http *http, struct server *server, struct listener *listener,
-                struct error *error)
+bool http_start(struct http *http, struct server *server, struct error *error)
 {
     struct connections *connections = &http->connections;
-    *connections = (struct connections){server, PTHREAD_MUTEX_INITIALIZER, {NULL}};
+    *connections = (struct connections){server, PTHREAD_MUTEX_INITIALIZER, {NULL}, 0};
     if (!read_keys(http, &server->options, error))
         return false;
     const struct MHD_OptionItem tls[] = {
@@ -50,48 +51,47 @@ bool http_start(struct http *http, struct server *server, struct listener *liste
         {MHD_OPTION_END, 0, NULL},
     };
     const unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
-                           MHD_USE_ITC | (http->key ? MHD_USE_TLS : 0);
+                           MHD_USE_ITC | MHD_USE_NO_LISTEN_SOCKET | (http->key ? MHD_USE_TLS : 0);
     /* clang-format off */
     http->daemon = MHD_start_daemon(flags, 0, NULL, NULL, transaction_step, connections,
-        MHD_OPTION_LISTEN_SOCKET, listener->fd,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, connections,
         MHD_OPTION_URI_LOG_CALLBACK, transaction_begin, connections,
         MHD_OPTION_NOTIFY_COMPLETED, transaction_end, connections,
-        MHD_OPTION_CONNECTION_LIMIT, server->options.max_connections + EXCESS_CONNECTIONS,
+        MHD_OPTION_CONNECTION_LIMIT, UINT_MAX,
         MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES,
         MHD_OPTION_ARRAY, tls,
         MHD_OPTION_END);
     /* clang-format on */
-    if (http->daemon) {
-        http->listener = listener;
+    if (http->daemon)
         return true;
-    }
-    listener->fd = -1; /* libmicrohttpd may have closed it */
     if (http->key)
         return fail(error, STATUS_INVALID, "%s and %s are not a PEM certificate and its key",
                     server->options.tls_cert, server->options.tls_key);
-    return fail(error, STATUS_INTERNAL, "cannot serve HTTP on %s", listener->address);
+    return fail(error, STATUS_INTERNAL, "cannot start the HTTP server");
 }
 
-/* libmicrohttpd's thread may still look at the descriptor's number, so the socket is closed by
- * putting something harmless in its place. It is never shut down: systemd may hold it too. */
-void http_quiesce(struct http *http)
+bool http_has_room(const struct http *http)
 {
-    const int fd = MHD_quiesce_daemon(http->daemon);
-    const int harmless = fd < 0 ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC);
-    if (harmless >= 0) {
-        dup3(harmless, fd, O_CLOEXEC);
-        close(harmless);
-    }
-    listener_unlink(http->listener);
+    const struct connections *connections = &http->connections;
+    return connections->count < connections->server->options.max_connections + EXCESS_CONNECTIONS;
+}
+
+void http_accept(struct http *http, int listener)
+{
+    struct sockaddr_storage peer;
+    socklen_t length = sizeof peer;
+    const int fd =
+        accept4(listener, (struct sockaddr *)&peer, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd >= 0) /* which is libmicrohttpd's to close, whatever happens */
+        MHD_add_connection(http->daemon, fd, (struct sockaddr *)&peer, length);
+    else
+        usleep(1000); /* out of descriptors, the listener would stay ready */
 }
 
 void http_stop(struct http *http)
 {
-    if (http->daemon) {
-        http_quiesce(http);
+    if (http->daemon)
         MHD_stop_daemon(http->daemon);
-    }
     free(http->certificate);
     free(http->key);
 }

@@ -38,8 +38,9 @@ bool listeners_inherit(struct listener *http, struct listener *share, struct err
                                     : sd_is_socket(fd, AF_UNIX, SOCK_SEQPACKET, 1) > 0 ? share
                                                                                        : NULL;
         if (!listener || listener->fd >= 0)
-            return fail(error, STATUS_INVALID,
-                        "systemd may pass one ListenStream and one ListenSequentialPacket, no more");
+            return fail(
+                error, STATUS_INVALID,
+                "systemd may pass one ListenStream and one ListenSequentialPacket, no more");
         listener->fd = fd;
         fcntl(fd, F_SETFL, O_NONBLOCK);
         describe(listener);
@@ -68,7 +69,8 @@ bool listener_resolve(struct listener *listener, const char *address, struct err
     int128 port = 0;
     if (!colon || colon == address || !parse_whole(text_of(colon + 1), "", 0, 65535, &port, error))
         return fail(error, STATUS_INVALID,
-                    "'%s' is not an address such as 127.0.0.1:7470, [::1]:7470 or unix:PATH", address);
+                    "'%s' is not an address such as 127.0.0.1:7470, [::1]:7470 or unix:PATH",
+                    address);
     struct text name = text_trim((struct text){address, (size_t)(colon - address)});
     text_take_prefix(&name, "http://");
     if (text_take_prefix(&name, "["))
@@ -79,7 +81,8 @@ bool listener_resolve(struct listener *listener, const char *address, struct err
     struct addrinfo *found = NULL;
     const int result = getaddrinfo(host, whole_digits(port).text, &hints, &found);
     if (result != 0)
-        return fail(error, STATUS_INVALID, "cannot listen on %s: %s", address, gai_strerror(result));
+        return fail(error, STATUS_INVALID, "cannot listen on %s: %s", address,
+                    gai_strerror(result));
     listener->length = found->ai_addrlen;
     memcpy(&listener->socket, found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
@@ -94,7 +97,8 @@ bool listener_is_local(const struct listener *listener)
     case AF_INET:
         return ntohl(listener->socket.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
     case AF_INET6:
-        return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+        return IN6_IS_ADDR_LOOPBACK(v6) ||
+               (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
     default:
         return listener->socket.any.sa_family == AF_UNIX;
     }
@@ -107,7 +111,8 @@ static bool clear_path(const struct listener *listener, int type, struct error *
     if (lstat(path, &file) != 0)
         return true;
     if (!S_ISSOCK(file.st_mode))
-        return fail(error, STATUS_INVALID, "cannot listen on %s: it exists and is not a socket", path);
+        return fail(error, STATUS_INVALID, "cannot listen on %s: it exists and is not a socket",
+                    path);
     const int probe = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (connect(probe, &listener->socket.any, listener->length) != 0 && errno == ECONNREFUSED)
         unlink(path);
@@ -135,16 +140,11 @@ bool listener_open(struct listener *listener, int type, struct error *error)
     return true;
 }
 
-void listener_unlink(struct listener *listener)
+void listener_close(struct listener *listener)
 {
     if (listener->owns_file)
         unlink(listener->socket.local.sun_path);
     listener->owns_file = false;
-}
-
-void listener_close(struct listener *listener)
-{
-    listener_unlink(listener);
     if (listener->fd >= 0)
         close(listener->fd);
     listener->fd = -1;

@@ -32,6 +32,5 @@ bool listener_is_local(const struct listener *listener);
 
 /* A socket file gets mode 0660, and replaces one that nobody listens on. */
 bool listener_open(struct listener *listener, int type, struct error *error);
-/* Removes the socket file, if we made it. */
-void listener_unlink(struct listener *listener);
+/* Removes the socket file if we made it. Never shuts the socket down: systemd may hold it too. */
 void listener_close(struct listener *listener);

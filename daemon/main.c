@@ -10,15 +10,20 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "daemon/http.h"
+#include "daemon/layouts.h"
+#include "daemon/listener.h"
 #include "daemon/share.h"
 #include "proto/clock.h"
 
 #define TICK_MS 100
-#define DRAIN_TICK_MS 5
+#define SHORT_TICK_MS 5
+#define LAYOUT_IDLE_S 30
+#define MANIFEST_READERS 4
 #define LOST_DEVICE_DRAIN_S 2
 
 struct process {
@@ -27,7 +32,7 @@ struct process {
     struct http http;
     struct share share;
     int signals;
-    double watchdog_period, next_feed, next_trim;
+    double watchdog_period, next_feed, next_chores, next_trim;
     struct {
         uint64_t begun, ended;
     } fed_at[1 + MAX_GPUS];
@@ -99,20 +104,26 @@ static bool start(struct process *p, struct error *error)
 {
     struct server *server = &p->server;
     const struct options *options = &server->options;
+    struct stat folder;
+    if (options->manifests && (stat(options->manifests, &folder) != 0 || !S_ISDIR(folder.st_mode)))
+        return fail(error, STATUS_INVALID, "--manifests: %s is not a folder", options->manifests);
+    sem_init(&server->manifest_readers, 0, MANIFEST_READERS);
     return prepare_process(p, error) &&
            (!options->token_file || token_read(&server->token, options->token_file, error)) &&
            open_sockets(p, error) && engine_open(&server->engine, &options->engine, error) &&
-           http_start(&p->http, server, &p->http_listener, error);
+           http_start(&p->http, server, error);
 }
 
-/* The watchdog goes hungry while a device has ended none of the fills that it had at the last meal. */
+/* The watchdog goes hungry while a device has ended none of the fills that it had at the last meal.
+ */
 static void feed_watchdog(struct process *p, double now)
 {
     const struct server *server = &p->server;
     if (p->watchdog_period == 0 || now < p->next_feed)
         return;
     for (size_t k = 0; k < server->engine.device_count; k++)
-        if (p->fed_at[k].begun > p->fed_at[k].ended && server->usage[k].fills_ended == p->fed_at[k].ended)
+        if (p->fed_at[k].begun > p->fed_at[k].ended &&
+            server->usage[k].fills_ended == p->fed_at[k].ended)
             return;
     for (size_t k = 0; k < server->engine.device_count; k++) {
         p->fed_at[k].begun = server->usage[k].fills_begun;
@@ -122,22 +133,35 @@ static void feed_watchdog(struct process *p, double now)
     p->next_feed = now + p->watchdog_period;
 }
 
-/* One round of the main thread's chores. False if a signal came. */
-static bool tick(struct process *p, int timeout_ms)
+static void do_chores(struct process *p, double now)
 {
-    struct pollfd waited[] = {{p->signals, POLLIN, 0}, {p->share_listener.fd, POLLIN, 0}};
-    struct signalfd_siginfo received;
-    poll(waited, COUNT_OF(waited), timeout_ms);
-    if (waited[1].revents)
-        share_accept(&p->share, &p->server, p->share_listener.fd);
+    p->next_chores = now + TICK_MS * 1e-3 / 2;
     share_reap(&p->share);
     connections_expire(&p->http.connections);
-    const double now = seconds_now();
+    layouts_expire(LAYOUT_IDLE_S);
     feed_watchdog(p, now);
     if (now >= p->next_trim && p->server.in_flight == 0) { /* hands back what a burst took */
         malloc_trim(0);
         p->next_trim = now + 2;
     }
+}
+
+/* Waits a little for a client or a signal. False if it was a signal. */
+static bool tick(struct process *p, int timeout_ms)
+{
+    const bool room = http_has_room(&p->http);
+    struct pollfd waited[] = {{p->signals, POLLIN, 0},
+                              {room ? p->http_listener.fd : -1, POLLIN, 0},
+                              {p->share_listener.fd, POLLIN, 0}};
+    struct signalfd_siginfo received;
+    poll(waited, COUNT_OF(waited), room ? timeout_ms : SHORT_TICK_MS);
+    if (waited[1].revents)
+        http_accept(&p->http, p->http_listener.fd);
+    if (waited[2].revents)
+        share_accept(&p->share, &p->server, p->share_listener.fd);
+    const double now = seconds_now();
+    if (now >= p->next_chores)
+        do_chores(p, now);
     return !waited[0].revents || read(p->signals, &received, sizeof received) < 0;
 }
 
@@ -147,9 +171,9 @@ static void drain(struct process *p, double seconds)
     const double deadline = seconds_now() + seconds;
     p->server.draining = true;
     sd_notify(0, "STOPPING=1");
-    http_quiesce(&p->http);
+    listener_close(&p->http_listener);
     listener_close(&p->share_listener);
-    while (p->server.in_flight > 0 && seconds_now() < deadline && tick(p, DRAIN_TICK_MS)) {
+    while (p->server.in_flight > 0 && seconds_now() < deadline && tick(p, SHORT_TICK_MS)) {
     }
     if (p->server.in_flight > 0)
         warnx("cutting %zu requests short", p->server.in_flight);
@@ -181,6 +205,7 @@ int main(int argc, char **argv)
         warnx("%s", error.detail);
     http_stop(&p.http);
     share_stop(&p.share);
+    layouts_expire(0);
     engine_close(&p.server.engine);
     listener_close(&p.share_listener);
     listener_close(&p.http_listener);

@@ -6,15 +6,15 @@
 #include "daemon/routes.h"
 #include "proto/clock.h"
 
-static const double latency_bounds[LATENCY_BUCKETS] = {0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025,
-                                                       0.1,    0.25,    1,     10,     100,  INFINITY};
+static const double latency_bounds[LATENCY_BUCKETS] = {
+    0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 10, 100, INFINITY};
 
 static void log_line(const struct outcome *outcome, double seconds)
 {
-    json_t *entry = json_pack("{s:o, s:o, s:i, s:I, s:f, s:b}", "method", text_json(outcome->method),
-                              "target", text_json(outcome->target), "status", (int)outcome->status,
-                              "bytes", (json_int_t)outcome->sent_bytes, "seconds", seconds,
-                              "complete", outcome->complete);
+    json_t *entry = json_pack(
+        "{s:o, s:o, s:i, s:I, s:f, s:b}", "method", text_json(outcome->method), "target",
+        text_json(outcome->target), "status", (int)outcome->status, "bytes",
+        (json_int_t)outcome->sent_bytes, "seconds", seconds, "complete", outcome->complete);
     char *line = json_dumps(entry, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(4));
     if (line)
         fprintf(stderr, "%s\n", line);
@@ -58,8 +58,8 @@ static void write_statuses(FILE *out, const char *label, const struct route_metr
 {
     for (unsigned status = 0; status < MAX_STATUS; status++)
         if (route->by_status[status] > 0)
-            fprintf(out, "tensorwell_requests_total{route=\"%s\",status=\"%u\"} %" PRIu64 "\n", label,
-                    status, route->by_status[status]);
+            fprintf(out, "tensorwell_requests_total{route=\"%s\",status=\"%u\"} %" PRIu64 "\n",
+                    label, status, route->by_status[status]);
 }
 
 static void write_latencies(FILE *out, const char *label, const struct route_metrics *route)
@@ -77,7 +77,8 @@ static void write_latencies(FILE *out, const char *label, const struct route_met
 
 static void write_sent(FILE *out, const char *label, const struct route_metrics *route)
 {
-    fprintf(out, "tensorwell_sent_bytes_total{route=\"%s\"} %" PRIu64 "\n", label, route->sent_bytes);
+    fprintf(out, "tensorwell_sent_bytes_total{route=\"%s\"} %" PRIu64 "\n", label,
+            route->sent_bytes);
 }
 
 static void write_aborted(FILE *out, const char *label, const struct route_metrics *route)

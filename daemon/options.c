@@ -38,6 +38,8 @@ void options_parse(struct options *options, int argc, char **argv)
          flag_text, &options->listen, 0},
         {"share-socket", "PATH", "share buffers through this socket",
          flag_text, &options->share_socket, 0},
+        {"manifests", "DIR", "serve DIR/NAME.json as /v1/checkpoints/NAME/model.safetensors",
+         flag_text, &options->manifests, 0},
         {"token-file", "FILE", "require the bearer token in this file",
          flag_text, &options->token_file, 0},
         {"allow-anonymous", NULL, "listen beyond loopback without a token",

@@ -6,7 +6,7 @@
 
 /* A path that is not given is NULL. */
 struct options {
-    const char *listen, *share_socket;
+    const char *listen, *share_socket, *manifests;
     const char *token_file, *tls_cert, *tls_key;
     bool allow_anonymous, log_requests;
     uint64_t max_shared_bytes; /* on each device; DEVICE_DEFAULT leaves it to the device */

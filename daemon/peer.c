@@ -142,10 +142,12 @@ static bool refill(struct peer *peer, const request_message *message, struct err
     const struct device_choice wanted = plan.spec.device, own = buffer->device->id;
     if (wanted.kind != DEVICE_AUTO &&
         (wanted.kind != own.kind || (wanted.ordinal >= 0 && wanted.ordinal != own.ordinal)))
-        return fail_key(error, "device", "the buffer is on %s, and stays there", buffer->device->name);
+        return fail_key(error, "device", "the buffer is on %s, and stays there",
+                        buffer->device->name);
     if (plan.bytes != buffer->shared.bytes)
-        return fail_key(error, "shape", "the spec has %" PRIu64 " bytes, but the buffer has %" PRIu64,
-                        plan.bytes, buffer->shared.bytes);
+        return fail_key(error, "shape",
+                        "the spec has %" PRIu64 " bytes, but the buffer has %" PRIu64, plan.bytes,
+                        buffer->shared.bytes);
     return fill_and_reply(peer, buffer, &request, &plan, error);
 }
 

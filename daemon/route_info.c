@@ -5,6 +5,8 @@
 #include "kernels/curand/pool.h"
 #include "kernels/generators/generator.h"
 #include "proto/json_build.h"
+#include "proto/manifest.h"
+#include "proto/zarr.h"
 
 static json_t *dtype_names(unsigned set)
 {
@@ -33,8 +35,8 @@ static json_t *describe_generator(const struct generator *generator)
         const struct support *support = &generator->supports[dist];
         if (support->dtypes)
             all = json_put(all, dists[dist].name,
-                      json_pack("{s:o, s:o}", "dtypes", dtype_names(support->dtypes), "parameters",
-                                param_names(support->params)));
+                           json_pack("{s:o, s:o}", "dtypes", dtype_names(support->dtypes),
+                                     "parameters", param_names(support->params)));
     }
     return json_pack("{s:b, s:b, s:o}", "seed", generator->has_seed, "stream",
                      generator->has_stream, "distributions", all);
@@ -86,6 +88,10 @@ static json_t *describe_limits(const struct server *server)
         {"max_name_bytes", MAX_NAME_BYTES},
         {"max_json_elements", MAX_JSON_ELEMENTS},
         {"max_body_bytes", MAX_BODY_BYTES},
+        {"max_manifest_bytes", MAX_MANIFEST_BYTES},
+        {"max_manifest_tensors", MAX_TENSORS},
+        {"max_rules_times_tensors", MAX_RULE_MATCHES},
+        {"max_chunk_bytes", MAX_CHUNK_BYTES},
         {"max_response_bytes", server->options.max_response_bytes},
         {"max_connections", server->options.max_connections},
         {"max_buffers", MAX_BUFFERS},
@@ -97,8 +103,7 @@ static json_t *describe_limits(const struct server *server)
     };
     json_t *all = json_object();
     for (size_t k = 0; k < COUNT_OF(limits); k++)
-        all = json_put(all, limits[k].name,
-                  count(limits[k].value));
+        all = json_put(all, limits[k].name, count(limits[k].value));
     return all;
 }
 
@@ -110,7 +115,8 @@ bool route_info(struct exchange *exchange, struct error *error)
         format_names = json_with(format_names, json_string(formats[k].name));
     json_t *info = json_put(json_object(), "version", json_string(TENSORWELL_VERSION));
     info = json_put(info, "devices", describe_devices(server));
-    info = json_put(info, "share_socket", server->share_path ? text_json(server->share_path) : json_null());
+    info = json_put(info, "share_socket",
+                    server->share_path ? text_json(server->share_path) : json_null());
     info = json_put(info, "limits", describe_limits(server));
     info = json_put(info, "formats", format_names);
     info = json_put(info, "dtypes", dtype_names(DTYPES_ALL));

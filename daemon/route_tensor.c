@@ -47,7 +47,11 @@ bool route_tensor(struct exchange *exchange, struct error *error)
     char *url = device ? canonical_url(&request, &plan, device, error) : NULL;
     struct output *output = url ? tensor_output(&request, &plan, device, error) : NULL;
     const struct format_info *format = &formats[request.format];
-    bool ok = output && reply_output(exchange, output, &(struct representation){format->media_type, tensor_identity(url, &plan, device), format->seekable, device}, error);
+    bool ok = output && reply_output(exchange, output,
+                                     &(struct representation){format->media_type,
+                                                              tensor_identity(url, &plan, device),
+                                                              format->seekable, device},
+                                     error);
     if (ok) {
         reply_header(exchange, "Content-Location", url);
         reply_header(exchange, "Tensor-Shape", shape_text(plan.shape, plan.rank, ",").text);

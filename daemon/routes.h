@@ -8,7 +8,8 @@ struct route {
     unsigned methods;
     size_t max_body_bytes;
     route_fn *handle;
-    bool is_public; /* needs no token, and is served over the connection limit */
+    bool is_public;  /* needs no token */
+    bool never_busy; /* is served over the connection limit too: its clients take a 503 badly */
 };
 
 /* Ends with a row of zeros. */

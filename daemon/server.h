@@ -1,11 +1,14 @@
 /* What every part of the daemon shares. */
 #pragma once
 
+#include <semaphore.h>
+
 #include "daemon/metrics.h"
 #include "daemon/options.h"
 #include "proto/token.h"
 
 #define MAX_BODY_BYTES ((size_t)64 << 10)
+#define MAX_UPLOAD_BYTES ((size_t)256 << 20) /* of all the manifests that are arriving */
 #define MAX_BUFFERS 16384
 
 /* Of one device. */
@@ -21,7 +24,8 @@ struct server {
     const char *share_path; /* NULL without a share socket */
     atomic_bool draining;
     atomic_size_t in_flight; /* HTTP requests and share messages */
-    atomic_size_t http_connections, buffer_count;
+    atomic_size_t http_connections, buffer_count, upload_bytes;
+    sem_t manifest_readers;           /* bounds the manifest files that are in memory */
     struct usage usage[1 + MAX_GPUS]; /* in the order of the engine's devices */
     struct metrics metrics;
 };

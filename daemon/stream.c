@@ -63,9 +63,10 @@ static unsigned choose_part(const struct exchange *exchange, bool seekable, cons
     if (exchange->method != METHOD_GET || !seekable)
         return MHD_HTTP_OK;
     const struct text condition = exchange_header(exchange, "If-Range");
-    if (condition.data && !etag_equals(condition, etag))
+    if (condition.data && !text_equals(condition, etag))
         return MHD_HTTP_OK;
-    switch (range_parse(exchange_header(exchange, "Range"), exchange->output->size, offset, length)) {
+    switch (
+        range_parse(exchange_header(exchange, "Range"), exchange->output->size, offset, length)) {
     case RANGE_SELECTED:
         return MHD_HTTP_PARTIAL_CONTENT;
     case RANGE_UNSATISFIABLE:
@@ -103,10 +104,12 @@ bool reply_output(struct exchange *exchange, struct output *output,
         return refuse_range(exchange, size, error);
     if (is_sent && length > limit)
         return fail(error, STATUS_INVALID,
-                    "the reply would have %" PRIu64 " bytes, over this server's --max-response-bytes "
+                    "the reply would have %" PRIu64
+                    " bytes, over this server's --max-response-bytes "
                     "of %" PRIu64 "; ask for a slice or a Range",
                     length, limit);
-    if (!output_select(output, first, length, error) || !set_body(exchange, representation->media_type, is_sent, error))
+    if (!output_select(output, first, length, error) ||
+        !set_body(exchange, representation->media_type, is_sent, error))
         return false;
     exchange->status = status;
     reply_header(exchange, "ETag", etag);

@@ -5,6 +5,8 @@
 
 #include "daemon/connections.h"
 #include "daemon/framing.h"
+#include "daemon/layouts.h"
+#include "daemon/raw_reply.h"
 #include "daemon/routes.h"
 #include "proto/clock.h"
 #include "proto/decode.h"
@@ -51,6 +53,21 @@ void *transaction_begin(void *connections, const char *target, struct MHD_Connec
     return t;
 }
 
+/* What a body counts against MAX_UPLOAD_BYTES. A spec's is small enough to be free. */
+static size_t charge(size_t capacity)
+{
+    return capacity > MAX_BODY_BYTES ? capacity : 0;
+}
+
+static void drop_body(struct transaction *t)
+{
+    t->exchange.server->upload_bytes -= charge(t->body_capacity);
+    free(t->body);
+    t->body = NULL;
+    t->body_capacity = 0;
+    t->exchange.body = text_of("");
+}
+
 void transaction_end(void *connections, struct MHD_Connection *connection, void **context,
                      enum MHD_RequestTerminationCode reason)
 {
@@ -61,12 +78,15 @@ void transaction_end(void *connections, struct MHD_Connection *connection, void 
     metrics_record(exchange->server,
                    &(struct outcome){t->route ? (unsigned)(t->route - routes) : ROUTE_UNKNOWN,
                                      t->method, t->target, exchange->status, exchange->sent_bytes,
-                                     reason == MHD_REQUEST_TERMINATED_COMPLETED_OK, t->started});
+                                     reason == MHD_REQUEST_TERMINATED_COMPLETED_OK ||
+                                         exchange->cause_in_reason,
+                                     t->started});
     output_destroy(exchange->output);
+    layout_release(exchange->checkpoint);
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
     connection_rest(connections, t->connection);
+    drop_body(t);
     exchange->server->in_flight--;
-    free(t->body);
     free(t);
     *context = NULL;
 }
@@ -127,7 +147,7 @@ static bool admit(struct transaction *t)
     const bool found = find_route(t);
     if (!authorize(t) || !found)
         return false;
-    if (!t->within_limit && !t->route->is_public)
+    if (!t->within_limit && !t->route->never_busy)
         return fail(&t->error, STATUS_BUSY, "this server has its --max-connections of %u",
                     exchange->server->options.max_connections);
     if (!(t->route->methods & exchange->method))
@@ -142,8 +162,13 @@ static bool take_body(struct transaction *t, const char *data, size_t length)
     if (length > t->route->max_body_bytes - body->length)
         return fail_too_large(t);
     if (body->length + length > t->body_capacity) {
-        t->body_capacity = 2 * (body->length + length);
-        char *grown = realloc(t->body, t->body_capacity);
+        const size_t doubled = 2 * (body->length + length), most = t->route->max_body_bytes;
+        const size_t capacity = doubled < most ? doubled : most;
+        const size_t more = charge(capacity) - charge(t->body_capacity);
+        t->body_capacity = capacity;
+        if (more > 0 && (t->exchange.server->upload_bytes += more) > MAX_UPLOAD_BYTES)
+            return fail(&t->error, STATUS_BUSY, "too many large manifests are arriving at once");
+        char *grown = realloc(t->body, capacity);
         if (!grown)
             return fail_memory(&t->error);
         body->data = t->body = grown;
@@ -151,6 +176,19 @@ static bool take_body(struct transaction *t, const char *data, size_t length)
     memcpy(t->body + body->length, data, length);
     body->length += length;
     return true;
+}
+
+static enum MHD_Result answer_with_reason(struct transaction *t)
+{
+    struct MHD_Connection *connection = t->exchange.connection;
+    const int fd =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    const union MHD_ConnectionInfo *tls =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    raw_problem(fd, tls ? tls->tls_session : NULL, &t->error, t->error.detail,
+                t->exchange.method != METHOD_HEAD);
+    t->exchange.status = t->error.status;
+    return MHD_NO;
 }
 
 static enum MHD_Result answer(struct transaction *t)
@@ -162,7 +200,11 @@ static enum MHD_Result answer(struct transaction *t)
         return MHD_NO;
     }
     exchange->is_protobuf &= !looks_like_json(exchange->body, true);
-    if (t->refused || !t->route->handle(exchange, &t->error))
+    const bool handled = !t->refused && t->route->handle(exchange, &t->error);
+    drop_body(t);
+    if (exchange->cause_in_reason)
+        return answer_with_reason(t);
+    if (!handled)
         reply_problem(exchange, &t->error);
     if (exchange->status == STATUS_BAD_METHOD)
         reply_header(exchange, "Allow", route_allows(t->route));

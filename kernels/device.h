@@ -45,8 +45,8 @@ struct backend {
     void (*close)(struct device *device);
 
     /* For cuRAND, and NULL on the CPU. `enter` makes the GPU the calling thread's. `on_stream` runs
-     * a job, waits for what it queued, and copies `bytes` of its scratch memory to the host. At most
-     * `block_bytes` are copied either way. */
+     * a job, waits for what it queued, and copies `bytes` of its scratch memory to the host. At
+     * most `block_bytes` are copied either way. */
     bool (*enter)(struct device *device, struct error *error);
     bool (*on_stream)(struct device *device, stream_job *job, void *context, uint8_t *out,
                       size_t bytes, struct error *error);

@@ -25,15 +25,17 @@ static bool check_support(const struct spec *spec, struct error *error)
     for (enum param param = 0; param < PARAM_COUNT; param++) {
         if (!spec_has(spec, param) || support->params >> param & 1)
             continue;
-        fail_key(error, params[param].name, "is no parameter of dist %s of generator %s, which takes %s",
-                 dist, generator->name, support->params ? "" : "none");
+        fail_key(error, params[param].name,
+                 "is no parameter of dist %s of generator %s, which takes %s", dist,
+                 generator->name, support->params ? "" : "none");
         for (int other = 0; other < PARAM_COUNT; other++)
             if (support->params >> other & 1)
                 error_list(error, params[other].name);
         return false;
     }
     if (spec->gpu && !(support->params & PARAM_BIT(SM_COUNT)))
-        return fail_key(error, "gpu", "is for generator torch-cuda; to run on a GPU, use device=cuda");
+        return fail_key(error, "gpu",
+                        "is for generator torch-cuda; to run on a GPU, use device=cuda");
     if (spec->has_seed && !generator->has_seed)
         return fail_key(error, "seed", "generator %s takes none", generator->name);
     if (spec->has_stream && !generator->has_stream)

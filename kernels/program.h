@@ -75,9 +75,9 @@ struct program {
     struct real gain, grid;   /* adjust: trunc(value gain grid) / grid; grid 0 is no rounding */
     struct real inverse_grid;
 
-    uint64_t span, base;  /* whole numbers: base + (one of span choices) */
-    uint64_t bits[2];     /* an element that is given, not computed */
-    uint64_t widen_base;  /* STORE_WIDEN makes widen_base + (value << widen_shift) */
+    uint64_t span, base; /* whole numbers: base + (one of span choices) */
+    uint64_t bits[2];    /* an element that is given, not computed */
+    uint64_t widen_base; /* STORE_WIDEN makes widen_base + (value << widen_shift) */
     unsigned widen_shift;
 
     union {

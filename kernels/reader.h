@@ -24,8 +24,8 @@ struct reader {
 /* Takes nothing from the device until the first read. */
 void reader_open(struct reader *reader, struct device *device, const struct plan *plan,
                  uint64_t offset, uint64_t length);
-/* Gives the next bytes: at least 1 and at most `capacity`, or none at the end. They are in `scratch`
- * or in a block, and stay there until the next call. */
+/* Gives the next bytes: at least 1 and at most `capacity`, or none at the end. They are in
+ * `scratch` or in a block, and stay there until the next call. */
 bool reader_next(struct reader *reader, uint8_t *scratch, size_t capacity, struct span *span,
                  struct error *error);
 /* Accepts a zeroed reader. */

@@ -1,11 +1,13 @@
-/* A view maps positions in the output to element indices. It covers slices and column-major order. */
+/* A view maps positions in the output to element indices. It covers slices and column-major order.
+ */
 #pragma once
 
 #include <stdint.h>
 
 #define VIEW_AXES 32
 
-/* Position n, written in the mixed radix of the extents, is at start + the sum of digit x stride. */
+/* Position n, written in the mixed radix of the extents, is at start + the sum of digit x stride.
+ */
 struct view {
     uint64_t start;
     int rank; /* at least 1 */

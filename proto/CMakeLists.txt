@@ -10,8 +10,9 @@ target_include_directories(messages SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(messages PUBLIC PkgConfig::libprotobuf-c)
 
 add_library(proto STATIC
-  axes.c element.c file.c flags.c form.c headers.c json.c json_output.c keys.c number.c output.c
-  problem.c protobuf.c request.c text.c token.c words.c)
+  axes.c checkpoint.c element.c file.c flags.c form.c headers.c json.c json_output.c keys.c
+  manifest.c number.c output.c problem.c protobuf.c request.c stored.c text.c token.c words.c
+  zarr.c zarr_chunk.c)
 target_link_libraries(proto PUBLIC kernels messages PkgConfig::jansson PkgConfig::libxxhash)
 
 install(FILES tensorwell.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/tensorwell)

@@ -8,7 +8,8 @@
 bool decode_pair(struct request *request, struct text pair, struct error *error);
 /* A query string or form body. */
 bool decode_form(struct request *request, struct text form, struct error *error);
-/* Undoes percent escapes into `out`, which may be the text itself; in a form, '+' is a space too. */
+/* Undoes percent escapes into `out`, which may be the text itself; in a form, '+' is a space too.
+ */
 bool percent_decode(struct text text, bool form, char *out, size_t *length, struct error *error);
 
 /* Whether a body is JSON whatever its media type says. */

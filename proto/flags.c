@@ -100,7 +100,8 @@ bool flags_parse(const struct flag *flags, int argc, char **argv, int *first_arg
     struct option options[MAX_FLAGS + 1] = {{0}};
     char letters[2 * MAX_FLAGS + 2] = ":", *letter = letters + 1;
     for (int k = 0; k < MAX_FLAGS && flags[k].name; k++) {
-        options[k] = (struct option){flags[k].name, flags[k].argument != NULL, NULL, FIRST_CODE + k};
+        options[k] =
+            (struct option){flags[k].name, flags[k].argument != NULL, NULL, FIRST_CODE + k};
         if (flags[k].letter)
             *letter++ = flags[k].letter;
         if (flags[k].letter && flags[k].argument)

@@ -12,7 +12,8 @@ bool percent_decode(struct text text, bool form, char *out, size_t *length, stru
             int high = at + 2 < text.length ? hex_digit(text.data[at + 1]) : -1;
             int low = high >= 0 ? hex_digit(text.data[at + 2]) : -1;
             if (low < 0)
-                return fail(error, STATUS_INVALID, "a '%%' needs two hex digits; write %%25 for '%%'");
+                return fail(error, STATUS_INVALID,
+                            "a '%%' needs two hex digits; write %%25 for '%%'");
             c = (char)(high * 16 + low);
             at += 2;
         } else if (c == '+' && form) {

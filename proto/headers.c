@@ -14,9 +14,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "memory is written out
 static bool npy_header(const struct plan *plan, struct buffer *header, struct error *error)
 {
     char text[sizeof(struct shape_text) + 80];
-    int length = snprintf(text, sizeof text, "{'descr': '%s', 'fortran_order': %s, 'shape': (%s%s), }",
-                          plan->spec.dtype->npy, plan->spec.column_major ? "True" : "False",
-                          shape_text(plan->shape, plan->rank, ", ").text, plan->rank == 1 ? "," : "");
+    int length =
+        snprintf(text, sizeof text, "{'descr': '%s', 'fortran_order': %s, 'shape': (%s%s), }",
+                 plan->spec.dtype->npy, plan->spec.column_major ? "True" : "False",
+                 shape_text(plan->shape, plan->rank, ", ").text, plan->rank == 1 ? "," : "");
     int padded = (NPY_PREFIX + length + 1 + 63) / 64 * 64 - NPY_PREFIX;
     if (!buffer_open(header, error))
         return false;

@@ -30,9 +30,14 @@ static struct text next_token(struct text rest)
     return (struct text){rest.data, end < rest.length ? end : rest.length};
 }
 
+/* A key, and the key of the object that holds it: in a manifest, the tensor's name. */
+struct place {
+    struct text key, within;
+};
+
 /* jansson says where an error is but not in which key, and reads 1e-400 as 0 in silence. This finds
  * the last key that starts before `limit`, and stops early, giving false, at such a number. */
-static bool scan(struct text json, size_t limit, struct text *key)
+static bool scan(struct text json, size_t limit, struct place *place)
 {
     struct error ignored;
     struct number number;
@@ -40,10 +45,14 @@ static bool scan(struct text json, size_t limit, struct text *key)
         struct text token = next_token((struct text){json.data + at, json.length - at});
         at += token.length;
         size_t next = at;
-        while (token.data[0] == '"' && next < json.length && isspace((unsigned char)json.data[next]))
+        while (token.data[0] == '"' && next < json.length &&
+               isspace((unsigned char)json.data[next]))
             next++;
-        if (token.data[0] == '"' && token.length >= 2 && next < json.length && json.data[next] == ':')
-            *key = (struct text){token.data + 1, token.length - 2};
+        if (token.data[0] == '"' && token.length >= 2 && next < json.length &&
+            json.data[next] == ':')
+            place->key = (struct text){token.data + 1, token.length - 2};
+        else if (token.data[0] == '{' || token.data[0] == '}')
+            *place = (struct place){{"", 0}, token.data[0] == '{' ? place->key : text_of("")};
         else if (isdigit((unsigned char)token.data[0]) && text_has(token, ".eE") &&
                  !parse_number(token, "", &number, &ignored))
             return false;
@@ -51,34 +60,36 @@ static bool scan(struct text json, size_t limit, struct text *key)
     return true;
 }
 
-static void blame(struct text name, const char *complaint, struct error *error)
+static void blame(struct place place, const char *complaint, struct error *error)
 {
     enum key key = 0;
-    if (key_find(name, &key, error))
+    if (key_find(place.key, &key, error))
         fail_key(error, key_info(key)->name, "%s", complaint);
     else
-        fail(error, STATUS_INVALID, QUOTED ": %s", QUOTE(name), complaint);
+        fail(error, STATUS_INVALID, QUOTED ": %s", QUOTE(place.key), complaint);
+    if (place.within.length > 0)
+        error_within(error, "in " QUOTED, QUOTE(place.within));
 }
 
 static void explain(struct text json, const json_error_t *cause, struct error *error)
 {
-    struct text key = {"", 0};
-    scan(json, (size_t)cause->position, &key);
+    struct place place = {{"", 0}, {"", 0}};
+    scan(json, (size_t)cause->position, &place);
     switch (json_error_code(cause)) {
     case json_error_out_of_memory:
         fail_memory(error);
         break;
     case json_error_duplicate_key:
-        blame(key, "is given twice", error);
+        blame(place, "is given twice", error);
         break;
     case json_error_null_character:
-        blame(key, "a NUL character is not allowed", error);
+        blame(place, "a NUL character is not allowed", error);
         break;
     case json_error_invalid_utf8:
-        blame(key, "must be UTF-8", error);
+        blame(place, "must be UTF-8", error);
         break;
     case json_error_numeric_overflow:
-        blame(key, "is too large for a JSON number; from 2^63 up, write it as a string", error);
+        blame(place, "is too large for a JSON number; from 2^63 up, write it as a string", error);
         break;
     default:
         fail(error, STATUS_INVALID, "invalid JSON at line %d, column %d: %s", cause->line,
@@ -94,14 +105,14 @@ json_t *json_parse_object(struct text json, struct error *error)
         return NULL;
     }
     json_error_t cause;
-    struct text key = {"", 0};
+    struct place place = {{"", 0}, {"", 0}};
     json_t *root = json_loadb(json.data, json.length, JSON_REJECT_DUPLICATES, &cause);
     if (!root)
         explain(json, &cause, error);
     else if (!json_is_object(root))
         fail(error, STATUS_INVALID, "the JSON must be an object, as in {\"shape\": [3, 4]}");
-    else if (!scan(json, json.length, &key))
-        blame(key, "rounds to 0 in float64", error);
+    else if (!scan(json, json.length, &place))
+        blame(place, "rounds to 0 in float64", error);
     else
         return root;
     json_decref(root);
@@ -136,7 +147,8 @@ static bool decode_list(struct request *request, enum key key, const json_t *lis
     if (ok)
         ok = request_set(request, key, text_of(joined.data), error);
     else
-        fail_key(error, key_info(key)->name, "each item of the list must be an integer or a string");
+        fail_key(error, key_info(key)->name,
+                 "each item of the list must be an integer or a string");
     free(joined.data);
     return ok;
 }
@@ -150,14 +162,15 @@ bool decode_json_value(struct request *request, enum key key, const json_t *valu
     if (json_is_string(value))
         ok = request_set(request, key, text_of(json_string_value(value)), error);
     else if (numeric && json_is_integer(value))
-        ok = request_set(request, key, text_of(whole_digits(json_integer_value(value)).text), error);
+        ok =
+            request_set(request, key, text_of(whole_digits(json_integer_value(value)).text), error);
     else if (numeric && json_is_real(value))
         ok = request_set_real(request, key, json_real_value(value), error);
     else if (per_axis && json_is_array(value))
         ok = decode_list(request, key, value, error);
     else if (!json_is_null(value))
-        ok = fail_key(error, key_info(key)->name, "must be %s%sa string", per_axis ? "a list, " : "",
-                      numeric ? "a number or " : "");
+        ok = fail_key(error, key_info(key)->name, "must be %s%sa string",
+                      per_axis ? "a list, " : "", numeric ? "a number or " : "");
     request->shape_continues = false;
     return ok;
 }

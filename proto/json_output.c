@@ -25,8 +25,7 @@ static bool write_chunk(struct json_text *json, struct error *error)
     const struct dtype *dtype = plan->spec.dtype;
     const uint64_t left = plan->count - json->written;
     const size_t count = left < CHUNK_ELEMENTS ? left : CHUNK_ELEMENTS;
-    if (count > 0 &&
-        !device_fill(json->device, plan, json->written, count, json->elements, error))
+    if (count > 0 && !device_fill(json->device, plan, json->written, count, json->elements, error))
         return false;
     char *out = json->chunk;
     if (json->written == 0)

@@ -94,7 +94,8 @@ static bool set_seed_bytes(struct request *request, struct text value, struct er
     if (!bytes)
         return fail_memory(error);
     for (size_t at = 0; at < count; at++)
-        bytes[at] = (uint8_t)(hex_digit(value.data[2 * at]) * 16 + hex_digit(value.data[2 * at + 1]));
+        bytes[at] =
+            (uint8_t)(hex_digit(value.data[2 * at]) * 16 + hex_digit(value.data[2 * at + 1]));
     uint64_t words[2];
     memcpy(words, bytes, sizeof words);
     const XXH128_hash_t reduced = XXH3_128bits(bytes, count);
@@ -154,7 +155,8 @@ static bool set_gpu(struct request *request, struct text value, struct error *er
     for (request->spec.gpu = gpu_models; request->spec.gpu->name; request->spec.gpu++)
         if (text_names(value, request->spec.gpu->name, request->spec.gpu->aliases))
             return true;
-    fail_key(error, "gpu", QUOTED " is unknown; give sm_count and threads_per_sm, or one of ", QUOTE(value));
+    fail_key(error, "gpu", QUOTED " is unknown; give sm_count and threads_per_sm, or one of ",
+             QUOTE(value));
     for (const struct gpu_model *model = gpu_models; model->name; model++)
         error_list(error, model->name);
     return false;
@@ -196,8 +198,9 @@ bool key_find(struct text name, enum key *key, struct error *error)
     if (name.length == 0)
         return fail(error, STATUS_INVALID, "a value has no key; write key=value");
     if (text_is(name, "scale"))
-        return fail_key(error, "scale", "means different things in different libraries; use stddev "
-                                        "for a normal, rate for an exponential, or int_scale");
+        return fail_key(error, "scale",
+                        "means different things in different libraries; use stddev "
+                        "for a normal, rate for an exponential, or int_scale");
     fail_key(error, field, "is not a key; the keys are ");
     for (enum key other = 0; other < KEY_COUNT; other++)
         error_list(error, key_info(other)->name);

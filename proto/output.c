@@ -40,6 +40,15 @@ bool output_read(struct output *output, uint8_t *out, size_t length, struct erro
     return true;
 }
 
+bool header_span(const struct buffer *header, uint64_t position, size_t wanted, struct span *span)
+{
+    if (position >= header->length)
+        return false;
+    span->data = (const uint8_t *)header->data + position;
+    span->length = wanted < header->length - position ? wanted : header->length - position;
+    return true;
+}
+
 /* A header, then the elements. */
 struct binary {
     struct output output; /* first */
@@ -54,11 +63,8 @@ static bool binary_next(struct output *output, uint8_t *scratch, size_t wanted, 
 {
     struct binary *binary = (struct binary *)output;
     const size_t header = binary->header.length;
-    if (output->position < header) {
-        span->data = (const uint8_t *)binary->header.data + output->position;
-        span->length = wanted < header - output->position ? wanted : header - output->position;
+    if (header_span(&binary->header, output->position, wanted, span))
         return true;
-    }
     if (!binary->reader.device)
         reader_open(&binary->reader, binary->device, &binary->plan, output->position - header,
                     output->end - output->position);

@@ -31,3 +31,6 @@ bool output_next(struct output *output, uint8_t *scratch, size_t capacity, struc
                  struct error *error);
 /* Exactly `length` bytes, which must be there. */
 bool output_read(struct output *output, uint8_t *out, size_t length, struct error *error);
+
+/* For outputs that begin with a header: its next bytes, if the position is still inside it. */
+bool header_span(const struct buffer *header, uint64_t position, size_t wanted, struct span *span);

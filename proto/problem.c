@@ -13,6 +13,8 @@ const char *status_title(enum status status)
         return "Not Found";
     case STATUS_BAD_METHOD:
         return "Method Not Allowed";
+    case STATUS_TIMEOUT:
+        return "Request Timeout";
     case STATUS_TOO_LARGE:
         return "Content Too Large";
     case STATUS_BAD_RANGE:

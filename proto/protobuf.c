@@ -52,8 +52,8 @@ static bool check_field(const ProtobufCMessageDescriptor *type,
 static bool check_message(const ProtobufCMessageDescriptor *type, struct text message,
                           struct error *error)
 {
-    ProtobufCMessage *raw = protobuf_c_message_unpack(&tensorwell__v1__empty__descriptor, NULL,
-                                                      message.length, (const uint8_t *)message.data);
+    ProtobufCMessage *raw = protobuf_c_message_unpack(
+        &tensorwell__v1__empty__descriptor, NULL, message.length, (const uint8_t *)message.data);
     bool ok = raw != NULL;
     for (size_t k = 0; ok && k < raw->n_unknown_fields; k++) {
         const ProtobufCFieldDescriptor *field =
@@ -90,9 +90,11 @@ static bool decode_field(struct request *request, const ProtobufCMessage *messag
     case PROTOBUF_C_TYPE_DOUBLE:
         return request_set_real(request, key, *(const double *)value, error);
     case PROTOBUF_C_TYPE_UINT64:
-        return request_set(request, key, text_of(whole_digits(*(const uint64_t *)value).text), error);
+        return request_set(request, key, text_of(whole_digits(*(const uint64_t *)value).text),
+                           error);
     case PROTOBUF_C_TYPE_INT64:
-        return request_set(request, key, text_of(whole_digits(*(const int64_t *)value).text), error);
+        return request_set(request, key, text_of(whole_digits(*(const int64_t *)value).text),
+                           error);
     default:
         return request_set(request, key, text_of(*(const char *const *)value), error);
     }

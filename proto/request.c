@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -49,7 +50,8 @@ bool request_plan(const struct request *request, struct plan *plan, struct error
     if (request->randint && !spec.dtype)
         spec.dtype = &dtypes[DTYPE_INT64];
     if (request->randint && !dtype_is_whole(spec.dtype))
-        return fail_key(error, "dtype", "randint makes integers, not %s; use dist=uniform for floats",
+        return fail_key(error, "dtype",
+                        "randint makes integers, not %s; use dist=uniform for floats",
                         spec.dtype->name);
     return resolve_seeds(request, &spec, error) && plan_create(plan, &spec, error);
 }
@@ -81,15 +83,17 @@ static void write_escaped(FILE *out, const char *text)
         fprintf(out, isalnum(*c) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
 }
 
-char *canonical_url(const struct request *request, const struct plan *plan, const struct device *device, struct error *error)
+char *canonical_url(const struct request *request, const struct plan *plan,
+                    const struct device *device, struct error *error)
 {
     const struct spec *spec = &plan->spec;
     struct buffer query;
     if (!buffer_open(&query, error))
         return NULL;
     FILE *out = query.file;
-    fprintf(out, "/v1/tensor?shape=%s&dtype=%s&dist=%s", shape_text(spec->shape, spec->rank, ",").text,
-            spec->dtype->name, dists[spec->dist].name);
+    fprintf(out, "/v1/tensor?shape=%s&dtype=%s&dist=%s",
+            shape_text(spec->shape, spec->rank, ",").text, spec->dtype->name,
+            dists[spec->dist].name);
     for (enum param param = 0; param < PARAM_COUNT; param++) {
         const struct number *number = &spec->params[param];
         if (spec_has(spec, param))
@@ -123,4 +127,23 @@ XXH128_hash_t tensor_identity(const char *url, const struct plan *plan, const st
     if (plan->spec.generator->curand_type)
         salt = XXH3_64bits_withSeed(device->model, strlen(device->model), (uint64_t)curand.version);
     return XXH3_128bits_withSeed(url, strlen(url), salt);
+}
+
+char *complete_query(const struct request *request, const struct plan *plan, struct error *error)
+{
+    const struct device_choice device = plan->spec.device;
+    char *url = canonical_url(request, plan, NULL, error);
+    struct buffer query;
+    if (!url || !buffer_open(&query, error)) {
+        free(url);
+        return NULL;
+    }
+    fputs(strchr(url, '?') + 1, query.file);
+    if (device.kind != DEVICE_AUTO)
+        fprintf(query.file, "&device=%s", device.kind == DEVICE_CPU ? "cpu" : "cuda");
+    if (device.kind == DEVICE_CUDA && device.ordinal >= 0)
+        fprintf(query.file, ":%d", device.ordinal);
+    free(url);
+    buffer_finish(&query, error);
+    return query.data;
 }

@@ -81,5 +81,8 @@ bool request_plan(const struct request *request, struct plan *plan, struct error
  * names the device, if one is given, where the bytes depend on it. */
 char *canonical_url(const struct request *request, const struct plan *plan,
                     const struct device *device, struct error *error);
+/* That URL's query alone, with the spec's own choice of device. Free it. */
+char *complete_query(const struct request *request, const struct plan *plan, struct error *error);
 /* A hash of that URL and of whatever else the bytes depend on. */
-XXH128_hash_t tensor_identity(const char *url, const struct plan *plan, const struct device *device);
+XXH128_hash_t tensor_identity(const char *url, const struct plan *plan,
+                              const struct device *device);

@@ -21,9 +21,15 @@ struct text text_trim(struct text text)
     return text;
 }
 
+bool text_equals(struct text text, const char *string)
+{
+    return text.length == strlen(string) &&
+           (text.length == 0 || memcmp(text.data, string, text.length) == 0);
+}
+
 static bool same(struct text a, struct text b)
 {
-    return a.length == b.length && strncasecmp(a.data, b.data, a.length) == 0;
+    return a.length == b.length && (a.length == 0 || strncasecmp(a.data, b.data, a.length) == 0);
 }
 
 bool text_is(struct text text, const char *word)
@@ -53,7 +59,8 @@ bool text_take_prefix(struct text *text, const char *prefix)
 bool text_take_suffix(struct text *text, const char *suffix)
 {
     size_t length = strlen(suffix);
-    if (text->length < length || strncasecmp(text->data + text->length - length, suffix, length) != 0)
+    if (text->length < length ||
+        strncasecmp(text->data + text->length - length, suffix, length) != 0)
         return false;
     text->length -= length;
     return true;

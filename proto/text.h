@@ -20,7 +20,8 @@ struct text {
 
 struct text text_of(const char *string);
 struct text text_trim(struct text text);
-/* Letter case is ignored by the next three. */
+bool text_equals(struct text text, const char *string);
+/* Letter case is ignored by the next four. */
 bool text_is(struct text text, const char *word);
 /* Whether the text is the name, or one of the space-separated aliases. */
 bool text_names(struct text text, const char *name, const char *aliases);

@@ -23,8 +23,8 @@ bool token_read(struct token *token, const char *path, struct error *error)
         memcpy(token->text, text.data, text.length);
     free(content);
     return valid || fail(error, STATUS_INVALID,
-                    "%s must hold one token: 1 to %zu ASCII characters, with no spaces", path,
-                    sizeof token->text - 1);
+                         "%s must hold one token: 1 to %zu ASCII characters, with no spaces", path,
+                         sizeof token->text - 1);
 }
 
 bool token_matches(const struct token *token, struct text candidate)

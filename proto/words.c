@@ -17,8 +17,8 @@ bool parse_dtype(struct text text, const struct dtype **dtype, struct error *err
             return true;
     *dtype = NULL;
     if (text_names(word, "float", "int uint complex long i8 u8 f8 fp8 float8"))
-        fail_key(error, "dtype", QUOTED " means different types in different libraries; use one of ",
-                 QUOTE(text));
+        fail_key(error, "dtype",
+                 QUOTED " means different types in different libraries; use one of ", QUOTE(text));
     else
         fail_word(error, "dtype", text);
     for (size_t k = 0; k < DTYPE_COUNT; k++)

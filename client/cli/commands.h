@@ -12,9 +12,10 @@ struct command {
     int (*run)(const struct command *command, int argc, char **argv);
 };
 
-extern const struct command get_command;
+extern const struct command get_command, verify_command, checkpoint_command, bench_command;
 
-/* Reads the options and returns the index of the first other argument. Exits on --help or a mistake. */
+/* Reads the options and returns the index of the first other argument. Exits on --help or a
+ * mistake. */
 int command_flags(const struct command *command, const struct flag *flags, int argc, char **argv);
 /* Prints the error, and returns EXIT_USAGE if the user's input is at fault, else EXIT_FAILURE. */
 int report(const struct error *error);

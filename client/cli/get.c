@@ -1,9 +1,9 @@
 /* tensorwell get */
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "client/cli/commands.h"
+#include "client/cli/input.h"
 #include "client/cli/preview.h"
 #include "client/cli/sink.h"
 
@@ -18,19 +18,6 @@ static void explain(void)
          "  tensorwell get shape=1e6,1e6 slice=-2:,-2: format=json\n"
          "  tensorwell get shape=1e9 name=keys --server http://127.0.0.1:7470 -o keys.npy\n"
          "  tensorwell get shape=8,512 dist=randint high=32000 | sha256sum");
-}
-
-static void format_from_extension(struct request *request, const char *path)
-{
-    const char *dot = path ? strrchr(path, '.') : NULL;
-    for (enum format format = 0; dot && format < FORMAT_COUNT; format++)
-        if (text_names(text_of(dot + 1), formats[format].name, formats[format].extensions))
-            request->format = format;
-}
-
-static bool to_sink(void *sink, const uint8_t *data, size_t length, struct error *error)
-{
-    return sink_write(sink, data, length, error);
 }
 
 static bool save(struct source *source, const char *path, struct error *error)
@@ -56,8 +43,8 @@ static int run(const struct command *command, int argc, char **argv)
     struct error error;
     if (!decode_arguments(request, argc - first, argv + first, &error))
         return report(&error);
-    if (!request_has(request, KEY_FORMAT))
-        format_from_extension(request, path);
+    if (!request_has(request, KEY_FORMAT) && format_of_path(path) != FORMAT_COUNT)
+        request->format = format_of_path(path);
     const bool previews = !path && isatty(STDOUT_FILENO) && request->format != FORMAT_JSON;
     if (previews) {
         request->format = FORMAT_RAW;

@@ -8,7 +8,8 @@
 #include "kernels/generators/generator.h"
 #include "proto/request.h"
 
-static const struct command *const commands[] = {&get_command};
+static const struct command *const commands[] = {&get_command, &verify_command, &checkpoint_command,
+                                                 &bench_command};
 
 static bool asks_for_help(const char *argument)
 {
@@ -36,7 +37,7 @@ int command_flags(const struct command *command, const struct flag *flags, int a
 int report(const struct error *error)
 {
     warnx("%s", error->detail);
-    return error->status == STATUS_INVALID ? EXIT_USAGE : EXIT_FAILURE;
+    return error->status < STATUS_INTERNAL ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 void explain_keys(void)
@@ -64,6 +65,7 @@ static void usage(FILE *out)
     fputs("\nExamples:\n"
           "  tensorwell get shape=4,4 dist=normal seed=42\n"
           "  tensorwell get shape=4096,4096 dtype=bf16 dist=normal -o x.safetensors\n"
+          "  tensorwell verify x.safetensors dist=normal\n"
           "\nFor more: tensorwell COMMAND --help\n",
           out);
 }

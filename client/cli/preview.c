@@ -149,6 +149,7 @@ bool preview(struct source *source, struct error *error)
 {
     const struct plan *plan = &source->plan;
     printf("%s %s [%s], %" PRIu64 " bytes (to save them, add -o FILE)\n", plan->spec.dtype->name,
-           dists[plan->spec.dist].name, shape_text(plan->shape, plan->rank, ", ").text, plan->bytes);
+           dists[plan->spec.dist].name, shape_text(plan->shape, plan->rank, ", ").text,
+           plan->bytes);
     return plan->count == 0 || (print_corners(source, error) && summarize(source, error));
 }

@@ -4,35 +4,14 @@
 #include <inttypes.h>
 #include <stdalign.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "client/cli/sink.h"
 #include "kernels/generators/generator.h"
 #include "proto/decode.h"
 #include "proto/token.h"
 
 /* CUDA takes some tenths of a second to start, in which the CPU makes this much. */
 #define GPU_STARTUP_BYTES ((uint64_t)2 << 30)
-
-/* The canonical query, with the device that it leaves out. */
-static char *remote_query(const struct request *request, const struct plan *plan,
-                          struct error *error)
-{
-    const struct device_choice device = plan->spec.device;
-    char *url = canonical_url(request, plan, NULL, error);
-    struct buffer query;
-    if (!url || !buffer_open(&query, error)) {
-        free(url);
-        return NULL;
-    }
-    fputs(strchr(url, '?') + 1, query.file);
-    if (device.kind != DEVICE_AUTO)
-        fprintf(query.file, "&device=%s", device.kind == DEVICE_CPU ? "cpu" : "cuda");
-    if (device.kind == DEVICE_CUDA && device.ordinal >= 0)
-        fprintf(query.file, ":%d", device.ordinal);
-    free(url);
-    buffer_finish(&query, error);
-    return query.data;
-}
 
 bool decode_arguments(struct request *request, int count, char **arguments, struct error *error)
 {
@@ -52,9 +31,23 @@ bool open_engine_for(struct engine *engine, struct engine_options options,
     return engine_open(engine, &options, error);
 }
 
+bool open_engine_for_manifest(struct engine *engine, struct engine_options options,
+                              const struct manifest *manifest, struct error *error)
+{
+    uint64_t weight = manifest->bytes;
+    for (size_t k = 0; k < manifest->count; k++)
+        weight = manifest->tensors[k].needs_device ? GPU_STARTUP_BYTES : weight;
+    return open_engine_for(engine, options, (struct device_choice){DEVICE_AUTO, 0}, weight, error);
+}
+
 uint64_t plan_weight(const struct plan *plan)
 {
     return plan->spec.generator->curand_type ? GPU_STARTUP_BYTES : plan->bytes;
+}
+
+bool to_sink(void *sink, const uint8_t *data, size_t length, struct error *error)
+{
+    return sink_write(sink, data, length, error);
 }
 
 bool drain(struct output *output, consumer_fn *consume, void *context, struct error *error)
@@ -73,7 +66,8 @@ static bool open_local(struct source *source, struct error *error)
     const struct plan *plan = &source->plan;
     if (source->token_file)
         return fail(error, STATUS_INVALID, "--token-file needs --server");
-    if (!open_engine_for(&source->engine, source->options, plan->spec.device, plan_weight(plan), error))
+    if (!open_engine_for(&source->engine, source->options, plan->spec.device, plan_weight(plan),
+                         error))
         return false;
     source->device = engine_pick(&source->engine, plan, plan->bytes, error);
     return source->device != NULL;
@@ -96,7 +90,7 @@ static bool open_remote(struct source *source, struct error *error)
                     "the server's devices, use device=...");
     if (source->token_file && !token_read(&token, source->token_file, error))
         return false;
-    source->query = remote_query(&source->request, &source->plan, error);
+    source->query = complete_query(&source->request, &source->plan, error);
     return source->query && check_remote(tw_client_open(source->server, &source->client), error) &&
            (!source->token_file ||
             check_remote(tw_client_set_token(source->client, token.text), error));
@@ -126,8 +120,8 @@ static int relay_bytes(void *context, const void *data, size_t length)
 static bool read_remote(struct source *source, uint64_t offset, uint64_t length,
                         struct relay *relay)
 {
-    tw_status status = tw_stream(source->client, source->query, offset, length, relay_bytes, relay,
-                                 &source->info);
+    tw_status status =
+        tw_stream(source->client, source->query, offset, length, relay_bytes, relay, &source->info);
     return status != TW_ERROR_CANCELLED && check_remote(status, relay->error);
 }
 

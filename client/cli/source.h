@@ -3,10 +3,12 @@
 
 #include "client/lib/tensorwell.h"
 #include "proto/flags.h"
-#include "proto/output.h"
+#include "proto/manifest.h"
 
 /* Takes the next bytes. */
 typedef bool consumer_fn(void *context, const uint8_t *data, size_t length, struct error *error);
+
+consumer_fn to_sink; /* its context is a struct sink */
 
 /* Starts as all zeros. */
 struct source {
@@ -33,9 +35,12 @@ struct source {
 
 /* Adds KEY=VALUE arguments to a request. */
 bool decode_arguments(struct request *request, int count, char **arguments, struct error *error);
-/* Opens what the options name. Under `auto`, GPUs are left alone unless the work repays their start-up. */
+/* Opens what the options name. Under `auto`, GPUs are left alone unless the work repays their
+ * start-up. */
 bool open_engine_for(struct engine *engine, struct engine_options options,
                      struct device_choice wanted, uint64_t bytes, struct error *error);
+bool open_engine_for_manifest(struct engine *engine, struct engine_options options,
+                              const struct manifest *manifest, struct error *error);
 /* The `bytes` for that. cuRAND's values depend on the device, which its size must not choose. */
 uint64_t plan_weight(const struct plan *plan);
 /* Hands the rest of an output to a consumer, and destroys it. Accepts NULL, as a failure. */

@@ -46,7 +46,8 @@ tw_status tw_client_open(const char *url, tw_client **client)
         return missing_argument(__func__);
     pthread_once(&once, start_curl);
     *client = calloc(1, sizeof **client);
-    tw_status status = *client ? configure(*client, url) : failure(TW_ERROR_SYSTEM, "out of memory");
+    tw_status status =
+        *client ? configure(*client, url) : failure(TW_ERROR_SYSTEM, "out of memory");
     if (status != TW_OK) {
         tw_client_close(*client);
         *client = NULL;

@@ -69,10 +69,11 @@ static ssize_t receive(tw_connection *connection, int *attached)
         char room[CMSG_SPACE(sizeof *attached)];
     } control;
     struct iovec bytes = {connection->bytes, sizeof connection->bytes};
-    struct msghdr message = {NULL, 0, &bytes, 1, attached ? &control : NULL,
-                             attached ? sizeof control : 0, 0};
+    struct msghdr message = {
+        NULL, 0, &bytes, 1, attached ? &control : NULL, attached ? sizeof control : 0, 0};
     ssize_t length = TEMP_FAILURE_RETRY(recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC));
-    if (length >= 0 && attached && CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
+    if (length >= 0 && attached && CMSG_FIRSTHDR(&message) &&
+        control.header.cmsg_type == SCM_RIGHTS)
         memcpy(attached, CMSG_DATA(&control.header), sizeof *attached);
     return length;
 }
@@ -89,7 +90,8 @@ static tw_status call(tw_connection *connection, unsigned operation, uint64_t id
         return failure(TW_ERROR_SPEC, "a message may have at most %d bytes", MAX_MESSAGE_BYTES);
     const size_t size = protobuf_c_message_pack(&request.base, connection->bytes);
     /* A daemon that has hung up may have left its reason. */
-    ssize_t length = TEMP_FAILURE_RETRY(send(connection->fd, connection->bytes, size, MSG_NOSIGNAL));
+    ssize_t length =
+        TEMP_FAILURE_RETRY(send(connection->fd, connection->bytes, size, MSG_NOSIGNAL));
     if (length >= 0 || errno == EPIPE)
         length = receive(connection, attached);
     if (length <= 0)
@@ -126,7 +128,8 @@ static tw_status map_host(tw_buffer *buffer, int fd)
         return TW_OK;
     void *memory = mmap(NULL, buffer->shared->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
-        return failure(TW_ERROR_SYSTEM, "cannot map the buffer: %s", strerror(fd < 0 ? EMFILE : errno));
+        return failure(TW_ERROR_SYSTEM, "cannot map the buffer: %s",
+                       strerror(fd < 0 ? EMFILE : errno));
     buffer->host_memory = memory;
     return TW_OK;
 }
@@ -178,7 +181,8 @@ tw_status tw_refill(tw_buffer *buffer, const char *spec, tw_info *info)
     reply_message *reply = NULL;
     tw_status status = buffer->import.context ? import_synchronize(&buffer->import) : TW_OK;
     if (status == TW_OK)
-        status = call(buffer->connection, OPERATION(REFILL), buffer->shared->buffer, spec, &reply, NULL);
+        status =
+            call(buffer->connection, OPERATION(REFILL), buffer->shared->buffer, spec, &reply, NULL);
     if (status == TW_OK && reply)
         export_reply(reply, info);
     protobuf_c_message_free_unpacked((ProtobufCMessage *)reply, NULL);
@@ -191,11 +195,13 @@ tw_status tw_release(tw_buffer *buffer)
     if (!buffer)
         return TW_OK;
     reply_message *reply = NULL;
-    tw_status closed = buffer->import.context ? import_close(&buffer->import) : TW_OK, freed = TW_OK;
+    tw_status closed = buffer->import.context ? import_close(&buffer->import) : TW_OK,
+              freed = TW_OK;
     if (buffer->host_memory)
         munmap(buffer->host_memory, buffer->shared->bytes);
     if (buffer->shared && buffer->shared->buffer)
-        freed = call(buffer->connection, OPERATION(RELEASE), buffer->shared->buffer, "", &reply, NULL);
+        freed =
+            call(buffer->connection, OPERATION(RELEASE), buffer->shared->buffer, "", &reply, NULL);
     protobuf_c_message_free_unpacked((ProtobufCMessage *)reply, NULL);
     protobuf_c_message_free_unpacked((ProtobufCMessage *)buffer->shared, NULL);
     tw_disconnect(buffer->connection);

@@ -63,7 +63,8 @@ tw_status refusal(long http_status, const char *detail, const char *field)
 
 tw_status missing_argument(const char *function)
 {
-    return failure(TW_ERROR_ARGUMENT, "%s was given NULL, or a tw_info without TW_INFO_INIT", function);
+    return failure(TW_ERROR_ARGUMENT, "%s was given NULL, or a tw_info without TW_INFO_INIT",
+                   function);
 }
 
 void info_from_url(tw_info *info, const char *url)

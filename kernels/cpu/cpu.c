@@ -22,7 +22,8 @@ struct task {
         TASK_QUEUED,
         TASK_RUNNING
     } state;
-    /* If set, the block describes a fill that several tasks share, and this counts what they took. */
+    /* If set, the block describes a fill that several tasks share, and this counts what they took.
+     */
     _Atomic uint64_t *taken;
     TAILQ_ENTRY(task) link;
 };
@@ -145,7 +146,8 @@ static bool cpu_fill(struct device *device, const struct plan *plan, uint64_t fi
     struct task helpers[MAX_HELPERS];
     uint64_t shares = count * plan->program.element_bytes / SHARE_BYTES;
     unsigned helping = 0;
-    for (; helping + 1 < shares && helping < cpu->worker_count && helping < MAX_HELPERS; helping++) {
+    for (; helping + 1 < shares && helping < cpu->worker_count && helping < MAX_HELPERS;
+         helping++) {
         helpers[helping] = shared;
         cpu_submit(device, &helpers[helping].block, error);
     }
@@ -173,7 +175,10 @@ static void cpu_close(struct device *device)
     free(cpu);
 }
 
-static const struct backend cpu_backend = {cpu_fill, cpu_submit, cpu_wait, cpu_cancel, memfd_share, memfd_fill, memfd_unshare, .close = cpu_close,};
+static const struct backend cpu_backend = {
+    cpu_fill,    cpu_submit, cpu_wait,      cpu_cancel,
+    memfd_share, memfd_fill, memfd_unshare, .close = cpu_close,
+};
 
 static bool start_workers(struct cpu *cpu, unsigned threads, struct error *error)
 {

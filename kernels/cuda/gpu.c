@@ -15,7 +15,8 @@
 /* After these, says driver_types.h, CUDA works again only in a new process. 214 is an ECC error. */
 static bool is_sticky(int code)
 {
-    static const int sticky[] = {214, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911};
+    static const int sticky[] = {214, 226, 700, 702, 710, 714, 715,
+                                 716, 717, 718, 719, 721, 810, 911};
     for (size_t k = 0; k < COUNT_OF(sticky); k++)
         if (code == sticky[k])
             return true;
@@ -29,8 +30,9 @@ bool gpu_check(struct gpu *gpu, cudaError_t result, const char *call, struct err
     if (is_sticky((int)result))
         gpu->device.lost = true;
     bool may_pass = result == cudaErrorMemoryAllocation || gpu->device.lost;
-    return fail(error, may_pass ? STATUS_BUSY : STATUS_INTERNAL, "%s: %s failed: %s (CUDA error %d)",
-                gpu->device.name, call, cudaGetErrorString(result), (int)result);
+    return fail(error, may_pass ? STATUS_BUSY : STATUS_INTERNAL,
+                "%s: %s failed: %s (CUDA error %d)", gpu->device.name, call,
+                cudaGetErrorString(result), (int)result);
 }
 
 bool gpu_enter(struct device *device, struct error *error)
@@ -38,10 +40,11 @@ bool gpu_enter(struct device *device, struct error *error)
     return GPU_CALL((struct gpu *)device, error, cudaSetDevice, device->id.ordinal);
 }
 
-static bool queue_result(struct gpu *gpu, const struct gpu_block *own, size_t bytes, struct error *error)
+static bool queue_result(struct gpu *gpu, const struct gpu_block *own, size_t bytes,
+                         struct error *error)
 {
-    return (bytes == 0 || GPU_CALL(gpu, error, cudaMemcpyAsync, own->block.data, own->device_memory, bytes,
-                                   cudaMemcpyDeviceToHost, own->stream)) &&
+    return (bytes == 0 || GPU_CALL(gpu, error, cudaMemcpyAsync, own->block.data, own->device_memory,
+                                   bytes, cudaMemcpyDeviceToHost, own->stream)) &&
            GPU_CALL(gpu, error, cudaEventRecord, own->done, own->stream);
 }
 
@@ -52,7 +55,8 @@ static bool gpu_submit(struct device *device, struct block *block, struct error 
     struct gpu *gpu = (struct gpu *)device;
     const struct gpu_block *own = (struct gpu_block *)block;
     return gpu_enter(device, error) &&
-           gpu_launch(gpu, block->plan, block->first, block->count, own->device_memory, own->stream, error) &&
+           gpu_launch(gpu, block->plan, block->first, block->count, own->device_memory, own->stream,
+                      error) &&
            queue_result(gpu, own, block->count * block->plan->program.element_bytes, error);
 }
 
@@ -72,7 +76,8 @@ static void gpu_cancel(struct device *device, struct block *block)
 bool gpu_finish(struct gpu *gpu, struct gpu_block *own, bool queued, uint8_t *out, size_t bytes,
                 struct error *error)
 {
-    bool ok = queued && queue_result(gpu, own, bytes, error) && gpu_wait(&gpu->device, &own->block, error);
+    bool ok = queued && queue_result(gpu, own, bytes, error) &&
+              gpu_wait(&gpu->device, &own->block, error);
     if (ok && bytes > 0)
         memcpy(out, own->block.data, bytes);
     device_give_block(&gpu->device, &own->block);
@@ -112,9 +117,10 @@ static bool gpu_upload(struct device *device, uint8_t *to, const uint8_t *from, 
     struct gpu *gpu = (struct gpu *)device;
     struct gpu_block *own = (struct gpu_block *)device_take_block(device);
     /* A cancelled fill may still be about to write the pinned buffer. */
-    bool queued = gpu_enter(device, error) && GPU_CALL(gpu, error, cudaStreamSynchronize, own->stream) &&
-                  GPU_CALL(gpu, error, cudaMemcpyAsync, to, memcpy(own->block.data, from, bytes), bytes,
-                           cudaMemcpyHostToDevice, own->stream);
+    bool queued = gpu_enter(device, error) &&
+                  GPU_CALL(gpu, error, cudaStreamSynchronize, own->stream) &&
+                  GPU_CALL(gpu, error, cudaMemcpyAsync, to, memcpy(own->block.data, from, bytes),
+                           bytes, cudaMemcpyHostToDevice, own->stream);
     return gpu_finish(gpu, own, queued, NULL, 0, error);
 }
 
@@ -137,7 +143,10 @@ static void gpu_close(struct device *device)
     free(gpu);
 }
 
-static const struct backend gpu_backend = {gpu_fill, gpu_submit, gpu_wait, gpu_cancel, ipc_share, ipc_fill, ipc_unshare, gpu_close, gpu_enter, gpu_on_stream, gpu_upload,};
+static const struct backend gpu_backend = {
+    gpu_fill,    gpu_submit, gpu_wait,  gpu_cancel,    ipc_share,  ipc_fill,
+    ipc_unshare, gpu_close,  gpu_enter, gpu_on_stream, gpu_upload,
+};
 
 static bool create_block(struct gpu *gpu, struct gpu_block *own, struct error *error)
 {
@@ -192,7 +201,8 @@ int cuda_count(struct error *why)
         fail(why, STATUS_UNAVAILABLE, "the NVIDIA driver is missing, or older than CUDA %d needs",
              CUDART_VERSION / 1000);
     else
-        fail(why, STATUS_UNAVAILABLE, "%s", cudaGetErrorString(result ? result : cudaErrorNoDevice));
+        fail(why, STATUS_UNAVAILABLE, "%s",
+             cudaGetErrorString(result ? result : cudaErrorNoDevice));
     return result == cudaSuccess ? count : 0;
 }
 

@@ -33,8 +33,8 @@ bool gpu_check(struct gpu *gpu, cudaError_t result, const char *call, struct err
 /* Makes the GPU the calling thread's. */
 bool gpu_enter(struct device *device, struct error *error);
 
-/* Ends the use of a block from device_take_block: if its work was `queued`, waits for that and copies
- * `bytes` of the block's device memory to `out`. */
+/* Ends the use of a block from device_take_block: if its work was `queued`, waits for that and
+ * copies `bytes` of the block's device memory to `out`. */
 bool gpu_finish(struct gpu *gpu, struct gpu_block *own, bool queued, uint8_t *out, size_t bytes,
                 struct error *error);
 

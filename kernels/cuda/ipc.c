@@ -46,7 +46,8 @@ bool ipc_fill(struct device *device, const struct plan *plan, uint64_t first, ui
     if (plan->spec.generator->curand_type)
         return curand_fill(device, plan, first, count, out, true, error);
     struct gpu_block *own = (struct gpu_block *)device_take_block(device);
-    bool queued = gpu_enter(device, error) && gpu_launch(gpu, plan, first, count, out, own->stream, error);
+    bool queued =
+        gpu_enter(device, error) && gpu_launch(gpu, plan, first, count, out, own->stream, error);
     return gpu_finish(gpu, own, queued, NULL, 0, error);
 }
 

@@ -18,7 +18,8 @@ static size_t value_bytes(const struct cursor *cursor)
 static uint64_t offset_of(const struct cursor *cursor, uint64_t position)
 {
     const int type = cursor->plan->spec.generator->curand_type;
-    const bool two_steps = value_bytes(cursor) == 8 && (type == CURAND_XORWOW || type == CURAND_PHILOX);
+    const bool two_steps =
+        value_bytes(cursor) == 8 && (type == CURAND_XORWOW || type == CURAND_PHILOX);
     return two_steps ? 2 * position : position;
 }
 
@@ -63,11 +64,14 @@ static bool call_library(const struct cursor *cursor, void *out, size_t count, s
     case DIST_POISSON:
         return CURAND_CALL(error, curandGeneratePoisson, g, out, count, scale.f64);
     case DIST_NORMAL:
-        return wide ? CURAND_CALL(error, curandGenerateNormalDouble, g, out, count, mean.f64, scale.f64)
+        return wide ? CURAND_CALL(error, curandGenerateNormalDouble, g, out, count, mean.f64,
+                                  scale.f64)
                     : CURAND_CALL(error, curandGenerateNormal, g, out, count, mean.f32, scale.f32);
     case DIST_LOGNORMAL:
-        return wide ? CURAND_CALL(error, curandGenerateLogNormalDouble, g, out, count, mean.f64, scale.f64)
-                    : CURAND_CALL(error, curandGenerateLogNormal, g, out, count, mean.f32, scale.f32);
+        return wide ? CURAND_CALL(error, curandGenerateLogNormalDouble, g, out, count, mean.f64,
+                                  scale.f64)
+                    : CURAND_CALL(error, curandGenerateLogNormal, g, out, count, mean.f32,
+                                  scale.f32);
     default:
         return wide ? CURAND_CALL(error, curandGenerateUniformDouble, g, out, count)
                     : CURAND_CALL(error, curandGenerateUniform, g, out, count);

@@ -7,7 +7,8 @@
 
 #include "kernels/device.h"
 
-/* Starts with its first two fields set, and zeros. Positions count real values, so 2 to a complex. */
+/* Starts with its first two fields set, and zeros. Positions count real values, so 2 to a complex.
+ */
 struct cursor {
     struct device *device;
     const struct plan *plan;

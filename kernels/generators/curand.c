@@ -29,8 +29,10 @@ bool check_library_view(const struct plan *plan, struct error *error)
     if (spec->column_major)
         return fail_key(error, "order", "generator %s makes only row-major tensors", name);
     if (!plan_is_contiguous(plan))
-        return fail_key(error, "slice", "generator %s takes only contiguous slices: whole rows, "
-                        "or a part of one", name);
+        return fail_key(error, "slice",
+                        "generator %s takes only contiguous slices: whole rows, "
+                        "or a part of one",
+                        name);
     if (spec->generator->curand_type == CURAND_SOBOL32 &&
         (plan->view.start + plan->count) * parts > (uint64_t)1 << 32)
         return fail_key(error, "shape", "generator %s has only 2^32 values", name);

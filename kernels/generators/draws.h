@@ -12,14 +12,14 @@
     X(DRAW_LINEAR32, linear32, VALUES_F32)                                                         \
     X(DRAW_LINEAR64, linear64, VALUES_F64)                                                         \
     X(DRAW_WHOLE32, whole32, VALUES_U32)                                                           \
-    X(DRAW_WHOLE64, whole64, VALUES_U64) \
-    X(DRAW_TF_TRUNCATED32, tf_truncated32, VALUES_F32) \
-    X(DRAW_TF_TRUNCATED64, tf_truncated64, VALUES_F64) \
-    X(DRAW_TORCH_WORDS32, torch_words32, VALUES_U32) \
-    X(DRAW_TORCH_WORDS64, torch_words64, VALUES_U64) \
-    X(DRAW_TORCH_NORMAL32, torch_normal32, VALUES_F32) \
-    X(DRAW_TORCH_NORMAL64, torch_normal64, VALUES_F64) \
-    X(DRAW_JAX_WORDS32, jax_words32, VALUES_U32) \
+    X(DRAW_WHOLE64, whole64, VALUES_U64)                                                           \
+    X(DRAW_TF_TRUNCATED32, tf_truncated32, VALUES_F32)                                             \
+    X(DRAW_TF_TRUNCATED64, tf_truncated64, VALUES_F64)                                             \
+    X(DRAW_TORCH_WORDS32, torch_words32, VALUES_U32)                                               \
+    X(DRAW_TORCH_WORDS64, torch_words64, VALUES_U64)                                               \
+    X(DRAW_TORCH_NORMAL32, torch_normal32, VALUES_F32)                                             \
+    X(DRAW_TORCH_NORMAL64, torch_normal64, VALUES_F64)                                             \
+    X(DRAW_JAX_WORDS32, jax_words32, VALUES_U32)                                                   \
     X(DRAW_JAX_WORDS64, jax_words64, VALUES_U64)
 
 /* X(id, transform, values, one of the draws above): the transform makes them from that draw's. */
@@ -37,20 +37,20 @@
     X(DRAW_EXPONENTIAL32, exponential32, VALUES_F32, DRAW_BITS)                                    \
     X(DRAW_EXPONENTIAL64, exponential64, VALUES_F64, DRAW_BITS)                                    \
     X(DRAW_TRUNCATED32, truncated32, VALUES_F32, DRAW_BITS)                                        \
-    X(DRAW_TRUNCATED64, truncated64, VALUES_F64, DRAW_BITS) \
-    X(DRAW_TF_MODULO32, modulo32, VALUES_U32, DRAW_BITS) \
-    X(DRAW_TF_MODULO64, tf_modulo64, VALUES_U64, DRAW_BITS) \
-    X(DRAW_TF_UNIFORM32, tf_uniform32, VALUES_F32, DRAW_BITS) \
-    X(DRAW_TF_UNIFORM64, tf_uniform64, VALUES_F64, DRAW_BITS) \
-    X(DRAW_TF_NORMAL32, tf_normal32, VALUES_F32, DRAW_BITS) \
-    X(DRAW_TF_NORMAL64, tf_normal64, VALUES_F64, DRAW_BITS) \
-    X(DRAW_TORCH_MODULO32, modulo32, VALUES_U32, DRAW_TORCH_WORDS32) \
-    X(DRAW_TORCH_MODULO64, torch_modulo64, VALUES_U64, DRAW_TORCH_WORDS64) \
-    X(DRAW_TORCH_UNIFORM32, torch_uniform32, VALUES_F32, DRAW_TORCH_WORDS32) \
-    X(DRAW_TORCH_UNIFORM64, torch_uniform64, VALUES_F64, DRAW_TORCH_WORDS64) \
-    X(DRAW_JAX_UNIFORM32, jax_uniform32, VALUES_F32, DRAW_JAX_WORDS32) \
-    X(DRAW_JAX_UNIFORM64, jax_uniform64, VALUES_F64, DRAW_JAX_WORDS64) \
-    X(DRAW_JAX_NORMAL32, jax_normal32, VALUES_F32, DRAW_JAX_WORDS32) \
+    X(DRAW_TRUNCATED64, truncated64, VALUES_F64, DRAW_BITS)                                        \
+    X(DRAW_TF_MODULO32, modulo32, VALUES_U32, DRAW_BITS)                                           \
+    X(DRAW_TF_MODULO64, tf_modulo64, VALUES_U64, DRAW_BITS)                                        \
+    X(DRAW_TF_UNIFORM32, tf_uniform32, VALUES_F32, DRAW_BITS)                                      \
+    X(DRAW_TF_UNIFORM64, tf_uniform64, VALUES_F64, DRAW_BITS)                                      \
+    X(DRAW_TF_NORMAL32, tf_normal32, VALUES_F32, DRAW_BITS)                                        \
+    X(DRAW_TF_NORMAL64, tf_normal64, VALUES_F64, DRAW_BITS)                                        \
+    X(DRAW_TORCH_MODULO32, modulo32, VALUES_U32, DRAW_TORCH_WORDS32)                               \
+    X(DRAW_TORCH_MODULO64, torch_modulo64, VALUES_U64, DRAW_TORCH_WORDS64)                         \
+    X(DRAW_TORCH_UNIFORM32, torch_uniform32, VALUES_F32, DRAW_TORCH_WORDS32)                       \
+    X(DRAW_TORCH_UNIFORM64, torch_uniform64, VALUES_F64, DRAW_TORCH_WORDS64)                       \
+    X(DRAW_JAX_UNIFORM32, jax_uniform32, VALUES_F32, DRAW_JAX_WORDS32)                             \
+    X(DRAW_JAX_UNIFORM64, jax_uniform64, VALUES_F64, DRAW_JAX_WORDS64)                             \
+    X(DRAW_JAX_NORMAL32, jax_normal32, VALUES_F32, DRAW_JAX_WORDS32)                               \
     X(DRAW_JAX_NORMAL64, jax_normal64, VALUES_F64, DRAW_JAX_WORDS64)
 
 #define DRAWS(X) SOURCE_DRAWS(X) TRANSFORM_DRAWS(X)

@@ -40,7 +40,8 @@ STAGE(modulo32)
 {
     EACH_VECTOR (at, count, VECTOR32)
         store_u32(out + at, remainder32(load_u32(in + at), (uint32_t)p->span,
-                                        (uint32_t)p->framework.inverse) + (uint32_t)p->base);
+                                        (uint32_t)p->framework.inverse) +
+                                (uint32_t)p->base);
 }
 
 LANE_FN vu64 modulo_at(const struct program *p, vu64 x)

@@ -150,6 +150,6 @@ bool resolve_moments(struct plan *plan, double *mean, double *stddev, struct err
 
 bool fail_outside(const struct dtype *dtype, const char *key, double value, struct error *error)
 {
-    return fail_key(error, key, "the value %g is outside %s, which ends at +/-%g", value, dtype->name,
-                    dtype->max);
+    return fail_key(error, key, "the value %g is outside %s, which ends at +/-%g", value,
+                    dtype->name, dtype->max);
 }

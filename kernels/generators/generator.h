@@ -20,8 +20,8 @@ struct generator {
 
 /* Ends with NULL. The first is the default. */
 extern const struct generator *const generators[];
-extern const struct generator philox_generator, tensorflow_generator, tensorflow_stateless_generator,
-    torch_generator, jax_generator, curand_generators[5];
+extern const struct generator philox_generator, tensorflow_generator,
+    tensorflow_stateless_generator, torch_generator, jax_generator, curand_generators[5];
 
 /* The values of the key `gpu`. Ends with a row of zeros. */
 extern const struct gpu_model {
@@ -31,7 +31,8 @@ extern const struct gpu_model {
 
 #define BOUNDS (PARAM_BIT(LOW) | PARAM_BIT(HIGH))
 #define MOMENTS (PARAM_BIT(MEAN) | PARAM_BIT(STDDEV))
-#define FRAMEWORK_FLOATS (DTYPE_BIT(FLOAT16) | DTYPE_BIT(BFLOAT16) | DTYPE_BIT(FLOAT32) | DTYPE_BIT(FLOAT64))
+#define FRAMEWORK_FLOATS                                                                           \
+    (DTYPE_BIT(FLOAT16) | DTYPE_BIT(BFLOAT16) | DTYPE_BIT(FLOAT32) | DTYPE_BIT(FLOAT64))
 
 static inline struct real real_of(double value)
 {

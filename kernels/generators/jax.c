@@ -29,7 +29,9 @@ const struct generator jax_generator = {
     .plan = plan_jax,
     .supports =
         {
-            [DIST_BITS] = {DTYPE_BIT(UINT8) | DTYPE_BIT(UINT16) | DTYPE_BIT(UINT32) | DTYPE_BIT(UINT64), 0},
+            [DIST_BITS] = {DTYPE_BIT(UINT8) | DTYPE_BIT(UINT16) | DTYPE_BIT(UINT32) |
+                               DTYPE_BIT(UINT64),
+                           0},
             [DIST_UNIFORM] = {FRAMEWORK_FLOATS, BOUNDS},
             [DIST_NORMAL] = {FRAMEWORK_FLOATS, 0},
         },

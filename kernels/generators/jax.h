@@ -54,7 +54,8 @@ SOURCE(jax_words64)
     jax_words(p, groups, count, out, 1);
 }
 
-/* The mantissa is the top of the word's low 8, 16 or 32 bits. XLA fuses only float32 and float64. */
+/* The mantissa is the top of the word's low 8, 16 or 32 bits. XLA fuses only float32 and float64.
+ */
 LANE_FN vf32 jax_uniform_f32(const struct program *p, vu32 x)
 {
     if (p->store != STORE_F16 && p->store != STORE_BF16)

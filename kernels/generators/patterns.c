@@ -162,7 +162,8 @@ static bool plan_ramp(struct plan *plan, struct error *error)
         ramp = (struct ramp){PARAM_OFFSET, PARAM_DELTA_ROW, PARAM_DELTA_COLUMN, 0, 0, 0};
         index_by_row_and_column(plan, &ramp);
     }
-    return (dtype_is_whole(plan->spec.dtype) ? plan_whole_ramp : plan_real_ramp)(plan, &ramp, error);
+    return (dtype_is_whole(plan->spec.dtype) ? plan_whole_ramp : plan_real_ramp)(plan, &ramp,
+                                                                                 error);
 }
 
 static bool plan_identity(struct plan *plan, struct error *error)

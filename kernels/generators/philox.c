@@ -163,7 +163,8 @@ static bool resolve_window(struct spec *spec, double mean, double stddev, double
                            struct error *error)
 {
     bool given = spec_has(spec, PARAM_LOW) || spec_has(spec, PARAM_HIGH);
-    if (!resolve_window_end(spec, PARAM_LOW, given ? -INFINITY : fma(-2, stddev, mean), low, error) ||
+    if (!resolve_window_end(spec, PARAM_LOW, given ? -INFINITY : fma(-2, stddev, mean), low,
+                            error) ||
         !resolve_window_end(spec, PARAM_HIGH, given ? INFINITY : fma(2, stddev, mean), high, error))
         return false;
     if (!given && (isinf(*low) || isinf(*high)))

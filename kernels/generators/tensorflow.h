@@ -11,7 +11,8 @@ STAGE(tf_modulo64)
 STAGE(tf_uniform32)
 {
     EACH_VECTOR (at, count, VECTOR32)
-        store_f32(out + at, scale_unfused(p, fraction_f32(load_u32(in + at) << p->framework.unused_bits)));
+        store_f32(out + at,
+                  scale_unfused(p, fraction_f32(load_u32(in + at) << p->framework.unused_bits)));
 }
 
 /* The first word is the high one. */
@@ -121,7 +122,8 @@ LANE_FN void tf_truncate(const struct program *p, struct groups groups, size_t c
         bool wanting = true;
         for (uint64_t attempt = 0; wanting; attempt++) {
             for (size_t g = 0; g < BATCH; g++) {
-                uint64_t block = group_number(groups, at + g) * (64 * (GROUP_BYTES / size)) + attempt;
+                uint64_t block =
+                    group_number(groups, at + g) * (64 * (GROUP_BYTES / size)) + attempt;
                 low[g] = (uint32_t)block;
                 high[g] = (uint32_t)(block >> 32);
             }
@@ -134,7 +136,8 @@ LANE_FN void tf_truncate(const struct program *p, struct groups groups, size_t c
             wanting = false;
             for (size_t g = 0; g < BATCH; g++) {
                 if (kept[g] < GROUP_BYTES)
-                    kept[g] = tf_keep(blocks + g * GROUP_BYTES, size, out + (at + g) * GROUP_BYTES, kept[g]);
+                    kept[g] = tf_keep(blocks + g * GROUP_BYTES, size, out + (at + g) * GROUP_BYTES,
+                                      kept[g]);
                 wanting |= kept[g] < GROUP_BYTES;
             }
         }

@@ -25,20 +25,24 @@ static bool count_threads(struct plan *plan, struct error *error)
     int128 blocks = plan->whole_count > 0 ? (plan->whole_count - 1) / BLOCK_THREADS + 1 : 1;
     int128 sm_count = 0, per_sm = 0;
     if (model && (has_count || spec_has(spec, PARAM_THREADS_PER_SM)))
-        return fail_key(error, "gpu", "stands in place of sm_count and threads_per_sm; give it alone");
+        return fail_key(error, "gpu",
+                        "stands in place of sm_count and threads_per_sm; give it alone");
     if (has_count != spec_has(spec, PARAM_THREADS_PER_SM))
         return fail_key(error, has_count ? "threads_per_sm" : "sm_count",
                         "sm_count and threads_per_sm go together");
     if (model || has_count) {
-        if (!spec_whole(spec, PARAM_SM_COUNT, model ? model->sm_count : 0, 1, 65536, &sm_count, error) ||
-            !spec_whole(spec, PARAM_THREADS_PER_SM, model ? model->threads_per_sm : 0, BLOCK_THREADS,
-                        16384, &per_sm, error))
+        if (!spec_whole(spec, PARAM_SM_COUNT, model ? model->sm_count : 0, 1, 65536, &sm_count,
+                        error) ||
+            !spec_whole(spec, PARAM_THREADS_PER_SM, model ? model->threads_per_sm : 0,
+                        BLOCK_THREADS, 16384, &per_sm, error))
             return false;
         const int128 resident = sm_count * (per_sm / BLOCK_THREADS);
         blocks = blocks < resident ? blocks : resident;
     } else if (plan->whole_count > SAME_ON_EVERY_GPU) {
-        fail_key(error, "gpu", "above %d elements PyTorch's values depend on the GPU; give sm_count "
-                 "and threads_per_sm, or one of ", SAME_ON_EVERY_GPU);
+        fail_key(error, "gpu",
+                 "above %d elements PyTorch's values depend on the GPU; give sm_count "
+                 "and threads_per_sm, or one of ",
+                 SAME_ON_EVERY_GPU);
         for (model = gpu_models; model->name; model++)
             error_list(error, model->name);
         return false;
@@ -53,7 +57,8 @@ static bool plan_torch(struct plan *plan, struct error *error)
     int128 offset = 0;
     double mean = 0, stddev = 0;
     if (plan->whole_count * spec->dtype->size > (uint64_t)2 << 30)
-        return fail_key(error, "shape", "torch-cuda goes up to 2 GiB; PyTorch splits larger tensors");
+        return fail_key(error, "shape",
+                        "torch-cuda goes up to 2 GiB; PyTorch splits larger tensors");
     if (!count_threads(plan, error) ||
         !spec_whole(spec, PARAM_PHILOX_OFFSET, 0, 0, UINT64_MAX, &offset, error))
         return false;
@@ -62,7 +67,8 @@ static bool plan_torch(struct plan *plan, struct error *error)
     plan->program.framework.first_block = (uint64_t)offset / 4;
     set_philox_key(&plan->program, spec->seed, 0);
     if (dtype_is_whole(spec->dtype))
-        return plan_modulo(plan, INT64_MAX, 1 << 28, DRAW_TORCH_MODULO32, DRAW_TORCH_MODULO64, error);
+        return plan_modulo(plan, INT64_MAX, 1 << 28, DRAW_TORCH_MODULO32, DRAW_TORCH_MODULO64,
+                           error);
     if (spec->dist == DIST_UNIFORM) {
         plan_framework_draw(plan, DRAW_TORCH_UNIFORM32, DRAW_TORCH_UNIFORM64);
         return plan_framework_bounds(plan, error);

@@ -25,7 +25,8 @@ STAGE(torch_normals32)
         vf32 cosine, sine;
         load_pairs32(in + at, &first, &second);
         polar_f32(sqrt_f32(minus_2_log_f32(curand_fraction_f32(first))),
-                  angle_of_radians(affine_f32(f32_from_u32(second), step, step / 2)), &cosine, &sine);
+                  angle_of_radians(affine_f32(f32_from_u32(second), step, step / 2)), &cosine,
+                  &sine);
         store_pairs32(out + at, bits_f32(affine_f32(sine, p->scale.f32, p->shift.f32)),
                       bits_f32(affine_f32(cosine, p->scale.f32, p->shift.f32)));
     }
@@ -37,8 +38,8 @@ STAGE(torch_normals64)
         vu64 first, second;
         vf64 cosine, sine;
         load_pairs64(in + at, &first, &second);
-        polar_f64(sqrt_f64(minus_2_log_f64(curand_fraction_f64(first))), curand_bits53(second) << 11,
-                  &cosine, &sine);
+        polar_f64(sqrt_f64(minus_2_log_f64(curand_fraction_f64(first))),
+                  curand_bits53(second) << 11, &cosine, &sine);
         store_pairs64(out + at, bits_f64(affine_f64(sine, p->scale.f64, p->shift.f64)),
                       bits_f64(affine_f64(cosine, p->scale.f64, p->shift.f64)));
     }

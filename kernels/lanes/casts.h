@@ -16,10 +16,7 @@
         memcpy(&x, in, sizeof x);                                                                  \
         return x;                                                                                  \
     }                                                                                              \
-    LANE_FN void store(uint8_t *out, type x)                                                       \
-    {                                                                                              \
-        memcpy(out, &x, sizeof x);                                                                 \
-    }
+    LANE_FN void store(uint8_t *out, type x) { memcpy(out, &x, sizeof x); }
 
 LANE_CAST(bits_f32, vu32, vf32)
 LANE_CAST(bits_f64, vu64, vf64)

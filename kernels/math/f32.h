@@ -59,13 +59,15 @@ LANE_FN vf32 exp_f32(vf32 x)
     vf32 rounded = affine_f32(x, 0x1.715476p0F, ROUNDER_F32 + 254);
     vf32 k = rounded - (ROUNDER_F32 + 254);
     vf32 r = fma_f32(k, splat_f32(0x1.05c61p-29F), fma_f32(k, splat_f32(-0x1.62e43p-1F), x));
-    /* 2^k as two factors, each normal: the low bits of `rounded` hold their two biased exponents. */
+    /* 2^k as two factors, each normal: the low bits of `rounded` hold their two biased exponents.
+     */
     vu32 half = bits_f32(rounded) >> 1;
     return POLYNOMIAL_F32(r, terms) * as_f32(half << 23) * as_f32((bits_f32(rounded) - half) << 23);
 }
 
-/* The normal quantile z, from centre = Phi(z) - 1/2 and spread = 4 Phi(z) (1 - Phi(z)). Each must be
- * accurate relative to itself: the first carries z near 0 and the second in the tails, to |z| = 12. */
+/* The normal quantile z, from centre = Phi(z) - 1/2 and spread = 4 Phi(z) (1 - Phi(z)). Each must
+ * be accurate relative to itself: the first carries z near 0 and the second in the tails, to |z|
+ * = 12. */
 LANE_FN vf32 quantile_f32(vf32 centre, vf32 spread)
 {
     const float near[] = {QUANTILE32_CENTRE_TERMS};

@@ -16,7 +16,8 @@
 
 /* `at` takes the byte offset of each vector, or of each two vectors. */
 #define EACH_VECTOR(at, count, bytes)                                                              \
-    TILE_UNROLL for (size_t at = 0; (at) < (count)*GROUP_BYTES; (at) += (bytes))
+    TILE_UNROLL                                                                                    \
+    for (size_t at = 0; (at) < (count)*GROUP_BYTES; (at) += (bytes))
 #define EACH_PAIR(at, count, bytes) EACH_VECTOR (at, count, 2 * (bytes))
 
 #define SOURCE(name)                                                                               \

@@ -1,5 +1,5 @@
-/* A stand-in for cuRAND's device generators: the real library's host ones, writing to the stand-in's
- * device memory. Linked with --wrap=dlsym. */
+/* A stand-in for cuRAND's device generators: the real library's host ones, writing to the
+ * stand-in's device memory. Linked with --wrap=dlsym. */
 #include <string.h>
 
 #include "standin.h"
@@ -20,7 +20,7 @@ void *__wrap_dlsym(void *library, const char *name)
 {
     if (strcmp(name, "curandSetStream") == 0)
         return __extension__(void *) set_stream;
-    return __real_dlsym(library,
-                        strcmp(name, "curandCreateGenerator") == 0 ? "curandCreateGeneratorHost" : name);
+    return __real_dlsym(
+        library, strcmp(name, "curandCreateGenerator") == 0 ? "curandCreateGeneratorHost" : name);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -1,5 +1,6 @@
 /* A stand-in for libcuda.so.1 in a client process: it maps what the stand-in runtime exported. It
- * numbers the GPUs backwards, so a client has to go by UUID. STANDIN_HIDE_GPUS makes it see others. */
+ * numbers the GPUs backwards, so a client has to go by UUID. STANDIN_HIDE_GPUS makes it see others.
+ */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -123,7 +124,8 @@ int cuIpcCloseMemHandle(void *memory)
 {
     if (!current)
         return INVALID_CONTEXT;
-    return munmap(memory, exchange(memory, (struct mapping){NULL, 0}).size) ? INVALID_VALUE : SUCCESS;
+    return munmap(memory, exchange(memory, (struct mapping){NULL, 0}).size) ? INVALID_VALUE
+                                                                            : SUCCESS;
 }
 
 int cuMemcpyDtoH_v2(void *to, const void *from, size_t size)

@@ -362,9 +362,9 @@ cudaError_t cudaLaunchKernel(const void *kernel, dim3 blocks, dim3 threads, void
     require((uintptr_t)launch->out % 16 == 0, "vector stores must be aligned");
     holding(launch->out, 1, stream->device);
     launches++;
-    return enqueue(result, stream,
-                   &(struct work){__extension__(cuda_kernel) kernel, blocks, threads,
-                                  .launch = *launch});
+    return enqueue(
+        result, stream,
+        &(struct work){__extension__(cuda_kernel) kernel, blocks, threads, .launch = *launch});
 }
 
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMemcpyKind kind,

@@ -14,7 +14,7 @@
 #include "cuda_runtime_api.h"
 
 #define STANDIN_GPUS 2
-#define STANDIN_MEMORY ((size_t)1 << 30) /* each */
+#define STANDIN_MEMORY ((size_t)1 << 30)               /* each */
 #define STANDIN_UUID(device) ((char)(0xa0 + (device))) /* every byte of it */
 
 /* The Nth call from now fails; 0 is never. After cudaErrorIllegalAddress, so does every later one.

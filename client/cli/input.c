@@ -1,0 +1,107 @@
+#include "client/cli/input.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/file.h"
+#include "proto/manifest.h"
+
+static FILE *open_path(const char *path)
+{
+    return strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+}
+
+static const char *path_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+static bool fail_read(const struct input *input, struct error *error)
+{
+    return fail(error, STATUS_NOT_FOUND, "cannot read %s: %s", input->name, strerror(errno));
+}
+
+bool input_open(struct input *input, const char *path, struct error *error)
+{
+    *input = (struct input){.file = open_path(path), .name = path_name(path)};
+    if (!input->file)
+        return fail_read(input, error);
+    setvbuf(input->file, NULL, _IONBF,
+            0); /* reads are large, and a buffer would be one more copy */
+    input->prefix_length = fread(input->prefix, 1, sizeof input->prefix, input->file);
+    return !ferror(input->file) || fail_read(input, error);
+}
+
+bool input_read(struct input *input, void *out, size_t length, size_t *got, struct error *error)
+{
+    for (*got = 0; *got < length && input->position + *got < input->prefix_length; ++*got)
+        ((char *)out)[*got] = input->prefix[input->position + *got];
+    *got += fread((char *)out + *got, 1, length - *got, input->file);
+    input->position += *got;
+    return !ferror(input->file) || fail_read(input, error);
+}
+
+bool input_skip(struct input *input, uint64_t length, struct error *error)
+{
+    char ignored[65536];
+    for (size_t got = 1; length > 0 && got > 0; length -= got)
+        if (!input_read(input, ignored, length < sizeof ignored ? length : sizeof ignored, &got,
+                        error))
+            return false;
+    return true;
+}
+
+char *input_header(struct input *input, enum format format, size_t *length, struct error *error)
+{
+    size_t got = 0;
+    if (!stored_header_length(format, (struct text){input->prefix, input->prefix_length}, length,
+                              error))
+        return NULL;
+    char *header = malloc(*length);
+    if (!header)
+        fail_memory(error);
+    else if (input_read(input, header, *length, &got, error) &&
+             (got == *length ||
+              fail(error, STATUS_INVALID, "the %s header is damaged: the file ends inside it",
+                   formats[format].name)))
+        return header;
+    free(header);
+    return NULL;
+}
+
+json_t *input_tensors(struct input *input, struct error *error)
+{
+    size_t length = 0;
+    char *header = input_header(input, FORMAT_SAFETENSORS, &length, error);
+    json_t *tensors = header ? safetensors_read((struct text){header, length}, error) : NULL;
+    free(header);
+    return tensors;
+}
+
+void input_close(struct input *input)
+{
+    if (input->file)
+        fclose(input->file);
+}
+
+enum format format_of_path(const char *path)
+{
+    const char *dot = path ? strrchr(path, '.') : NULL;
+    for (enum format format = 0; dot && format < FORMAT_COUNT; format++)
+        if (text_names(text_of(dot + 1), formats[format].name, formats[format].extensions))
+            return format;
+    return FORMAT_COUNT;
+}
+
+json_t *read_manifest(const char *path, struct error *error)
+{
+    size_t length = 0;
+    char *text =
+        file_read_open(open_path(path), path_name(path), MAX_MANIFEST_BYTES, &length, error);
+    json_t *document = text ? manifest_json((struct text){text, length}, error) : NULL;
+    if (text && !document)
+        error_within(error, "%s", path_name(path));
+    free(text);
+    return document;
+}

@@ -1,0 +1,60 @@
+/* /v1/zarr/SPEC/KEY */
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/exchange.h"
+#include "proto/zarr.h"
+
+/* xarray looks for a listing unless it is told to use the consolidated metadata. */
+static bool reply_listing(struct exchange *exchange, const char *child, struct error *error)
+{
+    char *page = NULL;
+    const int length = asprintf(&page, "<!DOCTYPE html>\n<a href=\"%s\">%s</a>\n", child, child);
+    return reply_bytes(exchange, "text/html", length < 0 ? NULL : page, (size_t)length, error);
+}
+
+static bool reply_chunk(struct exchange *exchange, const struct zarr *zarr, struct text key,
+                        struct error *error)
+{
+    struct plan plan;
+    if (!zarr_plan_chunk(zarr, key, &plan, error))
+        return false;
+    struct device *device = engine_pick(&exchange->server->engine, &plan, plan.bytes, error);
+    char *url = device ? canonical_url(&zarr->request, &plan, device, error) : NULL;
+    struct output *output = url ? zarr_chunk_output(zarr, &plan, device, error) : NULL;
+    bool ok = output && reply_output(exchange, output,
+                                     &(struct representation){formats[FORMAT_RAW].media_type,
+                                                              tensor_identity(url, &plan, device),
+                                                              false, device},
+                                     error);
+    if (ok)
+        reply_header(exchange, "Tensor-Device", device->name);
+    free(url);
+    return ok;
+}
+
+bool route_zarr(struct exchange *exchange, struct error *error)
+{
+    struct text key = exchange->path, spec;
+    text_take_prefix(&key, "/v1/zarr/");
+    text_split(&key, "/", &spec);
+    const bool in_array = text_equals(key, "tensor") || text_take_prefix(&key, "tensor/");
+    const bool is_listing = key.length == 0 || (in_array && text_equals(key, "tensor"));
+    const bool is_document = text_equals(key, "zarr.json");
+    /* Whatever the spec: clients also try Zarr 2's names, and any other status stops them. */
+    if (!is_listing && !is_document && !(in_array && key.data[0] == 'c'))
+        return fail(error, STATUS_NOT_FOUND, "the group has zarr.json, and the array `tensor`");
+
+    struct zarr zarr;
+    if (!zarr_parse(&zarr, spec, error) ||
+        !engine_pick(&exchange->server->engine, &zarr.plan, 0, error)) {
+        exchange->cause_in_reason = true; /* zarr-python shows nothing else */
+        return false;
+    }
+    if (is_listing)
+        return reply_listing(exchange, in_array ? "zarr.json" : "tensor/", error);
+    if (is_document)
+        return reply_json(
+            exchange, in_array ? zarr_array_document(&zarr) : zarr_group_document(&zarr), error);
+    return reply_chunk(exchange, &zarr, key, error);
+}
