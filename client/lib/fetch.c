@@ -64,7 +64,8 @@ static tw_status describe(struct download *d, uint64_t size)
     if (d->end == TW_TO_END)
         d->end = size;
     if (d->position > d->end || d->end > size)
-        return failure(TW_ERROR_ARGUMENT, "the range ends past the tensor's %" PRIu64 " bytes", size);
+        return failure(TW_ERROR_ARGUMENT, "the range ends past the tensor's %" PRIu64 " bytes",
+                       size);
     if (size > d->capacity)
         return failure(TW_ERROR_ARGUMENT, "the tensor has %" PRIu64 " bytes, the buffer %" PRIu64,
                        size, d->capacity);
@@ -81,7 +82,8 @@ static tw_status accept_reply(struct download *d)
     d->accepted = true;
     d->arriving = range ? strtoull(range + strcspn(range, " "), NULL, 10) : 0;
     if (!size || d->arriving > d->position)
-        return failure(TW_ERROR_CONNECTION, "%s sent no length, or the wrong range", d->client->address);
+        return failure(TW_ERROR_CONNECTION, "%s sent no length, or the wrong range",
+                       d->client->address);
     if (!d->etag)
         return describe(d, strtoull(size + (range != NULL), NULL, 10));
     if (!etag || strcmp(etag, d->etag) != 0)
@@ -125,8 +127,9 @@ static size_t on_data(char *data, size_t one, size_t length, void *context)
 static tw_status refused(const struct download *d)
 {
     json_t *problem = json_loadb(d->problem, d->problem_length, 0, NULL);
-    tw_status status = refusal(http_status(d), json_string_value(json_object_get(problem, "detail")),
-                               json_string_value(json_object_get(problem, "field")));
+    tw_status status =
+        refusal(http_status(d), json_string_value(json_object_get(problem, "detail")),
+                json_string_value(json_object_get(problem, "field")));
     json_decref(problem);
     return status;
 }
@@ -169,8 +172,9 @@ static bool prepare(struct download *d, struct curl_slist **headers)
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, *headers);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, d);
-    bool ok = url && curl_easy_setopt(curl, CURLOPT_URL, url) == CURLE_OK &&
-              curl_easy_setopt(curl, CURLOPT_RANGE, whole || d->head_only ? NULL : range) == CURLE_OK;
+    bool ok =
+        url && curl_easy_setopt(curl, CURLOPT_URL, url) == CURLE_OK &&
+        curl_easy_setopt(curl, CURLOPT_RANGE, whole || d->head_only ? NULL : range) == CURLE_OK;
     free(url);
     return ok;
 }
@@ -181,10 +185,13 @@ static tw_status attempt(struct download *d)
     d->accepted = false;
     d->problem_length = 0;
     d->client->cause[0] = '\0';
-    CURLcode result = prepare(d, &headers) ? curl_easy_perform(d->client->curl) : CURLE_OUT_OF_MEMORY;
+    CURLcode result =
+        prepare(d, &headers) ? curl_easy_perform(d->client->curl) : CURLE_OUT_OF_MEMORY;
     curl_slist_free_all(headers);
     const long status = http_status(d);
-    if (result == CURLE_OK && is_tensor(status) && !d->accepted)
+    /* The headers of a first reply that broke off before its first byte are enough to resume. */
+    const bool judged = result == CURLE_OK || (!d->etag && result != CURLE_OUT_OF_MEMORY);
+    if (judged && is_tensor(status) && !d->accepted)
         d->verdict = accept_reply(d);
     if (d->verdict != TW_OK || (d->accepted && (d->head_only || d->position == d->end)))
         return d->verdict;
@@ -193,9 +200,9 @@ static tw_status attempt(struct download *d)
     const char *cause = d->client->cause[0] ? d->client->cause : curl_easy_strerror(result);
     if (!d->etag)
         return failure(TW_ERROR_CONNECTION, "cannot reach %s: %s", d->client->address, cause);
-    return failure(TW_ERROR_CONNECTION, "the stream from %s was cut at byte %" PRIu64 " of %" PRIu64
-                   ": %s", d->client->address, d->position, d->end,
-                   result == CURLE_OK ? "it ended early" : cause);
+    return failure(
+        TW_ERROR_CONNECTION, "the stream from %s was cut at byte %" PRIu64 " of %" PRIu64 ": %s",
+        d->client->address, d->position, d->end, result == CURLE_OK ? "it ended early" : cause);
 }
 
 static tw_status download(struct download *d)
