@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from http.client import HTTPResponse
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from ._errors import BusyError, Error, TransportError, bad_key
 from ._http import Pool
 from ._layout import DTYPES, Layout
+from ._pages import faulted_ahead
 from ._spec import Spec, seed_in, to_query, word
 
 _PAUSES_S = (0, 0.05, 0.2, 0.8)  # before each retry in a row that brings no new byte
@@ -126,7 +128,8 @@ def download(pool: Pool, spec: Spec, out: NDArray[Any] | None) -> Fetched:
     try:
         with request as response:
             started = _Download(pool, response, out)
-            started.read(response, 0)
+            with faulted_ahead(started.result.array) if out is None else nullcontext():
+                started.read(response, 0)
             return started.result
     except TransportError as failure:
         if started is None:
