@@ -1,0 +1,105 @@
+"""The installed tree and the programs built against it, all outside the checkout."""
+
+import atexit
+import ctypes
+import functools
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import BUILD, ROOT, TIMEOUT
+
+PROGRAMS = ROOT / "tests" / "e2e" / "programs"
+WARNINGS = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+
+def run(*command, env=None, cwd=None):
+    """The output of a command that has to succeed."""
+    done = subprocess.run(
+        command,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def _setting(name):
+    return re.search(rf"^{name}:\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+
+
+def compiler():
+    """The build's own, with its sanitizers, which a program that loads the library needs too."""
+    sanitize = _setting("TENSORWELL_SANITIZE")
+    return [_setting("CMAKE_C_COMPILER"), *([f"-fsanitize={sanitize}"] if sanitize else [])]
+
+
+@functools.cache
+def workspace():
+    path = Path(tempfile.mkdtemp(prefix="tensorwell-"))
+    atexit.register(shutil.rmtree, path)
+    return path
+
+
+@functools.cache
+def prefix():
+    """Moved after it is installed, so that nothing can depend on where that was."""
+    run("cmake", "--install", BUILD, "--prefix", workspace() / "staged")
+    return (workspace() / "staged").rename(workspace() / "prefix")
+
+
+def library_folder():
+    return next(prefix().rglob("libtensorwell.so")).parent
+
+
+def pkg_config(*options):
+    env = {"PKG_CONFIG_PATH": str(library_folder() / "pkgconfig")}
+    return shlex.split(run("pkg-config", *options, "tensorwell", env=env))
+
+
+@functools.cache
+def build(source):
+    """A C file as a program, through pkg-config."""
+    copy, program = shutil.copy(source, workspace()), workspace() / source.stem
+    flags = [*pkg_config("--cflags", "--libs"), f"-Wl,-rpath,{library_folder()}", "-ldl"]
+    run(*compiler(), *WARNINGS, copy, *flags, "-o", program, cwd=workspace())
+    return program
+
+
+@functools.cache
+def _spy_driver():
+    library = workspace() / "spy_driver.so"
+    flags = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
+    run(compiler()[0], *flags, PROGRAMS / "spy_driver.c", "-o", library)
+    return library
+
+
+def has_real_driver():
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
+
+
+def standin_driver(**variables):
+    """The environment of a client process that can import the stand-in's GPU buffers."""
+    asan = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    preload = {"LD_PRELOAD": _spy_driver(), "ASAN_OPTIONS": asan}
+    return {name: str(value) for name, value in (os.environ | preload | variables).items()}
+
+
+@functools.cache
+def certificate():
+    """A self-signed certificate for 127.0.0.1, and its key."""
+    cert, key = workspace() / "cert.pem", workspace() / "key.pem"
+    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
+    names = "subjectAltName=IP:127.0.0.1"
+    run("openssl", *options.split(), "-addext", names, "-out", cert, "-keyout", key)
+    return cert, key
