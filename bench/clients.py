@@ -1,0 +1,173 @@
+"""Measures the clients against their peers, in turns, and prints a Markdown table.
+
+python bench/clients.py [--build build/default] [--rounds 7] [--dist normal]
+"""
+
+import argparse
+import ctypes
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "client" / "python" / "src"))
+
+import tensorwell  # noqa: E402
+
+LARGE, SMALL = 1 << 28, 1 << 10  # float32 elements: 1 GiB and 4 KiB
+SMALL_REPEATS = 1000
+
+Task = Callable[[], object]
+
+
+@dataclass
+class Setup:
+    build: Path
+    rounds: int
+    dist: str
+    url: str
+    socket: str
+
+    def query(self, count: int) -> str:
+        return f"shape={count}&dist={self.dist}"
+
+
+@contextmanager
+def daemon(build: Path) -> Iterator[tuple[str, str]]:
+    """Its URL and its share socket."""
+    with tempfile.TemporaryDirectory() as folder:
+        socket = f"{folder}/share"
+        flags = "--listen", "127.0.0.1:0", "--share-socket", socket, "--device", "cpu"
+        command = [str(build / "bin" / "tensorwelld"), *flags, "--max-shared-bytes", str(4 * LARGE)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                for line in process.stderr or ():
+                    if found := re.search(r"listening on (\S+)", line):
+                        yield found[1], socket
+                        return
+                sys.exit("tensorwelld did not start")
+            finally:
+                process.terminate()
+
+
+def in_turns(setup: Setup, *tasks: Task, repeats: int = 1) -> list[float]:
+    """The median seconds that each task takes, after a round to warm up."""
+    seconds: list[list[float]] = [[] for _ in tasks]
+    for _ in range(1 + setup.rounds):
+        for task, taken in zip(tasks, seconds, strict=True):
+            start = time.perf_counter()
+            for _ in range(repeats):
+                result = task()
+            taken.append((time.perf_counter() - start) / repeats)
+            del result  # freeing a large array is no part of getting it
+    return [statistics.median(taken[1:]) for taken in seconds]
+
+
+def rate_row(name: str, seconds: float, peer: str, peer_seconds: float) -> str:
+    own, other = (f"{4 * LARGE / each / 1e9:.2f} GB/s" for each in (seconds, peer_seconds))
+    return f"| {name} | {own} | {peer} | {other} | {peer_seconds / seconds:.2f} | at least 0.8 |"
+
+
+def latency_row(name: str, seconds: float, peer: str, peer_seconds: float) -> str:
+    own, other = (f"{each * 1e6:.0f} µs" for each in (seconds, peer_seconds))
+    return f"| {name} | {own} | {peer} | {other} | {seconds / peer_seconds:.2f} | at most 2 |"
+
+
+def refill(setup: Setup) -> Iterator[str]:
+    """`tensorwell bench` gives its best fill of the same memory, so this takes the best too."""
+    program = setup.build / "bin" / "tensorwell"
+    command = [str(program), "bench", *setup.query(LARGE).split("&"), "--device", "cpu"]
+    own, peer = [], []
+    with tensorwell.share(LARGE, socket=setup.socket, dist=setup.dist) as buffer:
+        for _ in range(setup.rounds):
+            own += timeit.repeat(buffer.refill, number=1, repeat=4)
+            peer.append(4 * LARGE / 1e9 / float(subprocess.check_output(command).split()[0]))
+    yield rate_row("Refill 1 GiB", min(own), "`tensorwell bench`", min(peer))
+
+
+def small_share_in_c(setup: Setup) -> Iterator[str]:
+    """A share is timed to the end: mapped, read and released."""
+    library = ctypes.CDLL(str(setup.build / "lib" / "libtensorwell.so"))
+    client, connection, buffer, data = (ctypes.c_void_p() for _ in range(4))
+    query, out = setup.query(SMALL).encode(), ctypes.create_string_buffer(4 * SMALL)
+
+    def check(status: int) -> None:
+        if status != 0:
+            library.tw_error_message.restype = ctypes.c_char_p
+            sys.exit(library.tw_error_message().decode())
+
+    def share() -> None:
+        check(library.tw_share(connection, query, ctypes.byref(buffer), None))
+        check(library.tw_map(buffer, ctypes.byref(data), None))
+        ctypes.memmove(out, data, len(out))
+        check(library.tw_release(buffer))
+
+    def fetch() -> None:
+        check(library.tw_fetch(client, query, out, ctypes.c_size_t(len(out)), None))
+
+    check(library.tw_client_open(setup.url.encode(), ctypes.byref(client)))
+    check(library.tw_connect(setup.socket.encode(), ctypes.byref(connection)))
+    own, peer = in_turns(setup, share, fetch, repeats=SMALL_REPEATS)
+    library.tw_disconnect(connection)
+    library.tw_client_close(client)
+    yield latency_row("Share, read and release 4 KiB, in C", own, "`tw_fetch`", peer)
+
+
+def small_share_in_python(setup: Setup) -> Iterator[str]:
+    def share() -> None:
+        with tensorwell.share(SMALL, socket=setup.socket, dist=setup.dist) as buffer:
+            buffer.numpy().copy()
+
+    with tensorwell.Client(setup.url) as client:
+        own, peer = in_turns(
+            setup, share, lambda: client.tensor(SMALL, dist=setup.dist), repeats=SMALL_REPEATS
+        )
+    yield latency_row("The same in Python", own, "`Client.tensor`", peer)
+
+
+def download(setup: Setup) -> Iterator[str]:
+    """curl keeps nothing, while a new array needs new pages. np.ones shows what those cost, which
+    is much more in a virtual machine that hands its free pages back to the host."""
+    url, out = f"{setup.url}/v1/tensor?{setup.query(LARGE)}", np.empty(LARGE, np.float32)
+    curl = "curl", "-q", "-fsS", "--noproxy", "*", url
+    with tensorwell.Client(setup.url) as client:
+        fresh, reused, faults, peer = in_turns(
+            setup,
+            lambda: client.tensor(LARGE, dist=setup.dist),
+            lambda: client.tensor(LARGE, dist=setup.dist, out=out),
+            lambda: np.ones(LARGE, np.float32),
+            lambda: subprocess.run(curl, stdout=subprocess.DEVNULL, check=True),
+        )
+    yield rate_row("`Client.tensor`, 1 GiB", fresh, "`curl > /dev/null`", peer)
+    yield rate_row("The same with `out=`", reused, "`curl > /dev/null`", peer)
+    own, other = (f"{4 * LARGE / each / 1e9:.2f} GB/s" for each in (fresh, faults))
+    yield f"| `Client.tensor`, 1 GiB | {own} | `np.ones` | {other} | {faults / fresh:.2f} | none |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--build", type=Path, default=ROOT / "build" / "default")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--dist", default="normal")
+    options = parser.parse_args()
+    print(f"| float32 {options.dist} | Measured | Peer | Its figure | Ratio | Target |")
+    print("|---|---|---|---|---|---|")
+    with daemon(options.build) as (url, socket):
+        setup = Setup(options.build, options.rounds, options.dist, url, socket)
+        for measure in (refill, small_share_in_c, small_share_in_python, download):
+            for row in measure(setup):
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()
