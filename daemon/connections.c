@@ -21,6 +21,7 @@ struct connection {
     } phase;
     bool counted; /* within the limit */
     double deadline;
+    struct transaction *transaction;
     LIST_ENTRY(connection) link;
 };
 
@@ -66,9 +67,11 @@ void connection_remove(struct connections *connections, struct connection *conne
     free(connection);
 }
 
-bool connection_begin(struct connections *connections, struct connection *connection)
+bool connection_begin(struct connections *connections, struct connection *connection,
+                      struct transaction *transaction)
 {
     pthread_mutex_lock(&connections->lock);
+    connection->transaction = transaction;
     const bool was_counted = connection->counted;
     const bool counted = try_count(connections->server, connection);
     if (connection->phase == RESTING || counted != was_counted)
@@ -77,6 +80,11 @@ bool connection_begin(struct connections *connections, struct connection *connec
         connection->phase = READING;
     pthread_mutex_unlock(&connections->lock);
     return counted;
+}
+
+struct transaction *connection_transaction(const struct connection *connection)
+{
+    return connection->transaction;
 }
 
 bool connection_reply(struct connections *connections, struct connection *connection)
@@ -89,11 +97,20 @@ bool connection_reply(struct connections *connections, struct connection *connec
     return in_time;
 }
 
+bool connection_expired(struct connections *connections, const struct connection *connection)
+{
+    pthread_mutex_lock(&connections->lock);
+    const bool expired = connection->phase == EXPIRED;
+    pthread_mutex_unlock(&connections->lock);
+    return expired;
+}
+
 void connection_rest(struct connections *connections, struct connection *connection)
 {
     pthread_mutex_lock(&connections->lock);
     if (connection->phase != EXPIRED)
         connection->phase = RESTING;
+    connection->transaction = NULL;
     start_clock(connections->server, connection);
     pthread_mutex_unlock(&connections->lock);
 }

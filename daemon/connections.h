@@ -7,6 +7,7 @@
 #include "daemon/server.h"
 
 struct connection;
+struct transaction;
 
 struct connections {
     struct server *server;
@@ -20,9 +21,14 @@ struct connection *connection_add(struct connections *connections, int fd);
 void connection_remove(struct connections *connections, struct connection *connection);
 
 /* A request's first line has arrived. False if the connection is over the limit. */
-bool connection_begin(struct connections *connections, struct connection *connection);
+bool connection_begin(struct connections *connections, struct connection *connection,
+                      struct transaction *transaction);
+/* What has begun and not come to rest, or NULL. Not while the connection's thread runs. */
+struct transaction *connection_transaction(const struct connection *connection);
 /* Stops the clock for a reply. False if the deadline has struck already. */
 bool connection_reply(struct connections *connections, struct connection *connection);
+/* Whether the deadline has struck. */
+bool connection_expired(struct connections *connections, const struct connection *connection);
 /* Starts the clock for the next request. */
 void connection_rest(struct connections *connections, struct connection *connection);
 

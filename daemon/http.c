@@ -17,8 +17,10 @@ static void on_connection(void *connections, struct MHD_Connection *connection, 
                           enum MHD_ConnectionNotificationCode event)
 {
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-        if (*context)
+        if (*context) {
+            transaction_abandon(*context);
             connection_remove(connections, *context);
+        }
         return;
     }
     const int fd =

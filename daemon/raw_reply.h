@@ -8,3 +8,5 @@
 /* `tls` is the connection's GnuTLS state, or NULL; only the connection's own thread may pass one.
  */
 void raw_problem(int fd, void *tls, const struct error *error, const char *reason, bool with_body);
+/* The 431 for a request over MAX_HEAD_BYTES. */
+void raw_head_too_large(int fd, void *tls);

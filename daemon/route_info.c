@@ -1,7 +1,7 @@
 /* /v1/info and /healthz */
 #include <string.h>
 
-#include "daemon/exchange.h"
+#include "daemon/framing.h"
 #include "kernels/curand/pool.h"
 #include "kernels/generators/generator.h"
 #include "proto/json_build.h"
@@ -87,8 +87,10 @@ static json_t *describe_limits(const struct server *server)
         {"max_rank", MAX_RANK},
         {"max_name_bytes", MAX_NAME_BYTES},
         {"max_json_elements", MAX_JSON_ELEMENTS},
+        {"max_head_bytes", MAX_HEAD_BYTES},
         {"max_body_bytes", MAX_BODY_BYTES},
         {"max_manifest_bytes", MAX_MANIFEST_BYTES},
+        {"max_upload_bytes", MAX_UPLOAD_BYTES},
         {"max_manifest_tensors", MAX_TENSORS},
         {"max_rules_times_tensors", MAX_RULE_MATCHES},
         {"max_chunk_bytes", MAX_CHUNK_BYTES},

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "daemon/connections.h"
 #include "daemon/framing.h"
@@ -21,7 +22,7 @@ struct transaction {
     struct connection *connection;
     const struct route *route;
     struct request_line line;
-    bool within_limit, refused;
+    bool within_limit, refused, answered_raw;
     struct error error;
     char *body;
     size_t body_capacity, discarded;
@@ -30,6 +31,29 @@ struct transaction {
     /* As sent, since libmicrohttpd's own decoding drops what follows a %00; then room to decode. */
     char target[];
 };
+
+static int socket_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static void *tls_of(struct MHD_Connection *connection)
+{
+    const union MHD_ConnectionInfo *tls =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    return tls ? tls->tls_session : NULL;
+}
+
+static void refuse_head(struct transaction *t)
+{
+    struct exchange *exchange = &t->exchange;
+    if (!connection_reply(t->connections, t->connection))
+        return;
+    raw_head_too_large(socket_of(exchange->connection), tls_of(exchange->connection));
+    shutdown(socket_of(exchange->connection), SHUT_RDWR);
+    exchange->status = MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE;
+    t->answered_raw = true;
+}
 
 void *transaction_begin(void *connections, const char *target, struct MHD_Connection *connection)
 {
@@ -44,12 +68,14 @@ void *transaction_begin(void *connections, const char *target, struct MHD_Connec
         .exchange = {server, connection, .body = {"", 0}},
         .connections = connections,
         .connection = own,
-        .line = {.target_end = target + length},
-        .within_limit = connection_begin(connections, own),
+        .line = {.target = target, .target_end = target + length},
+        .within_limit = connection_begin(connections, own, t),
         .started = seconds_now(),
     };
     memcpy(t->target, target, length + 1);
     server->in_flight++;
+    if (!framing_target_fits(target))
+        refuse_head(t);
     return t;
 }
 
@@ -68,27 +94,38 @@ static void drop_body(struct transaction *t)
     t->exchange.body = text_of("");
 }
 
-void transaction_end(void *connections, struct MHD_Connection *connection, void **context,
-                     enum MHD_RequestTerminationCode reason)
+static void finish(struct transaction *t, bool complete)
 {
-    struct transaction *t = *context;
-    if (!t)
-        return;
     struct exchange *exchange = &t->exchange;
+    if (exchange->status == 0 && connection_expired(t->connections, t->connection))
+        exchange->status = MHD_HTTP_REQUEST_TIMEOUT;
     metrics_record(exchange->server,
                    &(struct outcome){t->route ? (unsigned)(t->route - routes) : ROUTE_UNKNOWN,
                                      t->method, t->target, exchange->status, exchange->sent_bytes,
-                                     reason == MHD_REQUEST_TERMINATED_COMPLETED_OK ||
-                                         exchange->cause_in_reason,
-                                     t->started});
+                                     complete || t->answered_raw, t->started});
     output_destroy(exchange->output);
     layout_release(exchange->checkpoint);
-    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-    connection_rest(connections, t->connection);
+    connection_rest(t->connections, t->connection);
     drop_body(t);
     exchange->server->in_flight--;
     free(t);
+}
+
+void transaction_end(void *connections, struct MHD_Connection *connection, void **context,
+                     enum MHD_RequestTerminationCode reason)
+{
+    (void)connections;
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    if (*context)
+        finish(*context, reason == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     *context = NULL;
+}
+
+void transaction_abandon(struct connection *connection)
+{
+    struct transaction *t = connection_transaction(connection);
+    if (t)
+        finish(t, false);
 }
 
 static enum method method_of(const char *name)
@@ -166,7 +203,8 @@ static bool take_body(struct transaction *t, const char *data, size_t length)
         const size_t capacity = doubled < most ? doubled : most;
         const size_t more = charge(capacity) - charge(t->body_capacity);
         t->body_capacity = capacity;
-        if (more > 0 && (t->exchange.server->upload_bytes += more) > MAX_UPLOAD_BYTES)
+        if (more > 0 &&
+            atomic_fetch_add(&t->exchange.server->upload_bytes, more) + more > MAX_UPLOAD_BYTES)
             return fail(&t->error, STATUS_BUSY, "too many large manifests are arriving at once");
         char *grown = realloc(t->body, capacity);
         if (!grown)
@@ -181,13 +219,10 @@ static bool take_body(struct transaction *t, const char *data, size_t length)
 static enum MHD_Result answer_with_reason(struct transaction *t)
 {
     struct MHD_Connection *connection = t->exchange.connection;
-    const int fd =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    const union MHD_ConnectionInfo *tls =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
-    raw_problem(fd, tls ? tls->tls_session : NULL, &t->error, t->error.detail,
+    raw_problem(socket_of(connection), tls_of(connection), &t->error, t->error.detail,
                 t->exchange.method != METHOD_HEAD);
     t->exchange.status = t->error.status;
+    t->answered_raw = true;
     return MHD_NO;
 }
 
@@ -195,10 +230,8 @@ static enum MHD_Result answer(struct transaction *t)
 {
     struct exchange *exchange = &t->exchange;
     const struct server *server = exchange->server;
-    if (!connection_reply(t->connections, t->connection)) {
-        exchange->status = MHD_HTTP_REQUEST_TIMEOUT;
+    if (!connection_reply(t->connections, t->connection))
         return MHD_NO;
-    }
     exchange->is_protobuf &= !looks_like_json(exchange->body, true);
     const bool handled = !t->refused && t->route->handle(exchange, &t->error);
     drop_body(t);
@@ -230,6 +263,10 @@ static enum MHD_Result on_headers(struct transaction *t, const char *method, con
     t->line.method = method;
     t->line.version = version;
     snprintf(t->method, sizeof t->method, "%s", method);
+    if (!framing_head_fits(exchange->connection)) {
+        refuse_head(t);
+        return MHD_NO;
+    }
     exchange->method = method_of(method);
     exchange->is_protobuf =
         exchange->method == METHOD_POST && (exchange_has_type(exchange, "application/x-protobuf") ||
@@ -251,16 +288,18 @@ enum MHD_Result transaction_step(void *connections, struct MHD_Connection *conne
     (void)connection;
     (void)url;
     struct transaction *t = *context;
-    if (!t)
+    if (!t || t->answered_raw)
         return MHD_NO;
     if (!t->line.method)
         return on_headers(t, method, version);
     if (*length == 0)
         return answer(t);
-    if (t->refused)
+    if (t->refused) {
         t->discarded += *length;
-    else
-        t->refused = !take_body(t, data, *length);
+    } else if (!take_body(t, data, *length)) {
+        t->refused = true;
+        drop_body(t); /* now, or its share of MAX_UPLOAD_BYTES would get others refused too */
+    }
     *length = 0;
     return t->discarded <= MAX_DISCARDED_BYTES ? MHD_YES : MHD_NO;
 }
