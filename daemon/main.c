@@ -25,6 +25,7 @@
 #define LAYOUT_IDLE_S 30
 #define MANIFEST_READERS 4
 #define LOST_DEVICE_DRAIN_S 2
+#define EXIT_ALLOWANCE_S 30 /* what systemd is asked to wait beyond the drain */
 
 struct process {
     struct server server;
@@ -38,9 +39,19 @@ struct process {
     } fed_at[1 + MAX_GPUS];
 };
 
+/* Left alone, glibc makes eight arenas for each core, and lets each keep twice the largest block
+ * ever freed, out of malloc_trim's reach. A reply's block must still be reused, not mapped anew. */
+static void bound_idle_memory(void)
+{
+    mallopt(M_ARENA_MAX, 4);
+    mallopt(M_MMAP_THRESHOLD, 512 << 10);
+    mallopt(M_TRIM_THRESHOLD, 512 << 10);
+}
+
 /* Before any thread starts, so that all inherit the mask. */
 static bool prepare_process(struct process *p, struct error *error)
 {
+    bound_idle_memory();
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
@@ -63,8 +74,14 @@ static bool prepare_process(struct process *p, struct error *error)
 static bool open_sockets(struct process *p, struct error *error)
 {
     const struct options *options = &p->server.options;
-    if (!listeners_inherit(&p->http_listener, &p->share_listener, error) ||
-        (p->http_listener.fd < 0 && !listener_resolve(&p->http_listener, options->listen, error)))
+    const char *address = options->listen ? options->listen : DEFAULT_LISTEN;
+    if (!listeners_inherit(&p->http_listener, &p->share_listener, error))
+        return false;
+    if (p->http_listener.fd >= 0 && options->listen)
+        warnx("--listen gives way to the socket from systemd");
+    if (p->share_listener.fd >= 0 && options->share_socket)
+        warnx("--share-socket gives way to the socket from systemd");
+    if (p->http_listener.fd < 0 && !listener_resolve(&p->http_listener, address, error))
         return false;
     if (!listener_is_local(&p->http_listener) && !options->token_file && !options->allow_anonymous)
         return fail(error, STATUS_INVALID,
@@ -170,9 +187,9 @@ static void drain(struct process *p, double seconds)
 {
     const double deadline = seconds_now() + seconds;
     p->server.draining = true;
-    sd_notify(0, "STOPPING=1");
     listener_close(&p->http_listener);
     listener_close(&p->share_listener);
+    sd_notifyf(0, "STOPPING=1\nEXTEND_TIMEOUT_USEC=%.0f", (seconds + EXIT_ALLOWANCE_S) * 1e6);
     while (p->server.in_flight > 0 && seconds_now() < deadline && tick(p, SHORT_TICK_MS)) {
     }
     if (p->server.in_flight > 0)

@@ -22,7 +22,6 @@ void options_parse(struct options *options, int argc, char **argv)
 {
     bool help = false, version = false;
     *options = (struct options){
-        .listen = "127.0.0.1:7470",
         .max_shared_bytes = DEVICE_DEFAULT,
         .max_response_bytes = (uint64_t)4 << 40,
         .max_connections = 512,
@@ -34,7 +33,7 @@ void options_parse(struct options *options, int argc, char **argv)
     const struct flag flags[] = {
         {"help", NULL, "show this text", flag_switch, &help, 'h'},
         {"version", NULL, "show the version", flag_switch, &version, 0},
-        {"listen", "HOST:PORT|unix:PATH", "where to serve HTTP (127.0.0.1:7470)",
+        {"listen", "HOST:PORT|unix:PATH", "where to serve HTTP (" DEFAULT_LISTEN ")",
          flag_text, &options->listen, 0},
         {"share-socket", "PATH", "share buffers through this socket",
          flag_text, &options->share_socket, 0},

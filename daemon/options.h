@@ -2,9 +2,10 @@
 
 #include "kernels/engine.h"
 
+#define DEFAULT_LISTEN "127.0.0.1:7470"
 #define DEVICE_DEFAULT UINT64_MAX
 
-/* A path that is not given is NULL. */
+/* An address or path that is not given is NULL. */
 struct options {
     const char *listen, *share_socket, *manifests;
     const char *token_file, *tls_cert, *tls_key;
