@@ -2,12 +2,26 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/routes.h"
 #include "proto/clock.h"
 
 static const double latency_bounds[LATENCY_BUCKETS] = {
     0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 10, 100, INFINITY};
+
+/* In one write, and with an escape for DEL, the one control character that JSON lets through. */
+static void write_line(const char *line)
+{
+    char *escaped = malloc(strlen(line) * strlen("\\u007F") + 1), *end = escaped;
+    if (!escaped)
+        return;
+    for (const char *c = line; *c; c++)
+        end = *c == '\x7f' ? stpcpy(end, "\\u007F") : mempcpy(end, c, 1);
+    *end++ = '\n';
+    fwrite(escaped, 1, (size_t)(end - escaped), stderr);
+    free(escaped);
+}
 
 static void log_line(const struct outcome *outcome, double seconds)
 {
@@ -17,7 +31,7 @@ static void log_line(const struct outcome *outcome, double seconds)
         (json_int_t)outcome->sent_bytes, "seconds", seconds, "complete", outcome->complete);
     char *line = json_dumps(entry, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(4));
     if (line)
-        fprintf(stderr, "%s\n", line);
+        write_line(line);
     free(line);
     json_decref(entry);
 }
