@@ -1,4 +1,5 @@
 /* /v1/zarr/SPEC/KEY */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,20 +34,35 @@ static bool reply_chunk(struct exchange *exchange, const struct zarr *zarr, stru
     return ok;
 }
 
+/* Opening the array should say so, not its first chunk. */
+static bool check_size(const struct server *server, const struct zarr *zarr, struct error *error)
+{
+    uint64_t bytes = zarr->plan.spec.dtype->size;
+    for (int axis = 0; axis < zarr->plan.rank; axis++)
+        bytes *= zarr->chunk[axis];
+    return zarr->plan.count == 0 || bytes <= server->options.max_response_bytes ||
+           fail_key(error, "chunks",
+                    "a chunk has %" PRIu64
+                    " bytes, over this server's --max-response-bytes of %" PRIu64,
+                    bytes, server->options.max_response_bytes);
+}
+
 bool route_zarr(struct exchange *exchange, struct error *error)
 {
     struct text key = exchange->path, spec;
     text_take_prefix(&key, "/v1/zarr/");
     text_split(&key, "/", &spec);
-    const bool in_array = text_equals(key, "tensor") || text_take_prefix(&key, "tensor/");
-    const bool is_listing = key.length == 0 || (in_array && text_equals(key, "tensor"));
+    struct text within = key, child;
+    const bool in_array = text_split(&within, "/", &child) && text_equals(child, "tensor");
+    key = in_array ? within : key;
+    const bool is_listing = !key.data || key.length == 0;
     const bool is_document = text_equals(key, "zarr.json");
     /* Whatever the spec: clients also try Zarr 2's names, and any other status stops them. */
     if (!is_listing && !is_document && !(in_array && key.data[0] == 'c'))
         return fail(error, STATUS_NOT_FOUND, "the group has zarr.json, and the array `tensor`");
 
     struct zarr zarr;
-    if (!zarr_parse(&zarr, spec, error) ||
+    if (!zarr_parse(&zarr, spec, error) || !check_size(exchange->server, &zarr, error) ||
         !engine_pick(&exchange->server->engine, &zarr.plan, 0, error)) {
         exchange->cause_in_reason = true; /* zarr-python shows nothing else */
         return false;

@@ -174,7 +174,7 @@ json_t *zarr_array_document(const struct zarr *zarr)
         names = json_with(names, json_sprintf("dim_%d", axis));
     }
     struct error ignored;
-    char *url = canonical_url(&zarr->request, &zarr->plan, NULL, &ignored);
+    char *query = complete_query(&zarr->request, &zarr->plan, &ignored);
     json_t *array = json_pack("{s:i, s:s, s:s}", "zarr_format", 3, "node_type", "array",
                               "data_type", zarr->declared->name);
     array = json_put(array, "shape", shape);
@@ -187,8 +187,9 @@ json_t *zarr_array_document(const struct zarr *zarr)
         array, "codecs",
         json_pack("[{s:s, s:{s:s}}]", "name", "bytes", "configuration", "endian", "little"));
     array = json_put(array, "dimension_names", names);
-    array = json_put(array, "attributes", json_pack("{s:s}", "tensorwell_url", url));
-    free(url);
+    array =
+        json_put(array, "attributes", json_pack("{s:s+}", "tensorwell_url", "/v1/tensor?", query));
+    free(query);
     return array;
 }
 
