@@ -64,7 +64,7 @@ static bool set_stored_dtype(struct request *request, const json_t *value, struc
     return false;
 }
 
-/* Adds one level's keys, but for the `outranked` ones and the member `own`, which is no key. */
+/* Adds one level's keys, but for the `outranked` ones and the member `own`, if there is one. */
 static bool apply(struct request *request, json_t *level, const char *own, uint64_t outranked,
                   struct error *error)
 {
@@ -73,7 +73,7 @@ static bool apply(struct request *request, json_t *level, const char *own, uint6
     json_t *value = NULL;
     json_object_foreach (level, name, value) {
         enum key key = 0;
-        if (text_is(text_trim(text_of(name)), own))
+        if (own && text_is(text_trim(text_of(name)), own))
             continue;
         if (!key_find(text_of(name), &key, error))
             return false;
@@ -146,6 +146,16 @@ static json_t *member(json_t *object, const char *wanted, size_t *matches)
     return found;
 }
 
+const char *manifest_tensors_key(json_t *document)
+{
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach (document, name, value)
+        if (text_is(text_trim(text_of(name)), "tensors"))
+            return name;
+    return "tensors";
+}
+
 static bool check_match_cost(const struct levels *levels, struct error *error)
 {
     const char *name = NULL;
@@ -201,7 +211,7 @@ static bool read_levels(struct levels *levels, json_t *document, struct error *e
     if (json_object_size(levels->tensors) >
         MAX_TENSORS + (size_t) !!json_object_get(levels->tensors, "__metadata__"))
         return fail_key(error, "tensors", "a manifest may have at most %d", MAX_TENSORS);
-    if (levels->defaults && !check_shared_level(levels->defaults, "", error))
+    if (levels->defaults && !check_shared_level(levels->defaults, NULL, error))
         return error_within(error, "defaults");
     return read_rules(levels, rules, error);
 }
@@ -216,10 +226,12 @@ static bool resolve_tensor(struct manifest_tensor *tensor, const struct levels *
         rule++;
     if (!check_level(&request, keys, "data_offsets", error) ||
         !apply(&request, rule->keys, "match", outranked_by(&request), error) ||
-        !apply(&request, levels->defaults, "", outranked_by(&request), error) ||
+        !apply(&request, levels->defaults, NULL, outranked_by(&request), error) ||
         !request_set(&request, KEY_NAME, text_of(name), error) ||
         !request_plan(&request, &plan, error))
         return false;
+    if (!plan.spec.dtype->safetensors)
+        return fail_key(error, "dtype", "safetensors has no %s", plan.spec.dtype->name);
     request.format = FORMAT_RAW;
     tensor->dtype = plan.spec.dtype;
     tensor->bytes = plan.bytes;

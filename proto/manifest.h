@@ -25,6 +25,8 @@ struct manifest {
 
 /* Parses the text within the limits. */
 json_t *manifest_json(struct text text, struct error *error);
+/* How the document spells the key `tensors`. */
+const char *manifest_tensors_key(json_t *document);
 /* On failure there is nothing to free. */
 bool manifest_resolve(struct manifest *manifest, json_t *document, struct error *error);
 void manifest_free(struct manifest *manifest);

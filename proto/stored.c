@@ -105,6 +105,15 @@ static unsigned set_npy_key(struct text key, struct text value, struct stored_te
                : 0;
 }
 
+/* Saturates above 2^64. A type that is none of ours counts as one byte. */
+static uint128 stored_bytes(const struct stored_tensor *tensor)
+{
+    uint128 bytes = tensor->dtype ? tensor->dtype->size : 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        bytes = (bytes < UINT64_MAX ? bytes : UINT64_MAX) * tensor->shape[axis];
+    return bytes;
+}
+
 bool npy_read(struct text header, struct stored_tensor *tensor, struct error *error)
 {
     const size_t start = npy_text_start(header);
@@ -120,14 +129,20 @@ bool npy_read(struct text header, struct stored_tensor *tensor, struct error *er
         ok = bit && !(seen & bit);
         seen |= bit;
     }
-    return (ok && seen == 7) ||
-           fail_header(error, "npy", "it is not a dictionary of descr, fortran_order and shape");
+    if (!ok || seen != 7)
+        return fail_header(error, "npy",
+                           "it is not a dictionary of descr, fortran_order and shape");
+    return stored_bytes(tensor) <= INT64_MAX ||
+           fail_header(error, "npy", "no file is as large as its shape");
 }
 
 json_t *safetensors_read(struct text header, struct error *error)
 {
     json_t *object = manifest_json((struct text){header.data + 8, header.length - 8}, error);
-    if (!object)
+    if (!object && error->status == STATUS_TOO_LARGE)
+        fail(error, STATUS_TOO_LARGE,
+             "the safetensors header is too large: the limit is %d tensors", MAX_TENSORS);
+    else if (!object && error->status == STATUS_INVALID)
         error_within(error, "the safetensors header is damaged");
     json_object_del(object, "__metadata__");
     return object;
@@ -146,15 +161,13 @@ static bool read_entry(json_t *entry, struct stored_tensor *tensor)
     tensor->dtype = safetensors_dtype(type);
     tensor->begin = (uint64_t)begin;
     tensor->end = (uint64_t)end;
-    uint128 bytes = tensor->dtype ? tensor->dtype->size : 0;
     for (; tensor->rank < (int)json_array_size(shape); tensor->rank++) {
         const json_t *extent = json_array_get(shape, (size_t)tensor->rank);
         if (!json_is_integer(extent) || json_integer_value(extent) < 0)
             return false;
         tensor->shape[tensor->rank] = (uint64_t)json_integer_value(extent);
-        bytes = (bytes < UINT64_MAX ? bytes : UINT64_MAX) * tensor->shape[tensor->rank];
     }
-    return !tensor->dtype || bytes == tensor->end - tensor->begin;
+    return !tensor->dtype || stored_bytes(tensor) == tensor->end - tensor->begin;
 }
 
 static int compare_places(const void *left, const void *right)

@@ -57,12 +57,13 @@ static bool add_shards(json_t *tensors, const char *index_path, struct error *er
 /* The manifest's own tensors are added to the model's, and replace those of the same name. */
 static bool adopt_tensors(json_t *document, const char *model, struct error *error)
 {
-    json_t *tensors = json_object(), *own = json_object_get(document, "tensors");
+    const char *key = manifest_tensors_key(document);
+    json_t *tensors = json_object(), *own = json_object_get(document, key);
     bool ok =
         (format_of_path(model) == FORMAT_JSON ? add_shards : add_header)(tensors, model, error) &&
         (!own || json_is_null(own) || json_object_update(tensors, own) == 0 ||
          fail_key(error, "tensors", "must be an object")) &&
-        (json_object_set(document, "tensors", tensors) == 0 || fail_memory(error));
+        (json_object_set(document, key, tensors) == 0 || fail_memory(error));
     json_decref(tensors);
     return ok;
 }
@@ -141,6 +142,8 @@ static bool write_shards(const char *path, const struct manifest *manifest, uint
 
 static bool load(struct manifest *manifest, const char *path, const char *like, struct error *error)
 {
+    if (like && strcmp(like, "-") == 0 && strcmp(path, "-") == 0)
+        return fail(error, STATUS_INVALID, "MANIFEST and --like cannot both be standard input");
     const bool is_model = format_of_path(path) == FORMAT_SAFETENSORS && !like;
     json_t *document = is_model ? json_object() : read_manifest(path, error);
     like = is_model ? path : like;
@@ -148,6 +151,15 @@ static bool load(struct manifest *manifest, const char *path, const char *like, 
               manifest_resolve(manifest, document, error);
     json_decref(document);
     return ok;
+}
+
+/* Before anything is written: a later shard must not be the first to find a device absent. */
+static bool check_devices(const struct manifest *manifest, struct engine *engine,
+                          struct error *error)
+{
+    const struct checkpoint whole = {.tensors = manifest->tensors, .count = manifest->count};
+    XXH128_hash_t ignored;
+    return checkpoint_check(&whole, engine, &ignored, error);
 }
 
 static int run(const struct command *command, int argc, char **argv)
@@ -174,6 +186,7 @@ static int run(const struct command *command, int argc, char **argv)
         ok = fail(&error, STATUS_INVALID, "say where to write, as in -o model.safetensors");
     ok = ok && load(&manifest, argv[first], like, &error) &&
          open_engine_for_manifest(&engine, options, &manifest, &error) &&
+         check_devices(&manifest, &engine, &error) &&
          (shard_bytes > 0 && path
               ? write_shards(path, &manifest, shard_bytes, &engine, &error)
               : write_file(path, manifest.tensors, manifest.count, &engine, &error));

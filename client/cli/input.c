@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "proto/file.h"
 #include "proto/manifest.h"
@@ -27,8 +28,8 @@ bool input_open(struct input *input, const char *path, struct error *error)
     *input = (struct input){.file = open_path(path), .name = path_name(path)};
     if (!input->file)
         return fail_read(input, error);
-    setvbuf(input->file, NULL, _IONBF,
-            0); /* reads are large, and a buffer would be one more copy */
+    /* Reads are large, and a buffer would be one more copy. */
+    setvbuf(input->file, NULL, _IONBF, 0);
     input->prefix_length = fread(input->prefix, 1, sizeof input->prefix, input->file);
     return !ferror(input->file) || fail_read(input, error);
 }
@@ -42,9 +43,26 @@ bool input_read(struct input *input, void *out, size_t length, size_t *got, stru
     return !ferror(input->file) || fail_read(input, error);
 }
 
+/* Passes over what it can without reading, and says how much that was. */
+static uint64_t seek_ahead(struct input *input, uint64_t length)
+{
+    struct stat file;
+    if (length == 0 || input->position < input->prefix_length ||
+        fstat(fileno(input->file), &file) != 0 || !S_ISREG(file.st_mode))
+        return 0;
+    const off_t at = ftello(input->file);
+    const uint64_t left = at >= 0 && at < file.st_size ? (uint64_t)(file.st_size - at) : 0;
+    const uint64_t step = length < left ? length : left;
+    if (fseeko(input->file, (off_t)step, SEEK_CUR) != 0)
+        return 0;
+    input->position += step;
+    return step;
+}
+
 bool input_skip(struct input *input, uint64_t length, struct error *error)
 {
     char ignored[65536];
+    length -= seek_ahead(input, length);
     for (size_t got = 1; length > 0 && got > 0; length -= got)
         if (!input_read(input, ignored, length < sizeof ignored ? length : sizeof ignored, &got,
                         error))

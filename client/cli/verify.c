@@ -112,6 +112,16 @@ static bool check_npy(struct check *check, struct error *error)
     return read ? check_one(check, &stored, error) : note_damage(check, error);
 }
 
+/* The file does not supply `name`, and leaving it out makes nearly every element differ. */
+static void hint_at_name(struct check *check, const char *name)
+{
+    const struct request *request = &check->request;
+    if (check->tally.differing > check->tally.elements / 4 && !request->name[0] &&
+        !request->spec.has_stream && !request_has(request, KEY_SEED_BYTES) &&
+        strcmp(name, "tensor") != 0)
+        mismatch(&check->tally, name, "if it was made with this name, give name= too");
+}
+
 static bool check_named(struct check *check, const struct stored_tensor *list, size_t count,
                         struct error *error)
 {
@@ -121,9 +131,13 @@ static bool check_named(struct check *check, const struct stored_tensor *list, s
     if (count > 1 && !check->request.name[0])
         return fail_key(error, "name", "the file has %zu tensors; name one, or give --manifest",
                         count);
-    if (stored->name)
-        return input_skip(&check->input, stored->begin, error) && check_one(check, stored, error);
-    mismatch(&check->tally, request_tensor_name(&check->request), "is not in the file");
+    if (!stored->name) {
+        mismatch(&check->tally, request_tensor_name(&check->request), "is not in the file");
+        return true;
+    }
+    if (!input_skip(&check->input, stored->begin, error) || !check_one(check, stored, error))
+        return false;
+    hint_at_name(check, stored->name);
     return true;
 }
 
@@ -171,8 +185,10 @@ static bool check_manifest(struct check *check, json_t *header, const struct sto
 {
     struct manifest manifest = {0};
     json_t *document = read_manifest(check->manifest_path, error);
-    if (document && !json_object_get(document, "tensors"))
-        json_object_set(document, "tensors", header);
+    const char *key = manifest_tensors_key(document);
+    const json_t *own = json_object_get(document, key);
+    if (document && (!own || json_is_null(own)))
+        json_object_set(document, key, header);
     bool ok = document && manifest_resolve(&manifest, document, error) &&
               open_engine_for_manifest(&check->engine, check->options, &manifest, error) &&
               check_all(check, &manifest, header, list, error);
@@ -235,6 +251,18 @@ static bool check_file(struct check *check, const char *path, struct error *erro
            check_length(check, error);
 }
 
+static bool check_usage(const struct check *check, int count, char **arguments, struct error *error)
+{
+    if (count == 0)
+        return fail(error, STATUS_INVALID, "verify needs a FILE; see --help");
+    if (!check->manifest_path)
+        return !check->is_shard || fail(error, STATUS_INVALID, "--shard needs --manifest");
+    if (count > 1)
+        return fail(error, STATUS_INVALID, "--manifest takes the place of keys; put them in it");
+    return strcmp(arguments[0], "-") != 0 || strcmp(check->manifest_path, "-") != 0 ||
+           fail(error, STATUS_INVALID, "FILE and --manifest cannot both be standard input");
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
     static struct check check;
@@ -248,11 +276,9 @@ static int run(const struct command *command, int argc, char **argv)
     };
     const int first = command_flags(command, flags, argc, argv);
     struct error error;
-    bool ok = first < argc || fail(&error, STATUS_INVALID, "verify needs a FILE; see --help");
-    if (ok && check.manifest_path && argc - first > 1)
-        ok = fail(&error, STATUS_INVALID, "--manifest takes the place of keys; put them in it");
-    ok = ok && decode_arguments(&check.request, argc - first - 1, argv + first + 1, &error) &&
-         check_file(&check, argv[first], &error);
+    const bool ok = check_usage(&check, argc - first, argv + first, &error) &&
+                    decode_arguments(&check.request, argc - first - 1, argv + first + 1, &error) &&
+                    check_file(&check, argv[first], &error);
     input_close(&check.input);
     engine_close(&check.engine);
     if (!ok) {
