@@ -5,11 +5,15 @@
 #include <stdalign.h>
 #include <stdarg.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "kernels/generators/generator.h"
 #include "kernels/reader.h"
 #include "proto/element.h"
 
-#define BLOCK_BYTES ((size_t)96 << 10) /* both copies stay in the cache */
+#define BLOCK_BYTES ((size_t)96 << 10)  /* both copies stay in the cache */
+#define SHARE_BYTES ((uint64_t)8 << 20) /* what one thread takes of a file at a time */
+#define MAX_HELPERS 63
 
 /* Text from a file must not drive the terminal. */
 static void print_plain(const char *text)
@@ -63,13 +67,73 @@ static void print_first(const struct plan *plan, const char *name, uint64_t inde
     print_value("found   ", plan->spec.dtype, found);
 }
 
+/* Threads that each read, fill and compare their own shares of a regular file. They only find how
+ * much of it is plainly equal; whatever stops them is met again, in order, by compare_blocks. */
+struct survey {
+    struct device *device;
+    const struct plan *plan;
+    int fd;
+    off_t offset; /* of the tensor in the file */
+    _Atomic uint64_t taken, equal_bytes;
+};
+
+static bool share_is_equal(const struct survey *survey, uint64_t at, uint64_t end)
+{
+    alignas(64) uint8_t expected[64 << 10], found[sizeof expected];
+    const size_t size = survey->plan->spec.dtype->size;
+    struct error ignored;
+    for (; at < end; at += sizeof found) {
+        const size_t length = end - at < sizeof found ? end - at : sizeof found;
+        if (pread(survey->fd, found, length, survey->offset + (off_t)at) != (ssize_t)length ||
+            !device_fill(survey->device, survey->plan, at / size, length / size, expected,
+                         &ignored) ||
+            memcmp(expected, found, length) != 0)
+            return false;
+    }
+    return true;
+}
+
+static void *survey_shares(void *argument)
+{
+    struct survey *survey = argument;
+    const uint64_t bytes = survey->plan->bytes;
+    for (uint64_t at; (at = atomic_fetch_add(&survey->taken, SHARE_BYTES)) < survey->equal_bytes;) {
+        if (share_is_equal(survey, at, bytes - at < SHARE_BYTES ? bytes : at + SHARE_BYTES))
+            continue;
+        uint64_t known = survey->equal_bytes;
+        while (at < known && !atomic_compare_exchange_weak(&survey->equal_bytes, &known, at)) {
+            /* another thread lowered it meanwhile */
+        }
+    }
+    return NULL;
+}
+
+/* How many of the tensor's first bytes need no closer look. */
+static uint64_t equal_start(const struct input *input, const struct plan *plan,
+                            struct device *device, unsigned threads)
+{
+    struct survey survey = {device, plan, fileno(input->file), .equal_bytes = plan->bytes};
+    if (plan->bytes <= SHARE_BYTES || device->id.kind == DEVICE_CUDA ||
+        plan->spec.generator->curand_type || input_extent(input, &survey.offset) == 0)
+        return 0;
+    pthread_t helpers[MAX_HELPERS];
+    unsigned count = 0;
+    while (count + 1 < threads && count < MAX_HELPERS && (count + 1) * SHARE_BYTES < plan->bytes &&
+           pthread_create(&helpers[count], NULL, survey_shares, &survey) == 0)
+        count++;
+    survey_shares(&survey);
+    while (count > 0)
+        pthread_join(helpers[--count], NULL);
+    return survey.equal_bytes;
+}
+
 static bool compare_blocks(struct input *input, struct reader *reader, const char *name,
                            struct tally *own, struct error *error)
 {
     static alignas(64) uint8_t scratch[BLOCK_BYTES], found[BLOCK_BYTES];
     const struct plan *plan = reader->plan;
     const size_t size = plan->spec.dtype->size;
-    const uint64_t start = input->position;
+    const uint64_t start = input->position - own->elements * size;
     while (own->elements < plan->count) {
         struct span expected;
         size_t got = 0;
@@ -101,11 +165,12 @@ bool compare_tensor(struct input *input, const struct plan *plan, struct engine 
 {
     struct device *device = engine_pick(engine, plan, plan->bytes, error);
     struct reader reader;
-    struct tally own = {0};
     if (!device)
         return false;
-    reader_open(&reader, device, plan, 0, plan->bytes);
-    bool ok = compare_blocks(input, &reader, name, &own, error);
+    const uint64_t equal = equal_start(input, plan, device, engine->threads);
+    struct tally own = {.elements = equal / plan->spec.dtype->size};
+    reader_open(&reader, device, plan, equal, plan->bytes - equal);
+    bool ok = input_skip(input, equal, error) && compare_blocks(input, &reader, name, &own, error);
     reader_close(&reader);
     device_forget(plan);
     if (own.differing > 0) {

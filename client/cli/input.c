@@ -43,26 +43,28 @@ bool input_read(struct input *input, void *out, size_t length, size_t *got, stru
     return !ferror(input->file) || fail_read(input, error);
 }
 
-/* Passes over what it can without reading, and says how much that was. */
-static uint64_t seek_ahead(struct input *input, uint64_t length)
+uint64_t input_extent(const struct input *input, off_t *offset)
 {
     struct stat file;
-    if (length == 0 || input->position < input->prefix_length ||
-        fstat(fileno(input->file), &file) != 0 || !S_ISREG(file.st_mode))
+    if (fstat(fileno(input->file), &file) != 0 || !S_ISREG(file.st_mode))
         return 0;
-    const off_t at = ftello(input->file);
-    const uint64_t left = at >= 0 && at < file.st_size ? (uint64_t)(file.st_size - at) : 0;
-    const uint64_t step = length < left ? length : left;
-    if (fseeko(input->file, (off_t)step, SEEK_CUR) != 0)
-        return 0;
-    input->position += step;
-    return step;
+    *offset = ftello(input->file);
+    if (input->position < input->prefix_length)
+        *offset -= (off_t)(input->prefix_length - input->position);
+    return *offset >= 0 && *offset < file.st_size ? (uint64_t)(file.st_size - *offset) : 0;
 }
 
 bool input_skip(struct input *input, uint64_t length, struct error *error)
 {
     char ignored[65536];
-    length -= seek_ahead(input, length);
+    off_t offset = 0;
+    const uint64_t extent = length > sizeof ignored ? input_extent(input, &offset) : 0;
+    const uint64_t step = length < extent ? length : extent;
+    if (step >= input->prefix_length && step > 0 &&
+        fseeko(input->file, offset + (off_t)step, SEEK_SET) == 0) {
+        input->position += step;
+        length -= step;
+    }
     for (size_t got = 1; length > 0 && got > 0; length -= got)
         if (!input_read(input, ignored, length < sizeof ignored ? length : sizeof ignored, &got,
                         error))

@@ -1,6 +1,8 @@
 /* A file or standard input, read once from start to end. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "proto/stored.h"
 
 struct input {
@@ -15,6 +17,8 @@ struct input {
 bool input_open(struct input *input, const char *path, struct error *error);
 /* *got is less than `length` only at the end. */
 bool input_read(struct input *input, void *out, size_t length, size_t *got, struct error *error);
+/* The bytes that a regular file has left, and the offset of the first; 0 for any other input. */
+uint64_t input_extent(const struct input *input, off_t *offset);
 /* Passes over up to `length` bytes. */
 bool input_skip(struct input *input, uint64_t length, struct error *error);
 /* The whole header of a file in that format, to be freed. A damaged one is STATUS_INVALID. */
