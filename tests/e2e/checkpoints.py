@@ -1,0 +1,83 @@
+"""What the tests of Zarr, checkpoints and `verify` share."""
+
+import json
+import struct
+import subprocess
+
+import numpy as np
+import pytest
+from harness import ROOT, TENSORWELL, TIMEOUT
+
+LLAMA = ROOT / "examples" / "llama-tiny.json"
+LLAMA_CONFIG = ROOT / "examples" / "llama-tiny" / "config.json"
+
+OTHER_GENERATORS = [
+    {"generator": "tensorflow", "dist": "truncated_normal", "seed": 3, "stream": 4},
+    {"generator": "tensorflow", "dtype": "int32", "low": -5, "high": 900, "seed": 3},
+    {"generator": "tensorflow-stateless", "dist": "normal", "dtype": "float64", "seed": 3},
+    {"generator": "torch-cuda", "dist": "normal", "gpu": "a100", "seed": 3},
+    {"generator": "torch-cuda", "sm_count": 2, "threads_per_sm": 1024, "philox_offset": 8},
+    {"generator": "jax", "dist": "normal", "seed": 3},
+    {"generator": "curand-xorwow", "dist": "normal", "seed": 3},
+    {"generator": "curand-philox", "dist": "lognormal", "dtype": "float64", "seed": 3},
+    {"generator": "curand-mrg32k3a", "dist": "poisson", "dtype": "uint32", "rate": 4, "seed": 3},
+    {"generator": "curand-mtgp32", "dtype": "complex64", "seed": 3},
+    {"generator": "curand-sobol32"},
+]
+each_generator = pytest.mark.parametrize("keys", OTHER_GENERATORS, ids=lambda k: k["generator"])
+
+
+def need_generator(daemon, name):
+    if daemon.get({"shape": 1, "generator": name}).status == 501:
+        pytest.skip("cuRAND is not installed")
+
+
+def cli(*arguments, status=0, input=None, stdin=None):
+    """Runs `tensorwell`, and checks its exit status."""
+    done = subprocess.run(
+        [TENSORWELL, *map(str, arguments)],
+        input=input,
+        stdin=subprocess.DEVNULL if input is None and stdin is None else stdin,
+        capture_output=True,
+        timeout=TIMEOUT,
+    )
+    assert done.returncode == status, (done.stdout[:500], done.stderr)
+    return done
+
+
+def arguments(spec):
+    return [
+        f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"
+        for key, value in spec.items()
+    ]
+
+
+def write_json(path, document):
+    path.write_text(json.dumps(document))
+    return path
+
+
+def split_header(file):
+    """A safetensors file's tensors, and where their data starts."""
+    start = 8 + struct.unpack("<Q", file[:8])[0]
+    header = json.loads(file[8:start])
+    header.pop("__metadata__", None)
+    return header, start
+
+
+def with_header(header, data=b""):
+    text = header if isinstance(header, bytes) else json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+def peak_memory(process):
+    """In bytes, of a process that still runs."""
+    with open(f"/proc/{process.pid}/status") as status:
+        return 1024 * next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+
+
+def assert_same(got, want):
+    """Bit for bit, so a NaN from a missing chunk cannot pass."""
+    got = np.asarray(got)
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    assert got.tobytes() == want.tobytes()

@@ -1,0 +1,216 @@
+"""examples/cluster: real nginx over two daemons, and Dask behind it."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, closing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import aiohttp
+import distributed
+import pytest
+import zarr
+from checkpoints import LLAMA, assert_same
+from harness import ROOT, TIMEOUT, Daemon
+from specs import assert_problem
+
+EXAMPLES = ROOT / "examples" / "cluster"
+NGINX = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
+SPEC = {"shape": [2000, 1900], "dist": "normal", "seed": 42}
+ARRAY = "/v1/zarr/shape=2000x1900,chunks=256x256,dist=normal,seed=42/tensor"
+CHUNKS = 64
+
+pytestmark = pytest.mark.skipif(not NGINX, reason="nginx is not installed")
+
+
+class Nginx:
+    """The example's configuration, with only its three ports changed."""
+
+    connect, request, get, tensor = Daemon.connect, Daemon.request, Daemon.get, Daemon.tensor
+
+    def __init__(self, folder, *replica_ports):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        ports = dict(zip(["7470", "7471", "7472"], [self.port, *replica_ports], strict=True))
+        text = (EXAMPLES / "nginx.conf").read_text()
+        config = folder / "nginx.conf"
+        config.write_text(re.sub(r"\b747\d\b", lambda port: str(ports[port[0]]), text))
+        self.process = subprocess.Popen([NGINX, "-p", folder, "-c", config])
+        deadline = time.monotonic() + TIMEOUT
+        while not (folder / "nginx.pid").exists():  # written once it listens
+            assert self.process.poll() is None and time.monotonic() < deadline
+            time.sleep(0.005)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.process.terminate()
+        self.process.wait(TIMEOUT)
+
+
+@contextmanager
+def replicas(folder, *flags):
+    with (
+        Daemon("--device", "cpu", "--log-requests", *flags) as first,
+        Daemon("--device", "cpu", "--log-requests", "--cpu-isa", "scalar", *flags) as second,
+        Nginx(folder, first.port, second.port) as nginx,
+    ):
+        yield nginx, first, second
+
+
+def chunks_served(replica):
+    return replica.log().count("/tensor/c/")
+
+
+def kill(replica):
+    replica.process.kill()
+    replica.process.wait(TIMEOUT)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as running:
+        yield running
+
+
+def check_job(cluster, nginx, folder, want):
+    """Runs the example, and checks what it prints and copies."""
+    flags = "--scheduler", cluster.scheduler_address, "--copy", folder / "copy.zarr"
+    command = [sys.executable, EXAMPLES / "dask_job.py", nginx.url + ARRAY, *flags]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+    assert done.returncode == 0, done.stderr
+    assert_same(zarr.open_array(folder / "copy.zarr", mode="r")[...], want)
+    mean, deviation = want.mean(dtype="float64"), want.std(dtype="float64")
+    assert (
+        done.stdout
+        == f"{want.size} elements, mean {mean:.6f}, standard deviation {deviation:.6f}\n"
+    )
+
+
+def test_dask_reads_from_both_replicas(cluster, daemon, tmp_path):
+    with replicas(tmp_path) as (nginx, first, second):
+        check_job(cluster, nginx, tmp_path, daemon.tensor(**SPEC))
+        assert chunks_served(first) > 0 and chunks_served(second) > 0
+
+
+class Killer(distributed.SchedulerPlugin):
+    """Runs inside the scheduler, which can hand out no further task meanwhile."""
+
+    name = "killer"
+
+    def __init__(self, victim, survivor):
+        self.victim, self.survivor, self.served = victim, survivor, None
+
+    def transition(self, *details, **more):
+        if self.served is None and chunks_served(self.victim) >= 4:
+            kill(self.victim)
+            self.served = chunks_served(self.victim) + chunks_served(self.survivor)
+
+
+def test_a_replica_is_killed_during_the_job(cluster, daemon, tmp_path):
+    with replicas(tmp_path) as (nginx, victim, survivor):
+        cluster.scheduler.add_plugin(killer := Killer(victim, survivor))
+        try:
+            check_job(cluster, nginx, tmp_path, daemon.tensor(**SPEC))
+        finally:
+            cluster.scheduler.remove_plugin(killer.name)
+        assert killer.served is not None and killer.served < CHUNKS
+
+
+@contextmanager
+def dying_replica(daemon):
+    """Relays a daemon, stops halfway through its first chunk, and answers nothing after that."""
+    died = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if died.is_set():
+                return
+            reply = daemon.request("GET", self.path)
+            self.send_response_only(reply.status)
+            self.send_header("Content-Length", len(reply.body))
+            self.end_headers()
+            if "/tensor/c/" in self.path:
+                died.set()
+                reply.body = reply.body[: len(reply.body) // 2]
+            self.wfile.write(reply.body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield server.server_port, died
+        finally:
+            server.shutdown()
+
+
+def test_the_job_repeats_a_chunk_that_was_cut_short(cluster, daemon, tmp_path):
+    with dying_replica(daemon) as (port, died), Nginx(tmp_path, port, daemon.port) as nginx:
+        check_job(cluster, nginx, tmp_path, daemon.tensor(**SPEC))
+        assert died.is_set()
+
+
+def test_every_route_survives_a_dead_replica(daemon, tmp_path):
+    manifest = LLAMA.read_bytes()
+    want = daemon.request("POST", "/v1/checkpoint", manifest).body
+    named = "/v1/checkpoints/llama-tiny/model.safetensors"
+    with replicas(tmp_path, "--manifests", LLAMA.parent) as (nginx, victim, _):
+        etags = {nginx.request("HEAD", named).headers["ETag"] for _ in range(4)}
+        assert len(etags) == 1 and named in victim.log()
+        kill(victim)
+        for _ in range(2):
+            padded = manifest.ljust(32 << 20)
+            assert nginx.request("POST", "/v1/checkpoint", padded).body == want
+        part = nginx.request("GET", named, None, {"Range": "bytes=-9999", "If-Range": etags.pop()})
+        assert (part.status, part.body) == (206, want[-9999:])
+        assert_same(nginx.tensor(**SPEC), daemon.tensor(**SPEC))
+
+
+def test_with_no_replica_a_chunk_is_an_error_and_not_fill_values(tmp_path):
+    with replicas(tmp_path) as (nginx, first, second):
+        array = zarr.open_array(nginx.url + ARRAY, mode="r")
+        kill(first)
+        kill(second)
+        with pytest.raises(aiohttp.ClientResponseError, match="502"):
+            array[0, 0]
+
+
+def test_a_reply_streams_and_a_cut_one_is_seen_as_cut(tmp_path):
+    with replicas(tmp_path) as (nginx, first, second), closing(nginx.connect()) as connection:
+        connection.request("GET", "/v1/tensor?shape=1e12")
+        response = connection.getresponse()
+        assert response.read(4000) == first.get("shape=1000").body
+        kill(first)
+        kill(second)
+        assert 0 < sum(map(len, iter(lambda: response.read(1 << 20), b""))) < 1 << 30
+        assert response.length > 0
+
+
+def test_busy_replicas_stay_in_service_for_zarr(daemon, tmp_path):
+    with replicas(tmp_path, "--max-connections", 1) as (nginx, *both), ExitStack() as held:
+        for replica in both:
+            connection = held.enter_context(closing(replica.connect()))
+            connection.request("GET", "/v1/tensor?shape=1e11")
+            assert held.enter_context(connection.getresponse()).status == 200
+        for _ in range(10):
+            reply = nginx.request("POST", "/v1/tensor", json.dumps(SPEC))
+            assert_problem(reply, 503)
+            assert reply.headers["Retry-After"]
+        assert_same(zarr.open_array(nginx.url + ARRAY, mode="r")[...], daemon.tensor(**SPEC))
+
+
+def test_nginx_passes_on_escapes_and_the_reason_phrase(daemon, tmp_path):
+    with replicas(tmp_path) as (nginx, *_):
+        reply = nginx.request("GET", "/v1/zarr/shape=4%2Cname=a%2541+b/tensor/c/0")
+        assert reply.body == daemon.get({"shape": 4, "name": "a%41+b"}).body
+        with pytest.raises(aiohttp.ClientResponseError, match="dist: "):
+            zarr.open_array(f"{nginx.url}/v1/zarr/shape=3,dist=nonsense/tensor", mode="r")
