@@ -1,0 +1,218 @@
+"""/metrics, the request log and /v1/openapi.json."""
+
+import json
+import random
+import re
+import subprocess
+import sys
+from urllib.parse import quote
+
+import pytest
+import schemathesis
+from harness import ROOT, TENSORWELL, Daemon
+from installed import run
+from messages import TensorRequest
+from sharing import ShareDaemon, eventually
+from wire import ENDLESS, connect, families, head, metric, open_stream, read_reply
+
+import tensorwell
+
+PAGE = (ROOT / "docs" / "operations.md").read_text()
+
+
+def settle(daemon):
+    """A request is counted just after its last byte leaves."""
+    eventually(lambda: metric(daemon, "requests_in_flight"), 1)
+
+
+def test_the_docs_list_each_metric_with_its_labels(daemon):
+    daemon.get("shape=1")
+    settle(daemon)
+    found = {}
+    for family in families(daemon):
+        assert family.documentation and family.type in ("counter", "gauge", "histogram")
+        (labels,) = {frozenset(sample.labels) - {"le"} for sample in family.samples}
+        found[family.name + "_total" * (family.type == "counter")] = labels
+    rows = re.findall(r"^\| `(tensorwell_\w+)` \|([^|]*)\|", PAGE, re.M)
+    assert found == {name: set(re.findall(r"\w+", labels)) for name, labels in rows}
+
+
+def test_requests_bytes_and_latency_are_counted():
+    route = {"route": "/v1/tensor"}
+    with ShareDaemon(device="cuda") as daemon:
+        replies = [
+            daemon.get("shape=100&device=cpu"),
+            daemon.get("shape=1e6&device=cuda:1"),
+            daemon.get("shape=1e6&device=cuda:1", {"Range": "bytes=5-14"}),
+            daemon.request("HEAD", "/v1/tensor?shape=1e6"),
+            daemon.get("shape=-1"),
+        ]
+        settle(daemon)
+        counts = [
+            metric(daemon, "requests_total", **route, status=s) for s in ("200", "206", "400")
+        ]
+        assert counts == [3, 1, 1]
+        assert metric(daemon, "sent_bytes_total", **route) == sum(len(r.body) for r in replies)
+        devices = "cpu", "cuda:0", "cuda:1"
+        made = [metric(daemon, "generated_bytes_total", device=name) for name in devices]
+        assert made == [400, 0, 4_000_010]
+        assert metric(daemon, "aborted_requests_total") == metric(daemon, "queue_depth") == 0
+
+        (histogram,) = (family for family in families(daemon) if family.type == "histogram")
+        *buckets, total, count = (s for s in histogram.samples if s.labels["route"] == "/v1/tensor")
+        bounds, filled = [float(s.labels["le"]) for s in buckets], [s.value for s in buckets]
+        assert bounds == sorted(set(bounds)) and bounds[-1] == float("inf")
+        assert filled == sorted(filled) and filled[-1] == count.value == len(replies)
+        assert 0 < total.value <= len(replies) * bounds[filled.index(count.value)]
+
+
+def test_gauges_follow_streams_and_buffers():
+    names = "requests_in_flight", "http_connections", "shared_buffers", "shared_bytes"
+    with ShareDaemon("--max-shared-bytes", "1GiB") as daemon:
+
+        def gauges():
+            return [metric(daemon, name) for name in names]
+
+        with open_stream(daemon, ENDLESS), tensorwell.share(1 << 18, socket=daemon.socket):
+            eventually(gauges, [2, 2, 1, 1 << 20])
+            assert metric(daemon, "requests_total", route="share", status="200") == 1
+        eventually(gauges, [1, 1, 0, 0])
+        assert metric(daemon, "aborted_requests_total", route="/v1/tensor") == 1
+        assert metric(daemon, "max_shared_bytes", device="cpu") == 1 << 30
+
+
+def test_clients_cannot_add_series():
+    rng = random.Random(1)
+
+    def series_after_noise(daemon):
+        for _ in range(25):
+            word = quote("".join(rng.choices('abcdefgh"\\{}\né', k=12)))
+            for path in "/x", "/v1/tensor?shape=1&name=", "/v1/tensor?device=", "/v1/zarr/x":
+                daemon.request("GET", path + word)
+            daemon.request("GET", f"/v1/checkpoints/{word}/model.safetensors")
+            daemon.request(f"M{rng.getrandbits(32)}", "/v1/info")
+        families(daemon)
+        settle(daemon)
+        return {(s.name, *s.labels.items()) for family in families(daemon) for s in family.samples}
+
+    with Daemon() as daemon:
+        assert series_after_noise(daemon) == series_after_noise(daemon)
+
+
+def logged(daemon, count):
+    def lines():
+        return daemon.log().split("listening on ")[1].split("\n")[1:-1]
+
+    eventually(lambda: len(lines()), count)
+    assert all(re.fullmatch("[ -~]+", line) for line in lines()), lines()
+    return [json.loads(line) for line in lines()]
+
+
+def test_requests_are_logged_only_on_demand(daemon):
+    daemon.get("shape=4")
+    settle(daemon)
+    assert logged(daemon, 0) == []
+
+
+def test_a_request_is_one_line_as_the_docs_show():
+    example = json.loads(re.search(r"```json\n(.*?)```", PAGE, re.S)[1])
+    with Daemon("--log-requests") as daemon:
+        daemon.request(example["method"], example["target"])
+        (line,) = logged(daemon, 1)
+        assert line["seconds"] > 0
+        assert line == example | {"seconds": line["seconds"]}
+        open_stream(daemon, ENDLESS).close()
+        assert {"status": 200, "complete": False}.items() <= logged(daemon, 2)[1].items()
+
+
+def test_the_clients_text_is_escaped_in_the_log():
+    targets = ['/"},{"status":200', "/\\", "/%0A%1B", "/\x1b[2J\x07\t", "/é\u2028\x85", "/\x7f"]
+    with Daemon("--log-requests") as daemon, connect(daemon) as client:
+        for target in targets:
+            client.sendall(head(target, method='"\x1b'))
+            assert read_reply(client).status == 404
+        client.sendall(b"\xff /\xc3\x28\xff HTTP/1.1\r\nHost: test\r\n\r\n")
+        assert read_reply(client).json()["status"] == 404
+        *lines, undecodable = logged(daemon, len(targets) + 1)
+    assert [(line["method"], line["target"]) for line in lines] == [('"\x1b', t) for t in targets]
+    assert "(" in undecodable["target"]
+
+
+@pytest.fixture(scope="module")
+def document(daemon):
+    return daemon.request("GET", "/v1/openapi.json").json()
+
+
+def test_the_document_is_valid_openapi(document):
+    schemathesis.openapi.from_dict(document).validate()
+    assert run(TENSORWELL, "--version").split()[1] == document["info"]["version"]
+
+
+def test_openapi_the_help_and_the_proto_have_the_same_keys(document):
+    table = run(TENSORWELL, "get", "--help").split("defaults:\n")[1].split("\n\n")[0]
+    keys = dict(line.split(maxsplit=1) for line in table.splitlines())
+    assert {"shape", "seed", "philox_offset"} <= keys.keys()
+    properties = document["components"]["schemas"]["Spec"]["properties"]
+    assert {name: schema["description"] for name, schema in properties.items()} == keys
+    parameters = document["paths"]["/v1/tensor"]["parameters"]
+    assert {
+        p["name"]: p["schema"] | {"description": p["description"]} for p in parameters
+    } == properties
+    assert {field.name.removesuffix("_text") for field in TensorRequest.DESCRIPTOR.fields} == set(
+        keys
+    )
+
+
+def test_the_daemon_knows_each_key_and_word_of_openapi(daemon, document):
+    properties = document["components"]["schemas"]["Spec"]["properties"]
+    assert "not a key" in daemon.get("shape=1&colour=%01").json()["detail"]
+    for name, schema in properties.items():
+        problem = daemon.get({"shape": 1, name: "\udcff".encode(errors="surrogateescape")}).json()
+        assert problem["field"] == name and "not a key" not in problem["detail"]
+        if name != "order":  # whose error is a sentence
+            offered = re.split(r"[ ,;]+", problem["detail"])
+            assert set(schema.get("enum", [])) <= set(offered), problem
+    info = daemon.request("GET", "/v1/info").json()
+    for key, listed in ("dtype", "dtypes"), ("format", "formats"), ("generator", "generators"):
+        assert properties[key]["enum"] == list(info[listed])
+
+
+def test_openapi_has_each_route_with_its_methods(daemon, document):
+    routes = daemon.request("GET", "/").json()["detail"].split("the routes are ")[1].split(", ")
+    described = {path.split("{")[0]: item for path, item in document["paths"].items()}
+    assert sorted(described) == sorted(routes)
+    for path, item in described.items():
+        allowed = daemon.request("DELETE", path).headers["Allow"].lower().split(", ")
+        assert item.keys() - {"parameters"} == set(allowed), path
+
+
+def test_openapi_has_the_media_type_and_headers_of_each_format(daemon, document):
+    described = document["components"]["responses"]["Tensor"]
+    formats = document["components"]["schemas"]["Spec"]["properties"]["format"]["enum"]
+    replies = [
+        daemon.request("POST", f"/v1/tensor?shape=1&seed=random&format={f}") for f in formats
+    ]
+    assert {reply.headers["Content-Type"] for reply in replies} == described["content"].keys()
+    assert all(name in reply.headers for reply in replies for name in described["headers"])
+
+
+def test_schemathesis_finds_no_500(tmp_path):
+    """501 and 503 are proper answers, so the daemon's own count stands in for the check on 5xx."""
+    (tmp_path / "manifests").mkdir()
+    (tmp_path / "manifests" / "0.json").write_text('{"tensors": {"a": {"shape": 3}}}')
+    flags = "--max-response-bytes", "64KiB", "--manifests", tmp_path / "manifests"
+    options = (
+        "--seed 1 --max-examples 25 --phases examples,fuzzing --generation-database none"
+        " --checks status_code_conformance,content_type_conformance,response_schema_conformance"
+        " --suppress-health-check all --request-timeout 100 --no-color"
+    )
+    with Daemon("--device", "cpu", *flags) as daemon:
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{daemon.url}/v1/openapi.json"]
+        done = subprocess.run(
+            [*command, *options.split()], cwd=tmp_path, capture_output=True, text=True, timeout=600
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        settle(daemon)
+        assert metric(daemon, "requests_total", status="500") == 0
+        assert metric(daemon, "requests_total", route="/v1/tensor", status="200") > 0
+        assert metric(daemon, "requests_total", route="/v1/tensor", status="400") > 25

@@ -1,0 +1,97 @@
+"""HTTP by hand, for requests that no client library would send, and the daemon's metrics."""
+
+import http.client
+import socket
+import subprocess
+
+from harness import TENSORWELLD, TIMEOUT, Reply
+from prometheus_client.parser import text_string_to_metric_families
+
+# Far more than socket buffers hold, and cheap to make. Element i is i.
+LARGE_BYTES = 64 << 20
+LARGE = f"/v1/tensor?shape={LARGE_BYTES // 4}&dtype=uint32&dist=range"
+ENDLESS = "/v1/tensor?shape=1e11&dtype=uint64&dist=range"
+
+
+def connect(daemon):
+    """With a fixed receive buffer, so that a client that does not read soon holds the server up."""
+    client = socket.socket()
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 128 << 10)
+    client.settimeout(TIMEOUT)
+    client.connect(("127.0.0.1", daemon.port))
+    return client
+
+
+def head(target, *headers, method="GET"):
+    return "\r\n".join([f"{method} {target} HTTP/1.1", "Host: test", *headers, "", ""]).encode()
+
+
+def begin_reply(client):
+    response = http.client.HTTPResponse(client)
+    response.begin()
+    return response
+
+
+def read_reply(client):
+    with begin_reply(client) as response:
+        return Reply(response.status, response.reason, response.headers, response.read())
+
+
+def ask(client, target):
+    client.sendall(head(target))
+    return read_reply(client)
+
+
+def open_stream(daemon, target=LARGE):
+    """A reply whose headers have come, and whose body is unread. Closing it hangs up."""
+    with connect(daemon) as client:
+        client.sendall(head(target))
+        response = begin_reply(client)
+    assert response.status == 200
+    return response
+
+
+def until_closed(client):
+    """All that comes before the server hangs up. A reset counts as hanging up."""
+    received = bytearray()
+    try:
+        while part := client.recv(1 << 20):
+            received += part
+    except ConnectionResetError:
+        pass
+    return bytes(received)
+
+
+def assert_problem(reply, status, words=""):
+    assert reply.status == status, reply.body
+    assert reply.headers["Content-Type"] == "application/problem+json"
+    assert reply.json()["status"] == status
+    assert words in reply.json()["detail"]
+    if status == 503:
+        assert int(reply.headers["Retry-After"]) > 0
+
+
+def refusal(*flags, env=None, status=1):
+    """The message of a daemon that must not start."""
+    done = subprocess.run(
+        [TENSORWELLD, *map(str, flags)], env=env, capture_output=True, text=True, timeout=TIMEOUT
+    )
+    assert done.returncode == status, done.stderr
+    assert "listening" not in done.stderr
+    return done.stderr
+
+
+def families(daemon, headers=None):
+    reply = daemon.request("GET", "/metrics", headers=headers)
+    assert reply.status == 200
+    return list(text_string_to_metric_families(reply.body.decode()))
+
+
+def metric(daemon, name, **labels):
+    """The sum of the samples of tensorwell_NAME that have these labels."""
+    return sum(
+        sample.value
+        for family in families(daemon)
+        for sample in family.samples
+        if sample.name == f"tensorwell_{name}" and labels.items() <= sample.labels.items()
+    )
