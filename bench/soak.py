@@ -1,0 +1,325 @@
+"""Soaks a daemon of its own on loopback, checks every byte, and prints a Markdown table.
+
+python bench/soak.py [--build build/default] [--seconds 300] [--clients 256] [--device cpu]
+
+The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import asyncio
+import http.client
+import multiprocessing
+import os
+import random
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+REPLY_TIMEOUT = 120
+SETTLE_TIMEOUT = 15
+# What glibc keeps for reuse after a burst: the stacks of ended threads, and its arenas' tops.
+RESIDUE_BYTES = 8 * MIB
+
+SMALL = [f"shape=1024&dist=normal&seed={seed}" for seed in range(16)] + [
+    "shape=3,5&dtype=int16&format=npy",
+    "shape=100&dist=exponential&format=json",
+    "shape=1e6,1e6&slice=-30:,::50000&dtype=f64",
+]
+LARGE = [
+    "shape=4096,2048&dist=normal&seed=1",
+    "shape=3001,1999&dtype=bf16&dist=truncated_normal&format=safetensors",
+    "shape=1500,1001&dtype=int64&low=-5&high=1000000&order=F&format=npy",
+    "shape=3000001&dtype=uint8&dist=bits&name=keys",
+]
+WEIGHTS = {"small": 60, "ranged": 20, "abandoned": 10, "large": 5, "slow-drip": 5}
+
+
+@dataclass
+class Row:
+    measure: str
+    result: str
+    target: str = ""
+    met: bool = True
+
+
+@dataclass
+class Daemon:
+    pid: int
+    port: int
+
+    def status(self, name: str) -> int:
+        """A figure from /proc, in bytes if it is a size."""
+        text = Path(f"/proc/{self.pid}/status").read_text()
+        number, *unit = text.split(f"\n{name}:")[1].splitlines()[0].split()
+        return int(number) * (KIB if unit else 1)
+
+    def holdings(self) -> tuple[int, int, int]:
+        """Threads, descriptors, and resident bytes other than the program's own files."""
+        descriptors = len(os.listdir(f"/proc/{self.pid}/fd"))
+        return self.status("Threads"), descriptors, self.status("RssAnon") + self.status("RssShmem")
+
+
+@contextmanager
+def serve(build: Path, *flags: str) -> Iterator[Daemon]:
+    command = [str(build / "bin" / "tensorwelld"), "--listen", "127.0.0.1:0", *flags]
+    with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command, stderr=log) as process:
+        try:
+            while not (found := re.search(r"listening on .*:(\d+)\n", Path(log.name).read_text())):
+                if process.poll() is not None:
+                    sys.exit(Path(log.name).read_text())
+                time.sleep(0.01)
+            yield Daemon(process.pid, int(found[1]))
+        finally:
+            process.terminate()
+        if process.wait() != 0:
+            sys.exit(f"the daemon exited with {process.returncode}:\n{Path(log.name).read_text()}")
+
+
+def request(spec: str, *headers: str) -> bytes:
+    return "\r\n".join([f"GET /v1/tensor?{spec} HTTP/1.1", "Host: soak", *headers, "", ""]).encode()
+
+
+def reference(build: Path, spec: str) -> bytes:
+    """From the tool's own process, on one thread and without vector instructions."""
+    engine = "--device", "cpu", "--cpu-isa", "scalar", "--threads", "1"
+    return subprocess.check_output([build / "bin" / "tensorwell", "get", *spec.split("&"), *engine])
+
+
+class WrongReplyError(Exception):
+    pass
+
+
+@dataclass
+class Tally:
+    done: Counter[str] = field(default_factory=Counter)
+    failures: Counter[str] = field(default_factory=Counter)
+    checked_bytes: int = 0
+
+
+class Client:
+    """One seeded sequence of requests, on a connection that it mostly keeps."""
+
+    def __init__(self, port: int, seed: int, expected: dict[str, bytes], tally: Tally) -> None:
+        self.port, self.expected, self.tally = port, expected, tally
+        self.rng = random.Random(seed)
+
+    async def run(self, deadline: float) -> None:
+        while time.monotonic() < deadline:
+            self.reader, self.writer = await asyncio.open_connection("127.0.0.1", self.port)
+            try:
+                while await self.step() and time.monotonic() < deadline:
+                    pass
+            except (WrongReplyError, OSError, EOFError, asyncio.TimeoutError) as failure:
+                self.tally.failures[repr(failure)] += 1
+            finally:
+                self.writer.transport.abort()
+
+    async def step(self) -> bool:
+        """Whether the connection goes on."""
+        (kind,) = self.rng.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        await asyncio.wait_for(getattr(self, kind.replace("-", "_"))(), REPLY_TIMEOUT)
+        self.tally.done[kind] += 1
+        return kind != "abandoned" and self.rng.random() < 0.9
+
+    async def small(self) -> None:
+        await self.whole(self.rng.choice(SMALL))
+
+    async def large(self) -> None:
+        await self.whole(self.rng.choice(LARGE))
+
+    async def whole(self, spec: str) -> None:
+        self.writer.write(request(spec))
+        await self.check(200, spec, 0, len(self.expected[spec]))
+
+    async def ranged(self, pause: float = 0) -> None:
+        spec = self.rng.choice(LARGE)
+        first = self.rng.randrange(len(self.expected[spec]))
+        length = min(int(2 ** self.rng.uniform(0, 21)), len(self.expected[spec]) - first)
+        message = request(spec, f"Range: bytes={first}-{first + length - 1}")
+        piece = len(message) // 8 if pause else len(message)
+        for at in range(0, len(message), piece):
+            self.writer.write(message[at : at + piece])
+            await asyncio.sleep(pause)
+        await self.check(206, spec, first, length, pause=pause)
+
+    async def slow_drip(self) -> None:
+        await self.ranged(pause=0.1)
+
+    async def abandoned(self) -> None:
+        """Leaves within the request, just after it, or within the reply."""
+        spec = self.rng.choice(LARGE)
+        message, when = request(spec), self.rng.randrange(4)
+        self.writer.write(message[: self.rng.randrange(len(message))] if when == 0 else message)
+        if when > 1:
+            await self.check(200, spec, 0, len(self.expected[spec]), self.rng.randrange(2 * MIB))
+
+    async def check(
+        self,
+        status: int,
+        spec: str,
+        first: int,
+        length: int,
+        stop: int | None = None,
+        pause: float = 0,
+    ) -> None:
+        head = await self.reader.readuntil(b"\r\n\r\n")
+        if not head.startswith(b"HTTP/1.1 %d " % status) or b"Length: %d\r\n" % length not in head:
+            raise WrongReplyError(f"{spec}: {head.splitlines()[0]!r}, or its length")
+        at, end = first, first + (length if stop is None else stop)
+        while at < end:
+            part = await self.reader.read(min(end - at, MIB))
+            if not part or not self.expected[spec].startswith(part, at):
+                raise WrongReplyError(f"{spec}: {'wrong bytes' if part else 'cut short'} at {at}")
+            at += len(part)
+            self.tally.checked_bytes += len(part)
+            if pause:
+                await asyncio.sleep(pause)
+
+
+def load(daemon: Daemon, expected: dict[str, bytes], clients: int, seconds: float) -> Tally:
+    tally, deadline = Tally(), time.monotonic() + seconds
+
+    async def run_all() -> None:
+        await asyncio.gather(
+            *(Client(daemon.port, seed, expected, tally).run(deadline) for seed in range(clients))
+        )
+
+    asyncio.run(run_all())
+    return tally
+
+
+def mib(size: float) -> str:
+    return f"{size / MIB:.1f} MiB"
+
+
+def soak(daemon: Daemon, expected: dict[str, bytes], clients: int, seconds: float) -> list[Row]:
+    threads, descriptors, memory = daemon.holdings()
+    tally = load(daemon, expected, clients, seconds)
+    deadline = time.monotonic() + SETTLE_TIMEOUT
+    while True:
+        time.sleep(3)  # an idle daemon hands memory back every 2 seconds
+        after = daemon.holdings()
+        settled = after[:2] == (threads, descriptors) and after[2] <= memory + RESIDUE_BYTES
+        if settled or time.monotonic() > deadline:
+            break
+    for failure, count in tally.failures.most_common(10):
+        print(f"{count} x {failure}", file=sys.stderr)
+    peak, failed = daemon.status("VmHWM"), tally.failures.total()
+    kinds = ", ".join(f"{tally.done[kind]:,} {kind}" for kind in WEIGHTS)
+    return [
+        Row(f"Requests from {clients} clients in {seconds:g} s", kinds),
+        Row("Bytes checked", f"{tally.checked_bytes / GIB:.1f} GiB"),
+        Row("Wrong or failed replies", str(failed), "0", failed == 0),
+        Row("Peak resident memory", mib(peak), "under 256 MiB", peak < 256 * MIB),
+        Row("Threads, before and after", f"{threads}, {after[0]}", "equal", threads == after[0]),
+        Row(
+            "Descriptors, before and after",
+            f"{descriptors}, {after[1]}",
+            "equal",
+            descriptors == after[1],
+        ),
+        Row(
+            "Resident memory without files, before and after",
+            f"{mib(memory)}, {mib(after[2])}",
+            f"within {RESIDUE_BYTES // MIB} MiB",
+            after[2] <= memory + RESIDUE_BYTES,
+        ),
+    ]
+
+
+def download(port: int, size: int) -> None:
+    """Has the kernel discard the bytes, so that the daemon is the limit."""
+    with socket.create_connection(("127.0.0.1", port), REPLY_TIMEOUT) as client:
+        client.sendall(request(f"shape={size // 4}&dist=normal", "Connection: close"))
+        room, received = bytearray(MIB), 0
+        while count := client.recv_into(room, MIB, socket.MSG_TRUNC):
+            received += count
+    if not size < received < size + KIB:
+        sys.exit(f"a stream of {size} bytes ended after {received}")
+
+
+def latency(daemon: Daemon, expected: dict[str, bytes], seconds: float) -> list[Row]:
+    streams = [
+        multiprocessing.Process(target=download, args=(daemon.port, 1024 * GIB), daemon=True)
+        for _ in range(8)
+    ]
+    for stream in streams:
+        stream.start()
+    time.sleep(1)
+    times: list[float] = []
+    deadline = time.monotonic() + seconds
+    while (start := time.monotonic()) < deadline or len(times) < 100:
+        connection = http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=REPLY_TIMEOUT)
+        connection.request("GET", f"/v1/tensor?{SMALL[0]}")
+        body = connection.getresponse().read()
+        times.append((time.monotonic() - start) * 1000)
+        connection.close()
+        if body != expected[SMALL[0]] or not all(stream.is_alive() for stream in streams):
+            sys.exit("a small reply was wrong, or a large stream ended")
+        time.sleep(0.01)
+    for stream in streams:
+        stream.terminate()
+        stream.join()
+    median, slow = statistics.median(times), statistics.quantiles(times, n=100)[-1]
+    return [
+        Row(
+            "4 KiB on a new connection beside 8 large streams: median, 99th percentile",
+            f"{median:.2f} ms, {slow:.2f} ms",
+            "median under 25 ms",
+            median < 25,
+        )
+    ]
+
+
+def streaming_memory(build: Path) -> list[Row]:
+    peaks = []
+    for size in GIB, 10 * GIB:
+        with serve(build, "--device", "cpu") as daemon:
+            download(daemon.port, size)
+            peaks.append(daemon.status("VmHWM"))
+    return [
+        Row(
+            "Peak resident memory streaming 1 GiB, 10 GiB on the CPU",
+            ", ".join(map(mib, peaks)),
+            "under 64 MiB, within 1 MiB of each other",
+            max(peaks) < 64 * MIB and max(peaks) - min(peaks) < MIB,
+        )
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--build", type=Path, default=ROOT / "build" / "default")
+    parser.add_argument("--seconds", type=float, default=300, help="of the soak itself")
+    parser.add_argument("--clients", type=int, default=256)
+    parser.add_argument("--device", default="cpu", help="the memory targets are for the CPU")
+    args = parser.parse_args()
+
+    expected = {spec: reference(args.build, spec) for spec in SMALL + LARGE}
+    # A client that has left counts until the daemon notices, so each may hold two connections.
+    flags = "--device", args.device, "--max-connections", str(max(512, 2 * args.clients))
+    with serve(args.build, *flags) as daemon:
+        rows = soak(daemon, expected, args.clients, args.seconds)
+        rows += latency(daemon, expected, min(10, args.seconds / 4))
+    rows += streaming_memory(args.build)
+
+    print("| Measure | Result | Target | Met |\n|---|---|---|---|")
+    for row in rows:
+        verdict = ("yes" if row.met else "**no**") if row.target else ""
+        print(f"| {row.measure} | {row.result} | {row.target} | {verdict} |")
+    return 0 if all(row.met for row in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
