@@ -5,7 +5,8 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 
-include_directories(${PROJECT_SOURCE_DIR})
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH root)
+include_directories(${root})
 add_compile_definitions(_GNU_SOURCE TENSORWELL_VERSION="${PROJECT_VERSION}")
 
 # The bytes depend on the first two: no operation may be fused, reordered or approximated.

@@ -1,5 +1,6 @@
 #include "kernels/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -37,6 +38,11 @@ bool fail_key(struct error *error, const char *field, const char *format, ...)
 bool fail_memory(struct error *error)
 {
     return fail(error, STATUS_BUSY, "out of memory");
+}
+
+bool ran_out_of_memory(struct error *error)
+{
+    return errno == ENOMEM && !fail_memory(error);
 }
 
 void error_list(struct error *error, const char *item)

@@ -1,5 +1,6 @@
 /* Specs as JSON objects. */
 #include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,9 +77,6 @@ static void explain(struct text json, const json_error_t *cause, struct error *e
     struct place place = {{"", 0}, {"", 0}};
     scan(json, (size_t)cause->position, &place);
     switch (json_error_code(cause)) {
-    case json_error_out_of_memory:
-        fail_memory(error);
-        break;
     case json_error_duplicate_key:
         blame(place, "is given twice", error);
         break;
@@ -106,8 +104,11 @@ json_t *json_parse_object(struct text json, struct error *error)
     }
     json_error_t cause;
     struct place place = {{"", 0}, {"", 0}};
+    errno = 0;
     json_t *root = json_loadb(json.data, json.length, JSON_REJECT_DUPLICATES, &cause);
-    if (!root)
+    if (errno == ENOMEM) /* jansson may carry on with a token cut short */
+        fail_memory(error);
+    else if (!root)
         explain(json, &cause, error);
     else if (!json_is_object(root))
         fail(error, STATUS_INVALID, "the JSON must be an object, as in {\"shape\": [3, 4]}");

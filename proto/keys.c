@@ -1,4 +1,5 @@
 /* The table of keys. The parameters' half of it is in kernels/spec.c. */
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,9 +73,10 @@ static bool set_name(struct request *request, struct text value, struct error *e
 {
     if (value.length == 0 || value.length > MAX_NAME_BYTES)
         return fail_key(error, "name", "must have 1 to %d bytes", MAX_NAME_BYTES);
+    errno = 0;
     json_t *checked = json_stringn(value.data, value.length);
     if (!checked)
-        return fail_key(error, "name", "must be UTF-8");
+        return !ran_out_of_memory(error) && fail_key(error, "name", "must be UTF-8");
     json_decref(checked);
     memcpy(request->name, value.data, value.length);
     request->name[value.length] = '\0';

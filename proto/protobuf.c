@@ -1,4 +1,5 @@
 /* Specs as protobuf messages. A field's name is its key, so the .proto is the only other table. */
+#include <errno.h>
 #include <string.h>
 
 #include "proto/decode.h"
@@ -70,9 +71,14 @@ void *protobuf_unpack(const ProtobufCMessageDescriptor *type, struct text messag
                       struct error *error)
 {
     fail(error, STATUS_INVALID, "the message is not a valid %s", type->name);
-    if (!check_message(type, message, error))
-        return NULL;
-    return protobuf_c_message_unpack(type, NULL, message.length, (const uint8_t *)message.data);
+    errno = 0;
+    void *unpacked = NULL;
+    if (check_message(type, message, error))
+        unpacked =
+            protobuf_c_message_unpack(type, NULL, message.length, (const uint8_t *)message.data);
+    if (!unpacked)
+        ran_out_of_memory(error);
+    return unpacked;
 }
 
 static bool decode_field(struct request *request, const ProtobufCMessage *message,

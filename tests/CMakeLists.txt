@@ -15,3 +15,44 @@ set_target_properties(standin_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
 
 add_executable(tensorwell-standin)
 target_link_libraries(tensorwell-standin PRIVATE cli client standin)
+
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+add_library(support OBJECT c/support.c)
+target_link_libraries(support PUBLIC proto PkgConfig::cmocka)
+foreach(name engine sameness stages)
+  add_executable(test_${name} c/test_${name}.c)
+  target_link_libraries(test_${name} PRIVATE support standin)
+  add_test(NAME ${name} COMMAND test_${name})
+endforeach()
+
+if(NOT TENSORWELL_SANITIZE MATCHES "thread|fuzzer")
+  add_executable(tensorwelld-faulty ${PROJECT_SOURCE_DIR}/daemon/main.c standin/faults.c)
+  target_link_libraries(tensorwelld-faulty PRIVATE daemon standin)
+  set_source_files_properties(standin/faults.c PROPERTIES COMPILE_OPTIONS -fno-builtin)
+endif()
+
+# Only the preset `fuzz` has libFuzzer to link it with.
+add_library(fuzz_targets OBJECT fuzz/targets.c)
+target_link_libraries(fuzz_targets PUBLIC daemon)
+if(TENSORWELL_SANITIZE MATCHES "fuzzer")
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzz_targets gpu -fsanitize=fuzzer)
+endif()
+
+add_executable(probe c/probe.c)
+target_link_libraries(probe PRIVATE proto)
+
+# What scripts/gpu-check runs. The same test on the stand-in shows that the test itself works.
+add_executable(emit pinned/emit.c)
+target_link_libraries(emit PRIVATE gpu)
+add_executable(shared_buffer ${PROJECT_SOURCE_DIR}/examples/shared_buffer.c)
+target_link_libraries(shared_buffer PRIVATE libtensorwell ${CMAKE_DL_LIBS})
+add_executable(test_kernels-standin gpu/test_kernels.c)
+target_link_libraries(test_kernels-standin PRIVATE support standin)
+add_test(NAME kernels-standin COMMAND test_kernels-standin --small)
+if(WITH_CUDA)
+  add_executable(test_kernels gpu/test_kernels.c)
+  target_link_libraries(test_kernels PRIVATE support gpu)
+  add_test(NAME kernels-gpu COMMAND test_kernels)
+  set_tests_properties(kernels-gpu PROPERTIES SKIP_RETURN_CODE 77)
+endif()

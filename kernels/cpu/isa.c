@@ -18,7 +18,11 @@ static bool has_avx2(void)
 
 static bool has_avx512(void)
 {
+#ifdef EMULATE_AVX512 /* in the tests */
+    return has_avx2();
+#else
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+#endif
 }
 #endif
 

@@ -35,8 +35,9 @@ enum curand_type {
     X(curandGenerateLogNormalDouble, void *, void *, size_t, double, double)                       \
     X(curandGeneratePoisson, void *, void *, size_t, double)
 
-#define CURAND_POINTER(name, ...) int (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses)  \
-                                                             */
+#define CURAND_POINTER(name, ...)                                                                  \
+    int (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses)                                \
+                               */
 extern struct curand {
     CURAND_FUNCTIONS(CURAND_POINTER)
     int version;

@@ -32,7 +32,7 @@ LANE_FN void jax_words(const struct program *p, struct groups groups, size_t cou
         vu32 low, high, x0[THREEFRY_WAYS], x1[THREEFRY_WAYS], words[4];
         group_numbers(groups, at, &low, &high);
         UNROLL
-        for (uint32_t k = 0; k < 1U << shift; k++) {
+        for (uint32_t k = 0; k < THREEFRY_WAYS; k++) {
             x0[k] = high << shift | low >> (32 - shift);
             x1[k] = low << shift | k;
         }

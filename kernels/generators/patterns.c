@@ -94,6 +94,13 @@ static int corner_count(const struct plan *plan, const struct ramp *ramp)
     return ramp->last_row > 0 ? 4 : 2;
 }
 
+/* step x count, or if that is too large to hold, a number that no dtype comes near. */
+static int128 travel(int128 step, uint64_t count)
+{
+    const int128 most = WHOLE_LIMIT / ((int128)count + 1);
+    return step > most || step < -most ? WHOLE_LIMIT : step * count;
+}
+
 static bool plan_whole_ramp(struct plan *plan, const struct ramp *ramp, struct error *error)
 {
     struct spec *spec = &plan->spec;
@@ -104,12 +111,9 @@ static bool plan_whole_ramp(struct plan *plan, const struct ramp *ramp, struct e
         !any_whole(spec, ramp->column_step, ramp->default_column_step, &column_step, error))
         return false;
     for (int corner = 0; corner < corner_count(plan, ramp); corner++) {
-        int128 down = 0, across = 0, value = 0;
-        if (__builtin_mul_overflow(row_step, (int128)(corner & 2 ? ramp->last_row : 0), &down) ||
-            __builtin_mul_overflow(column_step, (int128)(corner & 1 ? ramp->last_column : 0),
-                                   &across) ||
-            __builtin_add_overflow(offset, down, &value) ||
-            __builtin_add_overflow(value, across, &value) || value < min || value > max)
+        const int128 value = offset + travel(row_step, corner & 2 ? ramp->last_row : 0) +
+                             travel(column_step, corner & 1 ? ramp->last_column : 0);
+        if (value < min || value > max)
             return fail_key(error, corner_key(ramp, corner),
                             "the values leave %s, which runs from %s to %s", spec->dtype->name,
                             whole_digits(min).text, whole_digits(max).text);

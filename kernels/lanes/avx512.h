@@ -1,9 +1,7 @@
 /* Lane operations for AVX-512 F and DQ. scalar.h documents each. */
 #pragma once
 
-#ifndef SIMDE_ENABLE_NATIVE_ALIASES /* the tests emulate the intrinsics on other processors */
 #include <immintrin.h>
-#endif
 
 #define LANES 16
 #define WAYS 4

@@ -76,7 +76,9 @@ def test_tensorflow_uniform(daemon, tf, generator, dtype, case):
     theirs, seeds = tensorflow_call(
         tf, generator, "uniform", shape, seed, stream, dtype=dtype, **limits
     )
-    assert_same(daemon.tensor(generator=generator, shape=shape, dtype=dtype, **seeds, **keys), theirs)
+    assert_same(
+        daemon.tensor(generator=generator, shape=shape, dtype=dtype, **seeds, **keys), theirs
+    )
 
 
 @pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
@@ -113,7 +115,9 @@ def test_tensorflow_keeps_the_same_values_when_it_truncates(daemon, tf):
 def test_jax_bits(daemon, jax, dtype, case):
     _, shape, seed, _ = draw(dtype, case)
     theirs = jax.random.bits(jax.random.key(seed), shape, dtype)
-    assert_same(daemon.tensor(generator="jax", shape=shape, dtype=dtype, dist="bits", seed=seed), theirs)
+    assert_same(
+        daemon.tensor(generator="jax", shape=shape, dtype=dtype, dist="bits", seed=seed), theirs
+    )
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -20,7 +20,8 @@ typedef enum {
 
 enum cudaMemcpyKind {
     cudaMemcpyHostToDevice = 1,
-    cudaMemcpyDeviceToHost = 2
+    cudaMemcpyDeviceToHost = 2,
+    cudaMemcpyDeviceToDevice = 3
 };
 enum {
     cudaStreamNonBlocking = 1,

@@ -372,7 +372,7 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMe
 {
     cudaError_t result = enter();
     holding(to, size, kind == cudaMemcpyDeviceToHost ? HOST : stream->device);
-    holding(from, size, kind == cudaMemcpyDeviceToHost ? stream->device : HOST);
+    holding(from, size, kind == cudaMemcpyHostToDevice ? HOST : stream->device);
     return enqueue(result, stream, &(struct work){.to = to, .from = from, .size = size});
 }
 

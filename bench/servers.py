@@ -1,0 +1,41 @@
+"""The daemon that a benchmark runs against."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build" / "default"
+
+
+@dataclass(frozen=True)
+class Daemon:
+    pid: int
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+@contextmanager
+def daemon(build: Path, *flags: str) -> Iterator[Daemon]:
+    """On the CPU, and on a free loopback port."""
+    command = [str(build / "bin" / "tensorwelld"), "--listen=127.0.0.1:0", "--device=cpu", *flags]
+    with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command, stderr=log) as process:
+        try:
+            while not (found := re.search(r"listening on .*:(\d+)\n", Path(log.name).read_text())):
+                if process.poll() is not None:
+                    sys.exit(f"tensorwelld did not start: {Path(log.name).read_text()}")
+                time.sleep(0.01)
+            yield Daemon(process.pid, int(found[1]))
+        finally:
+            process.terminate()

@@ -1,0 +1,81 @@
+"""HTTP on loopback, beside nginx sending ready files from memory, as a Markdown table."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import shutil
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from servers import BUILD, daemon
+
+LARGE, SMALL = 1 << 28, 1 << 10  # float32 elements: 1 GiB and 4 KiB
+CONFIGURATION = """daemon off; worker_processes auto; pid {folder}/pid; events {{}}
+http {{ access_log off; sendfile on; keepalive_requests 10000000;
+  client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
+  uwsgi_temp_path {folder}; scgi_temp_path {folder};
+  server {{ listen 127.0.0.1:{port}; root {folder}; }} }}"""
+
+
+@contextmanager
+def nginx(build: Path) -> Iterator[str]:
+    """Serves the two tensors as files named after their lengths."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        Path(folder).chmod(0o755)
+        for count in (LARGE, SMALL):
+            get = [str(build / "bin" / "tensorwell"), "get", f"shape={count}"]
+            subprocess.run([*get, "-o", f"{folder}/{count}"], check=True)
+        Path(folder, "conf").write_text(CONFIGURATION.format(folder=folder, port=port))
+        program = shutil.which("nginx") or "/usr/sbin/nginx"
+        with subprocess.Popen([program, "-e", "stderr", "-c", f"{folder}/conf"]) as process:
+            try:
+                while not Path(folder, "pid").exists() and process.poll() is None:
+                    time.sleep(0.01)
+                yield f"http://127.0.0.1:{port}"
+            finally:
+                process.terminate()
+
+
+def stream(url: str) -> float:
+    command = ["curl", "-sSf", "--noproxy", "*", "-o", "/dev/null", "-w", "%{speed_download}", url]
+    return float(subprocess.check_output(command)) / 1e9
+
+
+def requests(url: str) -> float:
+    report = subprocess.check_output(["wrk", "-t1", "-c32", "-d2s", url], text=True)
+    if "Non-2xx" in report or "Socket errors" in report:
+        raise RuntimeError(report)
+    return float(re.findall(r"Requests/sec: +(\S+)", report)[0]) / 1e3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=BUILD)
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    rows: list[tuple[str, Callable[[str], float], int, str, float]] = [
+        ("one stream of uniform, GB/s", stream, LARGE, "uniform", 0.7),
+        ("one stream of normal, GB/s", stream, LARGE, "normal", 0),
+        ("4 KiB under `wrk -c32`, thousands a second", requests, SMALL, "uniform", 0.8),
+    ]
+    print("| | Tensorwell | nginx | ratio | goal |\n|---|--:|--:|--:|---|")
+    with daemon(arguments.build) as server, nginx(arguments.build) as files:
+        for label, measure, count, dist, goal in rows:
+            urls = f"{server.url}/v1/tensor?shape={count}&dist={dist}", f"{files}/{count}"
+            rounds = [[measure(url) for url in urls] for _ in range(arguments.rounds)]
+            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+            verdict = f"{goal or ''}{'' if ours >= goal * theirs else ', **missed**'}"
+            print(f"| {label} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} | {verdict} |")
+
+
+if __name__ == "__main__":
+    main()

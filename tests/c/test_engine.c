@@ -1,0 +1,190 @@
+/* Devices: their start-up, their choice, and readers on them from many threads. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cpu/cpu.h"
+#include "proto/output.h"
+#include "standin.h"
+#include "tests/c/support.h"
+
+#define READERS 12
+
+static struct device *pick(struct engine *engine, const char *query, struct error *error)
+{
+    struct plan plan;
+    plan_query(&plan, "%s", query);
+    return engine_pick(engine, &plan, plan.bytes, error);
+}
+
+static void auto_goes_by_size_and_a_name_is_kept(void **state)
+{
+    struct error error;
+    assert_string_equal(pick(*state, "shape=100", &error)->name, "cpu");
+    assert_string_equal(pick(*state, "shape=1e9&device=cpu", &error)->name, "cpu");
+    assert_string_equal(pick(*state, "shape=1&device=cuda:1", &error)->name, "cuda:1");
+    const struct device *first = pick(*state, "shape=1e9", &error);
+    const struct device *second = pick(*state, "shape=1e9", &error);
+    assert_true(first->id.kind == DEVICE_CUDA && second->id.kind == DEVICE_CUDA && first != second);
+    assert_null(pick(*state, "shape=1&device=cuda:2", &error));
+    assert_int_equal(error.status, STATUS_UNAVAILABLE);
+}
+
+static void an_empty_tensor_launches_nothing(void **state)
+{
+    struct plan plan;
+    struct error error;
+    uint8_t header[128];
+    const uint64_t before = standin_launches();
+    plan_query(&plan, "shape=5,0,1&dist=normal");
+    struct output *output = tensor_output(&(struct request){.format = FORMAT_NPY}, &plan,
+                                          ((struct engine *)*state)->devices[1], &error);
+    assert_int_equal(output->size, sizeof header);
+    assert_true(output_read(output, header, sizeof header, &error));
+    output_destroy(output);
+    assert_int_equal(standin_launches(), before);
+}
+
+struct reading {
+    struct engine *engine;
+    const struct plan *plan;
+    const uint8_t *whole;
+    unsigned number;
+    bool ok;
+};
+
+/* Any byte range in pieces of any size; every other one is abandoned half way. */
+static bool read_range(const struct reading *reading, struct device *device, bool abandon)
+{
+    const uint64_t offset = random_below(reading->plan->bytes / 4);
+    const uint64_t length = reading->plan->bytes - offset - random_below(1000);
+    const size_t capacity = 300000;
+    uint8_t *scratch = malloc(capacity);
+    struct reader reader;
+    struct error error;
+    bool ok = true;
+    reader_open(&reader, device, reading->plan, offset, length);
+    for (uint64_t at = offset; ok && at < offset + (abandon ? length / 2 : length);) {
+        struct span span;
+        ok = reader_next(&reader, scratch, 1 + random_below(random_below(4) ? capacity : 20), &span,
+                         &error) &&
+             span.length > 0 && memcmp(span.data, reading->whole + at, span.length) == 0;
+        at += ok ? span.length : 0;
+    }
+    reader_close(&reader);
+    free(scratch);
+    return ok;
+}
+
+static void *read_ranges(void *argument)
+{
+    struct reading *reading = argument;
+    for (unsigned k = 0; k < reading->number; k++)
+        random_below(2); /* each thread has its own place in the sequence */
+    reading->ok = read_range(reading, reading->engine->devices[reading->number % 2], true) &&
+                  read_range(reading, reading->engine->devices[reading->number % 3], false);
+    return NULL;
+}
+
+static void more_readers_than_blocks(void **state)
+{
+    struct engine *engine = *state;
+    struct reading readings[READERS];
+    pthread_t threads[READERS];
+    struct plan plan;
+    struct error error;
+    plan_query(&plan, "shape=330001&dtype=complex128");
+    uint8_t *whole = guarded_alloc(plan.bytes);
+    assert_true(device_fill(engine->devices[0], &plan, 0, plan.count, whole, &error));
+    const size_t free_before[] = {engine->devices[0]->free_count, engine->devices[1]->free_count};
+    for (unsigned k = 0; k < READERS; k++) {
+        readings[k] = (struct reading){engine, &plan, whole, k, false};
+        assert_int_equal(pthread_create(&threads[k], NULL, read_ranges, &readings[k]), 0);
+    }
+    for (unsigned k = 0; k < READERS; k++)
+        pthread_join(threads[k], NULL);
+    for (unsigned k = 0; k < READERS; k++)
+        assert_true(readings[k].ok);
+    assert_int_equal(engine->devices[0]->free_count, free_before[0]);
+    assert_int_equal(engine->devices[1]->free_count, free_before[1]);
+    guarded_free(whole, plan.bytes);
+}
+
+static void idle_readers_stop_nobody(void **state)
+{
+    struct device *gpu = ((struct engine *)*state)->devices[1];
+    struct reader readers[20];
+    struct plan plan;
+    struct error error;
+    uint8_t expected[16], scratch[16];
+    plan_query(&plan, "shape=1e9&dist=bits");
+    walk(&scalar_stages, &plan, 0, 4, expected);
+    for (size_t k = 0; k < COUNT_OF(readers); k++) {
+        struct span span;
+        reader_open(&readers[k], gpu, &plan, 0, plan.bytes);
+        assert_true(reader_next(&readers[k], scratch, sizeof scratch, &span, &error));
+        assert_memory_equal(span.data, expected, sizeof expected);
+    }
+    for (size_t k = 0; k < COUNT_OF(readers); k++)
+        reader_close(&readers[k]);
+}
+
+static void a_gpu_that_disagrees_is_left_out(void **state)
+{
+    (void)state;
+    struct engine engine;
+    struct error error;
+    setenv("STANDIN_CORRUPT", "0", 1);
+    assert_true(engine_open(&engine, &(struct engine_options){.threads = 1}, &error));
+    assert_int_equal(engine.device_count, 2);
+    assert_string_equal(engine.devices[1]->name, "cuda:1");
+    engine_close(&engine);
+    assert_false(engine_open(&engine, &(struct engine_options){{DEVICE_CUDA, 0}, NULL, 1}, &error));
+    assert_non_null(strstr(error.detail, "disagrees"));
+    engine_close(&engine);
+    unsetenv("STANDIN_CORRUPT");
+}
+
+static void an_instruction_set_that_disagrees_is_found_out(void **state)
+{
+    (void)state;
+    struct stages wrong = scalar_stages;
+    struct error error;
+    wrong.stores[STORE_E5M2] = wrong.stores[STORE_E4M3];
+    struct device *device = cpu_open(&(struct isa){"wrong", &wrong, NULL}, 1, &error);
+    assert_false(device_prove(device, &error));
+    assert_non_null(strstr(error.detail, "float8_e5m2"));
+    device_close(device);
+}
+
+static void any_cuda_call_may_fail_at_start_up(void **state)
+{
+    (void)state;
+    const unsigned resources = standin_resources();
+    bool reached = true;
+    for (unsigned n = 1; reached; n++) {
+        struct engine engine;
+        struct error error;
+        standin_fail(n, cudaErrorUnknown);
+        const bool opened =
+            engine_open(&engine, &(struct engine_options){{DEVICE_CUDA, 1}, NULL, 1}, &error);
+        reached = !standin_will_fail();
+        assert_int_equal(opened, !reached);
+        standin_fail(0, cudaSuccess);
+        engine_close(&engine);
+        assert_int_equal(standin_resources(), resources);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(auto_goes_by_size_and_a_name_is_kept),
+        cmocka_unit_test(an_empty_tensor_launches_nothing),
+        cmocka_unit_test(more_readers_than_blocks),
+        cmocka_unit_test(idle_readers_stop_nobody),
+        cmocka_unit_test(a_gpu_that_disagrees_is_left_out),
+        cmocka_unit_test(an_instruction_set_that_disagrees_is_found_out),
+        cmocka_unit_test(any_cuda_call_may_fail_at_start_up),
+    };
+    return cmocka_run_group_tests(tests, open_engine, close_engine);
+}

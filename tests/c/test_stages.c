@@ -1,0 +1,107 @@
+/* Single stages, fed the inputs that random words hardly ever are. */
+#include <math.h>
+#include <string.h>
+
+#include "kernels/generators/generator.h"
+#include "proto/element.h"
+#include "tests/c/support.h"
+
+#define GROUPS 192 /* a multiple of every batch */
+#define FLOATS (GROUPS * GROUP_BYTES / sizeof(float))
+
+static void extreme_words_give_finite_values(void **state)
+{
+    (void)state;
+    static const char *const specs[] = {
+        "dist=uniform",
+        "dist=normal",
+        "dist=lognormal",
+        "dist=exponential",
+        "dist=truncated_normal",
+        "dist=truncated_normal&low=-inf",
+        "dist=truncated_normal&low=10",
+        "dist=truncated_normal&high=-10",
+        "generator=tensorflow",
+        "generator=tensorflow&dist=normal",
+        "generator=torch-cuda",
+        "generator=jax",
+        "generator=jax&dist=normal",
+    };
+    uint32_t words[FLOATS];
+    uint8_t expected[sizeof words], values[sizeof words];
+    for (size_t k = 0; k < FLOATS; k++) /* every mix of all-zero and all-one words in a block */
+        words[k] = k / 4 >> k % 4 & 1 ? UINT32_MAX : 0;
+    for (size_t k = 0; k < 2 * COUNT_OF(specs); k++) {
+        struct plan plan;
+        plan_query(&plan, "shape=1&dtype=%s&%s", k % 2 ? "float64" : "float32", specs[k / 2]);
+        const struct program *p = &plan.program;
+        scalar_stages.draws[p->draw].transform(p, (uint8_t *)words, GROUPS, expected);
+        for (size_t at = 0; at < sizeof expected; at += p->element_bytes)
+            assert_true(isfinite(element_real(plan.spec.dtype, expected + at)));
+        for (const struct isa *isa = isas; isa < isas + ISA_COUNT; isa++) {
+            if (!isa_usable(isa))
+                continue;
+            isa->stages->draws[p->draw].transform(p, (uint8_t *)words, GROUPS, values);
+            assert_same_bytes(expected, values, sizeof values, isa->name, &plan);
+        }
+    }
+}
+
+/* dtype.c rounds with ldexp and rint, and shares nothing with the kernels' bit tricks. */
+static void check_conversions(const struct plan *plan, const uint32_t bits[FLOATS])
+{
+    const struct dtype *dtype = plan->spec.dtype;
+    uint8_t expected[2 * FLOATS], found[2 * FLOATS];
+    for (size_t k = 0; k < FLOATS; k++) {
+        const double value = dtype_decode(&dtypes[DTYPE_FLOAT32], bits[k]);
+        const uint64_t code =
+            dtype_encode(dtype, fmax(-dtype->max, fmin(dtype_round(dtype, value), dtype->max)));
+        memcpy(expected + k * dtype->size, &code, dtype->size);
+    }
+    for (const struct isa *isa = isas; isa < isas + ISA_COUNT; isa++) {
+        if (!isa_usable(isa))
+            continue;
+        isa->stages->stores[plan->program.store](&plan->program, (const uint8_t *)bits, GROUPS,
+                                                 found);
+        assert_same_bytes(expected, found, FLOATS * dtype->size, isa->name, plan);
+    }
+}
+
+/* Every value that any of the types holds, every tie, and the float32 on either side of each. */
+static void narrow_floats_round_to_nearest_even_and_saturate(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"float16", "bfloat16", "e4m3", "e5m2"};
+    for (size_t type = 0; type < COUNT_OF(names); type++) {
+        struct plan plan;
+        uint32_t bits[FLOATS];
+        plan_query(&plan, "shape=1&dist=normal&dtype=%s", names[type]);
+        for (uint32_t k = 0; k < 3 << 20; k++) {
+            const uint32_t candidate = (k / 3 << 12) + k % 3 - 1;
+            const bool is_nan = (candidate & 0x7fffffff) > 0x7f800000;
+            bits[k % FLOATS] = is_nan ? 0 : candidate;
+            if ((k + 1) % FLOATS == 0)
+                check_conversions(&plan, bits);
+        }
+    }
+}
+
+static void codes_and_values_match_one_to_one(void **state)
+{
+    (void)state;
+    for (const struct dtype *dtype = dtypes; dtype < dtypes + DTYPE_COUNT; dtype++)
+        for (uint64_t code = 0;
+             dtype->kind == KIND_FLOAT && dtype->size <= 2 && code >> 8 * dtype->size == 0; code++)
+            assert_true(isnan(dtype_decode(dtype, code)) ||
+                        dtype_encode(dtype, dtype_decode(dtype, code)) == code);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(extreme_words_give_finite_values),
+        cmocka_unit_test(narrow_floats_round_to_nearest_even_and_saturate),
+        cmocka_unit_test(codes_and_values_match_one_to_one),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

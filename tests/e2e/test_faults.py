@@ -1,0 +1,186 @@
+"""The Nth allocation or CUDA call fails, for every N of a request, under AddressSanitizer.
+
+A request may then fail, but never wrongly succeed, and the next one is right. The daemon's clean
+exit shows that nothing leaked: the sanitizer and the stand-in runtime both check.
+"""
+
+import http.client
+import json
+import mmap
+import os
+import socket
+import struct
+import time
+
+import pytest
+from harness import ROOT, TIMEOUT, Daemon
+
+FAULTY = ROOT / "build" / "asan" / "tests" / "tensorwelld-faulty"
+MANIFEST = {
+    "rules": [{"match": "b*", "dist": "normal"}],
+    "tensors": {"a": {"shape": [3, 4]}, "b": {"shape": [5], "dtype": "bf16"}},
+}
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
+REQUESTS = {
+    "small": ("GET", "/v1/tensor?shape=3,4&format=safetensors&name=w"),
+    "stream": ("GET", "/v1/tensor?shape=1200001&dist=bits&format=npy"),
+    "range": ("GET", "/v1/tensor?shape=99&dist=normal", None, {"Range": "bytes=5-98"}),
+    "json": ("POST", "/v1/tensor", '{"shape": [2, 2], "low": 0.5, "format": "json"}'),
+    "protobuf": ("POST", "/v1/tensor?format=protobuf", b"\x0a\x02\x03\x04\x20\x07", PROTOBUF),
+    "chunk": ("GET", "/v1/zarr/shape=5x7,chunks=4x4/tensor/c/1/1"),
+    "document": ("GET", "/v1/zarr/shape=5x7/zarr.json"),
+    "checkpoint": ("POST", "/v1/checkpoint", json.dumps(MANIFEST)),
+}
+ON_GPU = ["small", "stream", "range", "json", "chunk", "checkpoint"]
+
+
+class Allocations:
+    """The counter of tests/standin/faults.c."""
+
+    def __init__(self, path):
+        path.write_bytes(bytes(8))
+        with path.open("r+b") as file:
+            self.memory = mmap.mmap(file.fileno(), 8)
+
+    def arm(self, n, persistent):
+        self.memory[:] = struct.pack("ii", n, persistent)
+
+    def disarm(self):
+        """Whether the failure came."""
+        left, _ = struct.unpack("ii", self.memory)
+        self.memory[:] = bytes(8)
+        return left <= 0
+
+
+class CudaCalls:
+    def __init__(self, path, daemon):
+        self.path, self.daemon = path, daemon
+
+    def arm(self, n, code):
+        self.failures = self.daemon.log().count("failing a call")
+        self.write(f"{n} {code}")
+
+    def disarm(self):
+        self.write("0 0")
+        return self.daemon.log().count("failing a call") > self.failures
+
+    def write(self, text):
+        self.path.with_suffix(".new").write_text(text)
+        self.path.with_suffix(".new").rename(self.path)
+
+
+@pytest.fixture
+def rig(tmp_path):
+    allocations = Allocations(tmp_path / "counter")
+    env = {"FAULT_COUNTER": str(tmp_path / "counter"), "STANDIN_FAULT_FILE": str(tmp_path / "cuda")}
+
+    def start(device):
+        flags = ["--device", device, "--share-socket", tmp_path / "share", "--log-requests"]
+        daemon = Daemon(*flags, program=FAULTY, env=env)
+        daemon.allocations, daemon.cuda_calls = allocations, CudaCalls(tmp_path / "cuda", daemon)
+        daemon.share_socket = str(tmp_path / "share")
+        return daemon
+
+    return start
+
+
+def fetch(daemon, name):
+    """The body, or None if the client could tell that it failed."""
+    try:
+        reply = daemon.request(*REQUESTS[name])
+    except (ConnectionError, http.client.HTTPException):
+        return None
+    if reply.status in (200, 206):
+        return reply.body
+    assert reply.status >= 500, reply.body
+    return None
+
+
+def share(daemon, _):
+    """The bytes after a share and a refill, or None. The messages are packed by hand."""
+
+    def call(message):
+        connection.send(message)
+        reply, fds, _, _ = socket.recv_fds(connection, 4096, 1)
+        if reply[:1] != b"\x10":  # a reply starts with `buffer` unless it is a problem
+            raise ConnectionError(reply)
+        return reply, fds
+
+    def query(text):
+        return b"\x22" + bytes([len(text)]) + text
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
+        connection.settimeout(TIMEOUT)
+        try:
+            connection.connect(daemon.share_socket)
+            reply, fds = call(b"\x08\x01" + query(b"shape=1001&seed=1"))
+            if not fds:  # the stand-in's handle starts with a process and its descriptor
+                handle = reply[reply.index(b"\x42\x40") + 2 :]
+                fds = [
+                    os.open("/proc/{}/fd/{}".format(*struct.unpack_from("ii", handle)), os.O_RDONLY)
+                ]
+            with open(fds[0], "rb", buffering=0) as memory:
+                buffer = reply[: reply.index(b"\x1a", 2)]
+                first = os.pread(memory.fileno(), 4004, 0)
+                call(b"\x08\x02" + buffer + query(b"shape=1001&seed=2"))
+                second = os.pread(memory.fileno(), 4004, 0)
+                call(b"\x08\x03" + buffer)
+                return first + second
+        except ConnectionError:
+            return None
+
+
+def settle(daemon):
+    """Waits until nothing is shared, and the request that asks is the only one."""
+    deadline = time.monotonic() + TIMEOUT
+    while True:
+        text = daemon.request("GET", "/metrics").body.decode()
+        if "\ntensorwell_shared_buffers 0\n" in text and "_in_flight 1\n" in text:
+            return
+        assert time.monotonic() < deadline, text
+
+
+def walk(daemon, faults, mode, operation, name):
+    right = operation(daemon, name)
+    assert right
+    failures = 0
+    for n in range(1, 10_000):
+        if name == "checkpoint":  # another manifest, so that this one is not remembered
+            assert daemon.request("POST", "/v1/checkpoint", '{"tensors": {}}').status == 200
+        settle(daemon)
+        faults.arm(n, mode)
+        result = operation(daemon, name)
+        reached = faults.disarm()
+        assert result in (None, right), f"call {n} failed, and the reply was wrong"
+        assert operation(daemon, name) == right, f"after call {n} failed"
+        failures += result is None
+        if not reached:
+            break
+    assert not reached and failures > 0
+    settle(daemon)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("name", REQUESTS)
+def test_any_allocation_of_a_request_may_fail(rig, name, persistent):
+    with rig("cpu") as daemon:
+        walk(daemon, daemon.allocations, persistent, fetch, name)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("device", ["cpu", "cuda:1"])
+def test_any_allocation_of_a_share_may_fail(rig, device, persistent):
+    with rig(device) as daemon:
+        walk(daemon, daemon.allocations, persistent, share, "")
+
+
+@pytest.mark.parametrize("name", ON_GPU)
+def test_any_cuda_call_of_a_request_may_fail(rig, name):
+    with rig("cuda:1") as daemon:
+        walk(daemon, daemon.cuda_calls, 999, fetch, name)
+
+
+@pytest.mark.parametrize("code", [2, 999])
+def test_any_cuda_call_of_a_share_may_fail(rig, code):
+    with rig("cuda:1") as daemon:
+        walk(daemon, daemon.cuda_calls, code, share, "")

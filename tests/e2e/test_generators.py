@@ -1,0 +1,231 @@
+"""Other systems' generators: parts equal the whole, refusals, and cuRAND's seams."""
+
+import ctypes
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from harness import Daemon
+
+CURAND = {"xorwow": 101, "mrg32k3a": 121, "mtgp32": 141, "philox": 161, "sobol32": 201}
+CALLS = {
+    ("bits", "uint32"): "",
+    ("poisson", "uint32"): "Poisson",
+    ("uniform", "float32"): "Uniform",
+    ("uniform", "float64"): "UniformDouble",
+    ("normal", "float32"): "Normal",
+    ("normal", "float64"): "NormalDouble",
+    ("lognormal", "float32"): "LogNormal",
+    ("lognormal", "float64"): "LogNormalDouble",
+}
+SEAMS = [4096, 8192, 3 * 8192, 262144, 2 * 262144]
+LENGTH = 2 * 262144 + 9001
+
+
+@pytest.fixture(scope="module")
+def library(daemon):
+    if daemon.get("shape=1&generator=curand-xorwow").status == 501:
+        pytest.skip("libcurand is not installed")
+    with open(f"/proc/{daemon.process.pid}/maps") as maps:
+        return ctypes.CDLL(next(line.split()[-1] for line in maps if "libcurand" in line))
+
+
+def one_call(library, name, dist, dtype, keys):
+    """The library's own answer, from a new generator in a single call."""
+    generator, out = ctypes.c_void_p(), np.empty(LENGTH + 1, dtype)
+    real = ctypes.c_float if dtype == "float32" else ctypes.c_double
+    assert library.curandCreateGeneratorHost(ctypes.byref(generator), CURAND[name]) == 0
+    if "seed" in keys:
+        assert library.curandSetGeneratorOrdering(generator, 103) == 0
+        seed = ctypes.c_uint64(keys["seed"])
+        assert library.curandSetPseudoRandomGeneratorSeed(generator, seed) == 0
+    arguments = [real(keys[key]) for key in ("mean", "stddev", "rate") if key in keys]
+    function = getattr(library, f"curandGenerate{CALLS[dist, dtype]}")
+    pointer = ctypes.c_void_p(out.ctypes.data)
+    assert function(generator, pointer, ctypes.c_size_t(out.size), *arguments) == 0
+    library.curandDestroyGenerator(generator)
+    return out[:LENGTH]
+
+
+def check_parts(daemon, spec, whole, rng, seams):
+    for seam in seams:
+        start, stop = seam - rng.randint(1, 9), seam + rng.randint(1, 9000)
+        for begin in (start, seam + 1):
+            part = daemon.get({**spec, "slice": f"{begin}:{stop}"})
+            assert part.body == whole[begin:stop].tobytes(), (begin, stop)
+    first = seams[-1] * whole.itemsize + rng.randint(1, 7)
+    ranged = daemon.get(spec, {"Range": f"bytes={first}-"})
+    assert (ranged.status, ranged.body) == (206, whole.tobytes()[first:])
+
+
+@pytest.mark.parametrize(("dist", "dtype"), CALLS)
+@pytest.mark.parametrize("name", CURAND)
+def test_curand_in_parts_is_the_library_in_one_call(daemon, library, name, dist, dtype):
+    rng = random.Random(name + dist + dtype)
+    keys = {} if name == "sobol32" else {"seed": rng.getrandbits(64)}
+    if "normal" in dist:
+        keys |= {"mean": 0.25, "stddev": 0.5}
+    if dist == "poisson":
+        keys["rate"] = rng.choice([3.5, 90, 5000])
+    spec = {"generator": f"curand-{name}", "shape": LENGTH, "dist": dist, "dtype": dtype, **keys}
+    whole = one_call(library, name, dist, dtype, keys)
+    assert daemon.get(spec).body == whole.tobytes()
+    check_parts(daemon, spec, whole, rng, [rng.choice(SEAMS[:3]), *SEAMS[3:]])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64", "complex128"])
+def test_curand_on_a_stream(daemon, standin, library, dtype):
+    spec = {"generator": "curand-philox", "shape": LENGTH, "dtype": dtype, "dist": "normal"}
+    reply = standin.get(spec)
+    assert "&device=cuda:0&" in reply.headers["Content-Location"]
+    assert reply.headers["ETag"] != daemon.get(spec).headers["ETag"]
+    assert standin.get(spec).headers["Tensor-Device"] == "cuda:0"  # no taking turns
+    whole = daemon.tensor(**spec)
+    assert reply.body == whole.tobytes()
+    check_parts(standin, spec, whole, random.Random(dtype), SEAMS[2:])
+
+
+def test_curand_complex_is_pairs_and_seed_bytes_is_its_first_eight(daemon, library):
+    spec = {"generator": "curand-xorwow", "dist": "normal"}
+    pairs = daemon.tensor(
+        **spec, shape=33, dtype="complex128", seed_bytes="07" + "00" * 7 + "ff" * 12
+    )
+    assert pairs.tobytes() == daemon.tensor(**spec, shape=66, dtype="float64", seed=7).tobytes()
+
+
+def test_more_curand_readers_than_generators(daemon, library):
+    limit = daemon.request("GET", "/v1/info").json()["limits"]["max_curand_generators"]
+    targets = [
+        f"/v1/tensor?shape=1500001&generator=curand-{name}&seed={seed}"
+        for name in ("xorwow", "mtgp32")
+        for seed in (1, 2)
+    ]
+    wanted = {target: daemon.request("GET", target).body for target in targets}
+    targets *= limit // len(targets) + 1
+    connections = [daemon.connect() for _ in targets]
+    for connection, target in zip(connections, targets, strict=True):
+        connection.request("GET", target)
+    replies = [connection.getresponse() for connection in connections]  # all open, none finished
+    with ThreadPoolExecutor(len(replies)) as pool:
+        for target, body in zip(
+            targets, pool.map(lambda reply: reply.read(), replies), strict=True
+        ):
+            assert body == wanted[target]
+
+
+def test_mtgp32_cannot_start_late(daemon, library):
+    spec = {"generator": "curand-mtgp32", "shape": 2**27}
+    assert daemon.get({**spec, "slice": f"{2**26}:"}).json()["field"] == "slice"
+    assert daemon.get(spec, {"Range": f"bytes={2**28}-"}).status == 400
+
+
+def test_without_the_library_it_says_what_to_install():
+    with Daemon(env={"TENSORWELL_CURAND": "/nonexistent/libcurand.so"}) as daemon:
+        reply = daemon.get("shape=4&generator=curand-philox")
+        assert reply.status == 501
+        assert "install" in reply.json()["detail"]
+        assert daemon.get("shape=4").status == 200
+
+
+@pytest.mark.parametrize("dist", ["uniform", "normal"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"generator": "tensorflow", "stream": 3},
+        {"generator": "tensorflow-stateless", "dtype": "bf16"},
+        {"generator": "torch-cuda", "gpu": "t4"},
+        {"generator": "jax", "dtype": "float64"},
+    ],
+)
+def test_parts_of_the_frameworks(daemon, standin, keys, dist):
+    spec = {**keys, "shape": LENGTH, "dist": dist, "seed": 5}
+    whole = daemon.tensor(**spec)
+    check_parts(daemon, spec, whole, random.Random(dist), SEAMS)
+    check_parts(standin, spec, whole, random.Random(dist), SEAMS[-1:])
+
+
+def test_torch_continues_from_its_offset(daemon):
+    """Triton's vector-add tutorial prints rand(98432) + rand(98432) after manual_seed(0)."""
+    spec = {"generator": "torch-cuda", "shape": 98432, "gpu": "a100"}
+    total = daemon.tensor(**spec) + daemon.tensor(**spec, philox_offset=4)
+    np.testing.assert_allclose(total[:3], [1.3713, 1.3076, 0.4940], atol=6e-5)
+
+
+def test_torch_follows_its_grid(daemon):
+    """Thread t's block b is Philox's block b of stream t."""
+    spec = {
+        "generator": "torch-cuda",
+        "shape": 5000,
+        "sm_count": 1,
+        "threads_per_sm": 512,
+        "seed": 9,
+    }
+    narrow = daemon.tensor(**spec, dtype="int32", low=-7, high=1000)
+    wide = daemon.tensor(**spec, dtype="int64", high=2**40)
+    half = daemon.tensor(**spec, dtype="bfloat16")
+    for index in range(0, 5000, 97):
+        turn, thread = divmod(index, 512)
+        words = daemon.tensor(shape=24, dtype="uint32", dist="bits", seed=9, stream=thread).tolist()
+        assert narrow[index] == words[turn] % 1007 - 7
+        assert wide[index] == (words[2 * turn] << 32 | words[2 * turn + 1]) % 2**40
+        value = (np.float32(words[turn]) * np.float32(2**-32) + np.float32(2**-33)).astype(
+            half.dtype
+        )
+        assert half[index] == (0 if value == 1 else value)
+
+
+def test_a_name_is_a_stream_only_where_there_are_streams(daemon):
+    for generator, is_label in [("jax", True), ("torch-cuda", True), ("tensorflow", False)]:
+        spec = {"generator": generator, "shape": 9}
+        assert (daemon.get(spec).body == daemon.get({**spec, "name": "w"}).body) == is_label
+
+
+@pytest.mark.parametrize(
+    ("query", "field", "hint"),
+    [
+        ("generator=jax&dist=exponential", "dist", "uniform, bits, normal"),
+        ("generator=jax&dtype=int32", "dtype", "float16, bfloat16, float32, float64"),
+        ("generator=jax&dist=normal&stddev=2", "stddev", "takes none"),
+        ("generator=jax&stream=1", "stream", "takes none"),
+        ("generator=jax&dtype=f16&low=-6e4&high=6e4", "high", "overflows"),
+        ("generator=tensorflow&dist=bits", "dist", "truncated_normal"),
+        ("generator=tensorflow&dtype=int32", "high", "needs"),
+        ("generator=tensorflow&dtype=int32&high=2147483648", "high", "2147483647"),
+        ("generator=tensorflow&dist=truncated_normal&low=0", "low", "mean, stddev"),
+        ("generator=tensorflow&int_scale=1", "int_scale", "low, high"),
+        ("generator=torch-cuda&shape=4097", "gpu", "h100"),
+        ("generator=torch-cuda&gpu=voodoo", "gpu", "a100"),
+        ("generator=torch-cuda&gpu=t4&sm_count=4", "gpu", "alone"),
+        ("generator=torch-cuda&sm_count=4", "threads_per_sm", "together"),
+        ("generator=torch-cuda&philox_offset=2", "philox_offset", "multiple of 4"),
+        ("generator=torch-cuda&gpu=t4&shape=1e8", "shape", "2 GiB"),
+        ("gpu=a100", "gpu", "torch-cuda"),
+        ("dist=poisson", "dist", "bernoulli"),
+        ("generator=curand-xorwow&dtype=bf16", "dtype", "complex128"),
+        ("generator=curand-xorwow&high=2", "high", "takes none"),
+        ("generator=curand-xorwow&dist=poisson&dtype=uint32&rate=4e6", "rate", "400000"),
+        ("generator=curand-xorwow&slice=::2", "slice", "contiguous"),
+        ("generator=curand-xorwow&order=F", "order", "row-major"),
+        ("generator=curand-sobol32&seed=1", "seed", "takes none"),
+        ("generator=curand-sobol32&shape=1e9", "shape", "2^32"),
+    ],
+)
+def test_what_a_system_lacks_is_refused(daemon, query, field, hint):
+    reply = daemon.get(f"shape=10&{query}")
+    assert (reply.status, reply.json()["field"]) == (400, field)
+    assert hint in reply.json()["detail"]
+
+
+def test_info_lists_exactly_what_is_accepted(daemon):
+    info = daemon.request("GET", "/v1/info").json()
+    dists = {dist for about in info["generators"].values() for dist in about["distributions"]}
+    for generator, about in info["generators"].items():
+        for dist in dists:
+            listed = about["distributions"].get(dist, {"dtypes": [], "parameters": []})
+            for dtype in info["dtypes"]:
+                bound = "&high=1" if dist == "uniform" and "high" in listed["parameters"] else ""
+                target = (
+                    f"/v1/tensor?shape=2,2&generator={generator}&dist={dist}&dtype={dtype}{bound}"
+                )
+                assert (daemon.request("HEAD", target).status != 400) == (dtype in listed["dtypes"])

@@ -1,0 +1,106 @@
+"""The stored digests, on every back end, with every compiler, and in every format.
+
+A line of tests/pinned/*.txt is never changed or removed: users' saved specs rely on those bytes.
+"""
+
+import hashlib
+import platform
+import subprocess
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+import pytest
+from harness import BUILD, ROOT, TENSORWELL, Daemon
+
+PINNED = ROOT / "tests" / "pinned"
+X86 = platform.machine() == "x86_64"
+FLAGS = Path("/proc/cpuinfo").read_text().split()
+NATIVE = ["scalar"] + [
+    isa
+    for isa, flag in [("avx2", "avx2"), ("avx512", "avx512dq"), ("neon", "asimd")]
+    if flag in FLAGS
+]
+CROSS = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"]
+CROSS += ["-DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu"]
+
+
+def pinned(name):
+    return [line.split() for line in (PINNED / name).read_text().splitlines()]
+
+
+def check_tensors(*command):
+    digests, queries = zip(*pinned("tensors.txt"), strict=True)
+    out = memoryview(subprocess.check_output(command, input="\n".join(queries).encode()))
+    for digest, query in zip(digests, queries, strict=True):
+        length = int.from_bytes(out[:8], "little")
+        assert hashlib.sha256(out[8 : 8 + length]).hexdigest() == digest, (command[-1], query)
+        out = out[8 + length :]
+
+
+def build_emit(folder, compiler, level, *options):
+    configure = ["cmake", "-S", PINNED, "-B", folder, "-G", "Ninja", "-DTENSORWELL_WERROR=ON"]
+    flags = [f"-DCMAKE_C_COMPILER={compiler}", f"-DCMAKE_C_FLAGS={level}"]
+    subprocess.run([*configure, *flags, *options], check=True)
+    subprocess.run(["cmake", "--build", folder], check=True)
+    return folder / "emit"
+
+
+def check_targets(daemon):
+    targets = pinned("files.txt") + [[d, f"/v1/tensor?{q}"] for d, q in pinned("tensors.txt")]
+    for digest, target in targets:
+        assert hashlib.sha256(daemon.request("GET", target).body).hexdigest() == digest, target
+
+
+@pytest.mark.parametrize("isa", NATIVE)
+def test_the_daemon(isa):
+    with Daemon("--device", "cpu", "--cpu-isa", isa, "--manifests", PINNED) as daemon:
+        check_targets(daemon)
+
+
+def test_the_daemon_on_the_stand_in_gpu():
+    program = BUILD / "tests" / "tensorwelld-standin"
+    with Daemon("--device", "cuda", "--manifests", PINNED, program=program) as daemon:
+        check_targets(daemon)
+
+
+def test_the_command_line():
+    for digest, target in pinned("files.txt"):
+        if target.startswith("/v1/tensor?"):
+            pairs = parse_qsl(target.split("?")[1], keep_blank_values=True)
+            out = subprocess.check_output([TENSORWELL, "get", *map("=".join, pairs)])
+            assert hashlib.sha256(out).hexdigest() == digest, target
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_other_compilers(tmp_path, compiler, level):
+    emit = build_emit(tmp_path, compiler, level)
+    for isa in NATIVE:
+        check_tensors(emit, isa)
+
+
+@pytest.mark.skipif(not X86, reason="this is aarch64 already")
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+@pytest.mark.parametrize("compiler", ["aarch64-linux-gnu-gcc", "clang"])
+def test_aarch64_under_qemu(tmp_path, compiler, level):
+    emit = build_emit(tmp_path, compiler, level, *CROSS)
+    for isa in ("scalar", "neon"):
+        check_tensors("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", emit, isa)
+
+
+@pytest.mark.skipif("avx2" not in NATIVE, reason="the emulation needs AVX2")
+def test_avx512_through_simde_on_a_processor_without_it(tmp_path):
+    emit = build_emit(tmp_path, "gcc", "-O1", "-DEMULATE_AVX512=ON")
+    check_tensors("qemu-x86_64", "-cpu", "Haswell", emit, "avx512")
+
+
+def test_every_kind_is_pinned(daemon):
+    specs = [dict(parse_qsl(query)) for _, query in pinned("tensors.txt")]
+    have = {(spec.get("generator", "philox"), spec["dist"], spec["dtype"]) for spec in specs}
+    info = daemon.request("GET", "/v1/info").json()
+    for generator, about in info["generators"].items():
+        for dist, support in about["distributions"].items():
+            for dtype in support["dtypes"]:
+                assert generator.startswith("curand-") or (generator, dist, dtype) in have
+    for name in info["formats"]:
+        assert any(f"format={name}" in target for _, target in pinned("files.txt"))

@@ -1,0 +1,217 @@
+/* libFuzzer targets for every decoder and parser. FUZZ_TARGET names the one to run. Besides the
+ * sanitizers' checks, whatever is accepted must mean the same when written canonically. */
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/conditions.h"
+#include "kernels/generators/generator.h"
+#include "proto/decode.h"
+#include "proto/manifest.h"
+#include "proto/problem.h"
+#include "proto/stored.h"
+#include "proto/token.h"
+#include "proto/zarr.h"
+
+#define SAMPLE_BYTES 320
+
+static struct engine engine;
+static struct error error;
+
+static void require(bool condition, const char *what)
+{
+    if (!condition) {
+        warnx("%s (last error: %s)", what, error.detail);
+        abort();
+    }
+}
+
+static void check_refusal(void)
+{
+    struct problem problem;
+    require(error.status >= 400 && error.detail[0], "a refusal has a status and a cause");
+    require(problem_from(&problem, &error), "any refusal can be sent");
+    json_decref(problem.json);
+}
+
+/* Reads the last bytes, where an index that overflows would show. */
+static void read_end(struct output *output, bool seekable)
+{
+    uint8_t bytes[SAMPLE_BYTES];
+    if (!output) {
+        check_refusal();
+        return;
+    }
+    const size_t length = output->size < sizeof bytes ? output->size : sizeof bytes;
+    require(!seekable || output_select(output, output->size - length, length, &error), "it seeks");
+    require(output_read(output, bytes, length, &error), "an output can be read");
+    output_destroy(output);
+}
+
+static void check_plan(const struct request *request, const struct plan *plan)
+{
+    struct request again = {0};
+    struct plan replanned;
+    char *query = complete_query(request, plan, &error);
+    require(decode_form(&again, text_of(query), &error) && request_plan(&again, &replanned, &error),
+            "the canonical query is accepted");
+    char *second = complete_query(&again, &replanned, &error);
+    require(strcmp(query, second) == 0, "the canonical query is its own");
+    free(second);
+    free(query);
+    if (plan->spec.generator->curand_type)
+        return;
+    uint8_t vector[SAMPLE_BYTES], scalar[SAMPLE_BYTES];
+    const size_t size = plan->spec.dtype->size;
+    const uint64_t count = plan->count < SAMPLE_BYTES / size ? plan->count : SAMPLE_BYTES / size;
+    device_fill(engine.devices[0], plan, plan->count - count, count, vector, &error);
+    walk(&scalar_stages, &replanned, plan->count - count, count, scalar);
+    require(memcmp(vector, scalar, count * size) == 0, "it gives the same bytes, on any back end");
+    if (request->format != FORMAT_JSON || plan->count < 100)
+        read_end(tensor_output(request, plan, engine.devices[0], &error),
+                 formats[request->format].seekable);
+}
+
+static void check_request(bool decoded, const struct request *request)
+{
+    struct plan plan;
+    if (decoded && request_plan(request, &plan, &error))
+        check_plan(request, &plan);
+    else
+        check_refusal();
+}
+
+static void fuzz_form(struct text input)
+{
+    struct request request = {0};
+    check_request(decode_form(&request, input, &error), &request);
+}
+
+static void fuzz_json(struct text input)
+{
+    struct request request = {0};
+    check_request(decode_json(&request, input, &error), &request);
+}
+
+static void fuzz_protobuf(struct text input)
+{
+    struct request request = {0};
+    bool decoded = decode_protobuf(&request, input, &error);
+    protobuf_default_shape(&request);
+    check_request(decoded, &request);
+
+    Tensorwell__V1__BufferRequest *message =
+        protobuf_unpack(&tensorwell__v1__buffer_request__descriptor, input, &error);
+    request = (struct request){0};
+    decoded = message && (!message->spec || decode_unpacked(&request, message->spec, &error)) &&
+              decode_form(&request, text_of(message->query), &error);
+    check_request(decoded, &request);
+    protobuf_c_message_free_unpacked((ProtobufCMessage *)message, NULL);
+}
+
+static void fuzz_headers(struct text input)
+{
+    static const uint64_t sizes[] = {0, 1, 1000, (uint64_t)INT64_MAX + 4096};
+    static const struct token token = {"secret"};
+    for (size_t k = 0; k < COUNT_OF(sizes); k++) {
+        uint64_t offset = 0, length = 0;
+        require(range_parse(input, sizes[k], &offset, &length) != RANGE_SELECTED ||
+                    (length > 0 && offset < sizes[k] && length <= sizes[k] - offset),
+                "a range lies inside");
+    }
+    require(!etag_listed(input, "\"tag\"") || text_has(input, "*\""), "a listed tag is there");
+    require(memchr(input.data, '\0', input.length) ||
+                token_matches(&token, input) == text_equals(input, "secret"),
+            "only the token matches");
+}
+
+static void fuzz_zarr(struct text input)
+{
+    struct zarr zarr;
+    struct plan plan;
+    struct text spec;
+    if (memchr(input.data, '\0', input.length)) /* percent_decode lets none through */
+        return;
+    text_split(&input, "/", &spec);
+    if (!zarr_parse(&zarr, spec, &error) || !zarr_plan_chunk(&zarr, input, &plan, &error)) {
+        check_refusal();
+        return;
+    }
+    json_t *document = zarr_group_document(&zarr);
+    require(document && plan.count > 0 && plan.bytes <= MAX_CHUNK_BYTES, "a chunk is sound");
+    json_decref(document);
+    if (!plan.spec.generator->curand_type)
+        read_end(zarr_chunk_output(&zarr, &plan, engine.devices[0], &error), false);
+}
+
+static void fuzz_manifest(struct text input)
+{
+    struct manifest manifest = {0};
+    struct checkpoint checkpoint = {0};
+    json_t *document = manifest_json(input, &error);
+    bool plain = document && manifest_resolve(&manifest, document, &error) &&
+                 checkpoint_create(&checkpoint, manifest.tensors, manifest.count, &error);
+    if (plain) {
+        json_t *header = safetensors_read(
+            (struct text){checkpoint.header.data, checkpoint.header.length}, &error);
+        require(header && json_object_size(header) == manifest.count, "our own header reads back");
+        json_decref(header);
+    } else {
+        check_refusal();
+    }
+    for (size_t k = 0; k < manifest.count; k++)
+        plain &= !manifest.tensors[k].needs_device;
+    if (plain)
+        read_end(checkpoint_output(&checkpoint, &engine, &error), true);
+    checkpoint_free(&checkpoint);
+    manifest_free(&manifest);
+    json_decref(document);
+}
+
+static void fuzz_stored(struct text input)
+{
+    const struct text prefix = {
+        input.data, input.length < STORED_PREFIX_BYTES ? input.length : STORED_PREFIX_BYTES};
+    const enum format format =
+        stored_format(prefix) == FORMAT_NPY ? FORMAT_NPY : FORMAT_SAFETENSORS;
+    struct stored_tensor tensor;
+    size_t length = 0;
+    if (!stored_header_length(format, prefix, &length, &error) || length > input.length)
+        return;
+    input.length = length;
+    if (format == FORMAT_NPY) {
+        require(!npy_read(input, &tensor, &error) || tensor.rank <= MAX_RANK, "the rank fits");
+        return;
+    }
+    json_t *header = safetensors_read(input, &error);
+    struct stored_tensor *list = header ? safetensors_list(header, &error) : NULL;
+    for (size_t k = 1; list && k < json_object_size(header); k++)
+        require(list[k].begin == list[k - 1].end, "the tensors tile the data");
+    free(list);
+    json_decref(header);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(struct text input);
+} targets[] = {
+    {"form", fuzz_form},       {"json", fuzz_json}, {"protobuf", fuzz_protobuf},
+    {"headers", fuzz_headers}, {"zarr", fuzz_zarr}, {"manifest", fuzz_manifest},
+    {"stored", fuzz_stored},
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static void (*run)(struct text input);
+    if (!run) {
+        const char *name = getenv("FUZZ_TARGET");
+        for (size_t k = 0; name && k < COUNT_OF(targets); k++)
+            run = strcmp(name, targets[k].name) == 0 ? targets[k].run : run;
+        if (!run || !engine_open(&engine, &(struct engine_options){.threads = 1}, &error))
+            errx(EXIT_FAILURE, "set FUZZ_TARGET to the name of a folder in tests/fuzz/corpus");
+    }
+    error = (struct error){0};
+    run((struct text){(const char *)data, size});
+    return 0;
+}
