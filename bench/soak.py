@@ -20,6 +20,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,7 @@ ROOT = Path(__file__).resolve().parents[1]
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 REPLY_TIMEOUT = 120
 SETTLE_TIMEOUT = 15
+TRIM_SECONDS = 3  # an idle daemon hands memory back every 2
 # What glibc keeps for reuse after a burst: the stacks of ended threads, and its arenas' tops.
 RESIDUE_BYTES = 8 * MIB
 
@@ -204,11 +206,16 @@ def mib(size: float) -> str:
 
 
 def soak(daemon: Daemon, expected: dict[str, bytes], clients: int, seconds: float) -> list[Row]:
-    threads, descriptors, memory = daemon.holdings()
+    threads, descriptors, _ = daemon.holdings()
+    # The CPU's blocks are a fixed pool, sized by its threads, and resident once they are used.
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(download, [daemon.port] * 8, [64 * MIB] * 8))
+    time.sleep(TRIM_SECONDS)
+    memory = daemon.holdings()[2]
     tally = load(daemon, expected, clients, seconds)
     deadline = time.monotonic() + SETTLE_TIMEOUT
     while True:
-        time.sleep(3)  # an idle daemon hands memory back every 2 seconds
+        time.sleep(TRIM_SECONDS)
         after = daemon.holdings()
         settled = after[:2] == (threads, descriptors) and after[2] <= memory + RESIDUE_BYTES
         if settled or time.monotonic() > deadline:
@@ -230,7 +237,7 @@ def soak(daemon: Daemon, expected: dict[str, bytes], clients: int, seconds: floa
             descriptors == after[1],
         ),
         Row(
-            "Resident memory without files, before and after",
+            "Resident memory without files, after 8 streams and after the soak",
             f"{mib(memory)}, {mib(after[2])}",
             f"within {RESIDUE_BYTES // MIB} MiB",
             after[2] <= memory + RESIDUE_BYTES,

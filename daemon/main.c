@@ -44,6 +44,7 @@ struct process {
 static void bound_idle_memory(void)
 {
     mallopt(M_ARENA_MAX, 4);
+    mallopt(M_MXFAST, 0); /* one small free chunk would pin all that lies below it */
     mallopt(M_MMAP_THRESHOLD, 512 << 10);
     mallopt(M_TRIM_THRESHOLD, 512 << 10);
 }
