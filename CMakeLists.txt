@@ -26,6 +26,8 @@ add_subdirectory(kernels)
 add_subdirectory(proto)
 add_subdirectory(daemon)
 add_subdirectory(client)
+add_subdirectory(systemd)
+include(cmake/package.cmake)
 
 if(TENSORWELL_TESTS)
   enable_testing()
