@@ -163,8 +163,8 @@ static bool check_match_cost(const struct levels *levels, struct error *error)
     uint64_t name_bytes = 0, glob_bytes = 0;
     json_object_foreach (levels->tensors, name, value)
         name_bytes += strlen(name);
-    for (size_t k = 0; k < levels->rule_count; k++)
-        glob_bytes += strlen(levels->rules[k].glob);
+    for (const struct rule *rule = levels->rules; rule && rule->glob; rule++)
+        glob_bytes += strlen(rule->glob);
     if (levels->rule_count * json_object_size(levels->tensors) > MAX_RULE_MATCHES ||
         name_bytes * glob_bytes > MAX_MATCH_STEPS)
         return fail_key(
@@ -216,16 +216,22 @@ static bool read_levels(struct levels *levels, json_t *document, struct error *e
     return read_rules(levels, rules, error);
 }
 
+/* The keys of the first one, or NULL. */
+static json_t *matching_rule(const struct levels *levels, const char *name)
+{
+    for (const struct rule *rule = levels->rules; rule && rule->glob; rule++)
+        if (fnmatch(rule->glob, name, 0) == 0)
+            return rule->keys;
+    return NULL;
+}
+
 static bool resolve_tensor(struct manifest_tensor *tensor, const struct levels *levels,
                            const char *name, json_t *keys, struct error *error)
 {
     struct request request;
     struct plan plan;
-    const struct rule *rule = levels->rules;
-    while (rule->glob && fnmatch(rule->glob, name, 0) != 0)
-        rule++;
     if (!check_level(&request, keys, "data_offsets", error) ||
-        !apply(&request, rule->keys, "match", outranked_by(&request), error) ||
+        !apply(&request, matching_rule(levels, name), "match", outranked_by(&request), error) ||
         !apply(&request, levels->defaults, NULL, outranked_by(&request), error) ||
         !request_set(&request, KEY_NAME, text_of(name), error) ||
         !request_plan(&request, &plan, error))

@@ -86,7 +86,7 @@ static bool plan_chunk_at(const struct zarr *zarr, const uint64_t *index, struct
                           struct error *error)
 {
     struct spec spec = zarr->plan.spec;
-    for (int axis = 0; axis < spec.rank; axis++) {
+    for (int axis = 0; axis < zarr->plan.rank; axis++) {
         const uint64_t start = index[axis] * zarr->chunk[axis], left = spec.shape[axis] - start;
         const uint64_t stop = start + (left < zarr->chunk[axis] ? left : zarr->chunk[axis]);
         spec.slices[axis] =
