@@ -129,10 +129,14 @@ def test_a_replica_is_killed_during_the_job(cluster, daemon, tmp_path):
 
 @contextmanager
 def dying_replica(daemon):
-    """Relays a daemon, stops halfway through its first chunk, and answers nothing after that."""
+    """Relays a daemon until halfway through its first chunk, or until it has taken a POST."""
     died = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            died.set()
+
         def do_GET(self):
             if died.is_set():
                 return
@@ -156,6 +160,13 @@ def dying_replica(daemon):
 def test_the_job_repeats_a_chunk_that_was_cut_short(cluster, daemon, tmp_path):
     with dying_replica(daemon) as (port, died), Nginx(tmp_path, port, daemon.port) as nginx:
         check_job(cluster, nginx, tmp_path, daemon.tensor(**SPEC))
+        assert died.is_set()
+
+
+def test_a_post_that_a_replica_took_with_it_goes_to_the_next(daemon, tmp_path):
+    with dying_replica(daemon) as (port, died), Nginx(tmp_path, port, daemon.port) as nginx:
+        for _ in range(2):
+            assert nginx.request("POST", "/v1/tensor", "shape=9").body == daemon.get("shape=9").body
         assert died.is_set()
 
 
