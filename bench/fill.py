@@ -97,7 +97,7 @@ def fastest(rates: Rates, work: str, among: set[str]) -> tuple[float, str]:
 
 def print_rates(rates: Rates, philox: set[str], everyone: set[str]) -> None:
     print(
-        "| 10^9 elements a second | in process | whole process | fastest Philox peer | fastest peer |"
+        "| 10^9 elements/s | in process | whole process | fastest Philox peer | fastest peer |"
     )
     print("|---|--:|--:|---|---|")
     for work in WITH_PEERS:

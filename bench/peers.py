@@ -39,7 +39,8 @@ def mkl() -> Iterator[Peer]:
     os.environ["MKL_THREADING_LAYER"] = "sequential"
     vsl = ctypes.CDLL(str(next(Path(sys.prefix, "lib").glob("libmkl_rt.so*"))))
     single, double = ctypes.c_float, ctypes.c_double
-    calls = [  # work, function, method, parameters; a normal has two methods, and the faster counts
+    # Work, function, method, parameters. A normal has two methods, and the faster counts.
+    calls: list[tuple[str, Callable[..., int], int, list[object]]] = [
         ("bits", vsl.viRngUniformBits32, 0, []),
         ("uniform", vsl.vsRngUniform, 0, [single(0), single(1)]),
         *[("normal", vsl.vsRngGaussian, method, [single(0), single(1)]) for method in (1, 2)],

@@ -93,9 +93,9 @@ static bool decode(const request_message *message, struct request *request, stru
         return false;
     if (message->spec)
         protobuf_default_shape(request);
-    if (request->format != FORMAT_RAW)
-        return fail_key(error, "format", "a shared buffer is always raw");
-    return request_plan(request, plan, error);
+    return request_plan(request, plan, error) &&
+           (request->format == FORMAT_RAW ||
+            fail_key(error, "format", "a shared buffer is always raw"));
 }
 
 static bool share(struct peer *peer, const request_message *message, struct error *error)

@@ -59,7 +59,9 @@ static bool decode_escaped_pair(struct request *request, struct text pair, char 
 bool decode_form(struct request *request, struct text form, struct error *error)
 {
     char *scratch = malloc(form.length + 1);
-    bool ok = scratch || fail_memory(error);
+    if (!scratch)
+        return fail_memory(error);
+    bool ok = true;
     /* A form saved from an editor may have gained these. */
     text_take_prefix(&form, UTF8_BOM);
     while (text_take_suffix(&form, "\n"))

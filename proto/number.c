@@ -25,7 +25,6 @@ static void tidy(struct text text, char *out)
             c = '+';
         *out++ = c;
     }
-    *out = '\0';
 }
 
 static bool read_hex(const char *digits, struct number *number)
@@ -70,7 +69,7 @@ static bool read_decimal(const char *digits, struct number *number)
 
 bool parse_number(struct text text, const char *key, struct number *number, struct error *error)
 {
-    char clean[MAX_NUMBER_LENGTH + 1], *end = NULL;
+    char clean[MAX_NUMBER_LENGTH + 1] = "", *end = NULL;
     text = text_trim(text);
     if (text.length > MAX_NUMBER_LENGTH)
         return fail_key(error, key, "a number has at most %d characters", MAX_NUMBER_LENGTH);

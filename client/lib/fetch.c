@@ -8,7 +8,7 @@
 #include "client/lib/client.h"
 
 #define RETRIES 4 /* in a row without a new byte */
-#define FIRST_PAUSE_US 50000
+#define FIRST_PAUSE_US 50000U
 
 struct download {
     tw_client *client;

@@ -114,7 +114,7 @@ static size_t gather_dense(struct walker *w, struct piece *piece, uint64_t index
 {
     const size_t phase = index & (w->per_group - 1);
     const size_t room = (TILE_GROUPS - w->listed) * w->per_group - phase - w->width;
-    count = least(count, TILE_GROUPS * GROUP_BYTES);
+    count = least(count, sizeof w->values);
     if ((count - 1) * stride > room)
         count = room / stride + 1;
     piece->base += (uint32_t)phase;

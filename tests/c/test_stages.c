@@ -6,7 +6,7 @@
 #include "proto/element.h"
 #include "tests/c/support.h"
 
-#define GROUPS 192 /* a multiple of every batch */
+#define GROUPS ((size_t)192) /* a multiple of every batch */
 #define FLOATS (GROUPS * GROUP_BYTES / sizeof(float))
 
 static void extreme_words_give_finite_values(void **state)

@@ -76,7 +76,7 @@ def build(source):
 @functools.cache
 def _spy_driver():
     library = workspace() / "spy_driver.so"
-    flags = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
+    flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-Wl,-soname,libcuda.so.1"]
     run(compiler()[0], *flags, PROGRAMS / "spy_driver.c", "-o", library)
     return library
 

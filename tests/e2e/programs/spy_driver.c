@@ -1,9 +1,8 @@
 /* The stand-in driver, for LD_PRELOAD. It notes in the file SPY_LOG, in order, each wait for the
  * GPU, each closed import and each message to the share socket. */
-#define _GNU_SOURCE
 #define cuCtxSynchronize standin_synchronize
 #define cuIpcCloseMemHandle standin_close
-#include "../../standin/driver.c"
+#include "../../standin/driver.c" /* NOLINT(bugprone-suspicious-include) */
 #undef cuCtxSynchronize
 #undef cuIpcCloseMemHandle
 
@@ -31,11 +30,11 @@ int cuIpcCloseMemHandle(void *memory)
     return standin_close(memory);
 }
 
-ssize_t send(int fd, const void *data, size_t length, int flags)
+ssize_t send(int fd, const void *buf, size_t n, int flags)
 {
     static const char *const operations[] = {"", "share", "refill", "release"};
-    const unsigned char *bytes = data;
-    if (length >= 2 && bytes[0] == 8 && bytes[1] < 4) /* BufferRequest.operation comes first */
+    const unsigned char *bytes = buf;
+    if (n >= 2 && bytes[0] == 8 && bytes[1] < 4) /* BufferRequest.operation comes first */
         note(operations[bytes[1]]);
-    return sendto(fd, data, length, flags, NULL, 0);
+    return sendto(fd, buf, n, flags, NULL, 0);
 }
