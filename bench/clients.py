@@ -5,7 +5,6 @@ python bench/clients.py [--build build/default] [--rounds 7] [--dist normal]
 
 import argparse
 import ctypes
-import re
 import statistics
 import subprocess
 import sys
@@ -13,13 +12,13 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-ROOT = Path(__file__).resolve().parents[1]
+from servers import BUILD, ROOT, serve
+
 sys.path.insert(0, str(ROOT / "client" / "python" / "src"))
 
 import tensorwell  # noqa: E402
@@ -40,24 +39,6 @@ class Setup:
 
     def query(self, count: int) -> str:
         return f"shape={count}&dist={self.dist}"
-
-
-@contextmanager
-def daemon(build: Path) -> Iterator[tuple[str, str]]:
-    """Its URL and its share socket."""
-    with tempfile.TemporaryDirectory() as folder:
-        socket = f"{folder}/share"
-        flags = "--listen", "127.0.0.1:0", "--share-socket", socket, "--device", "cpu"
-        command = [str(build / "bin" / "tensorwelld"), *flags, "--max-shared-bytes", str(4 * LARGE)]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                for line in process.stderr or ():
-                    if found := re.search(r"listening on (\S+)", line):
-                        yield found[1], socket
-                        return
-                sys.exit("tensorwelld did not start")
-            finally:
-                process.terminate()
 
 
 def in_turns(setup: Setup, *tasks: Task, repeats: int = 1) -> list[float]:
@@ -156,13 +137,18 @@ def download(setup: Setup) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--build", type=Path, default=ROOT / "build" / "default")
+    parser.add_argument("--build", type=Path, default=BUILD)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--dist", default="normal")
     options = parser.parse_args()
     print(f"| float32 {options.dist} | Measured | Peer | Its figure | Ratio | Target |")
     print("|---|---|---|---|---|---|")
-    with daemon(options.build) as (url, socket):
+    budget = f"--max-shared-bytes={4 * LARGE}"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serve(options.build, f"--share-socket={folder}/share", budget) as daemon,
+    ):
+        url, socket = daemon.url, f"{folder}/share"
         setup = Setup(options.build, options.rounds, options.dist, url, socket)
         for measure in (refill, small_share_in_c, small_share_in_python, download):
             for row in measure(setup):

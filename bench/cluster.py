@@ -6,19 +6,17 @@ python bench/cluster.py [--build build/default] [--rounds 7] [--dist normal]
 import argparse
 import http.client
 import json
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from servers import BUILD, serve
 
 LARGE, CHUNK, PEBIBYTE = 1 << 28, 1 << 20, 1 << 48  # float32 elements: 1 GiB, 4 MiB and 1 PiB
 CHECKPOINT_TENSORS = 64
@@ -66,22 +64,6 @@ class Setup:
         """The median of each, after a round to warm up."""
         rounds = [[trial() for trial in trials] for _ in range(1 + self.rounds)]
         return [statistics.median(seconds) for seconds in zip(*rounds[1:], strict=True)]
-
-
-@contextmanager
-def daemon(build: Path) -> Iterator[int]:
-    """Its port."""
-    flags = "--listen", "127.0.0.1:0", "--device", "cpu", "--request-timeout", "600"
-    command = [str(build / "bin" / "tensorwelld"), *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            for line in process.stderr or ():
-                if found := re.search(r"listening on \S+:(\d+)", line):
-                    yield int(found[1])
-                    return
-            sys.exit("tensorwelld did not start")
-        finally:
-            process.terminate()
 
 
 def rate_row(name: str, seconds: float, peer: str, peer_seconds: float, target: float) -> str:
@@ -149,14 +131,14 @@ def far_chunk(setup: Setup) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--build", type=Path, default=ROOT / "build" / "default")
+    parser.add_argument("--build", type=Path, default=BUILD)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--dist", default="normal")
     options = parser.parse_args()
     print(f"| float32 {options.dist} | Measured | Peer | Its figure | Ratio | Target |")
     print("|---|---|---|---|---|---|")
-    with daemon(options.build) as port:
-        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=600)
+    with serve(options.build, "--request-timeout=600") as daemon:
+        connection = http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=600)
         program = str(options.build / "bin" / "tensorwell")
         setup = Setup(program, options.rounds, options.dist, connection)
         for measure in (streaming, verifying, many_tensors, far_chunk):

@@ -96,9 +96,7 @@ def fastest(rates: Rates, work: str, among: set[str]) -> tuple[float, str]:
 
 
 def print_rates(rates: Rates, philox: set[str], everyone: set[str]) -> None:
-    print(
-        "| 10^9 elements/s | in process | whole process | fastest Philox peer | fastest peer |"
-    )
+    print("| 10^9 elements/s | in process | whole process | fastest Philox peer | fastest peer |")
     print("|---|--:|--:|---|---|")
     for work in WITH_PEERS:
         best = [fastest(rates, work, among) for among in (philox, everyone)]

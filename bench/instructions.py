@@ -10,7 +10,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from servers import ROOT
+
 ROWS = [
     ("bits", "plain_DRAW_BITS", None),
     ("uniform", "plain_DRAW_UNIFORM32", "peer_uniform"),

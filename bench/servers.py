@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
 import sys
@@ -25,9 +26,20 @@ class Daemon:
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
 
+    def status(self, name: str) -> int:
+        """A figure from /proc, in bytes if it is a size."""
+        text = Path(f"/proc/{self.pid}/status").read_text()
+        number, *unit = text.split(f"\n{name}:")[1].splitlines()[0].split()
+        return int(number) * (1024 if unit else 1)
+
+    def holdings(self) -> tuple[int, int, int]:
+        """Threads, descriptors, and resident bytes other than the program's own files."""
+        descriptors = len(os.listdir(f"/proc/{self.pid}/fd"))
+        return self.status("Threads"), descriptors, self.status("RssAnon") + self.status("RssShmem")
+
 
 @contextmanager
-def daemon(build: Path, *flags: str) -> Iterator[Daemon]:
+def serve(build: Path, *flags: str) -> Iterator[Daemon]:
     """On the CPU, and on a free loopback port."""
     command = [str(build / "bin" / "tensorwelld"), "--listen=127.0.0.1:0", "--device=cpu", *flags]
     with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command, stderr=log) as process:
@@ -39,3 +51,5 @@ def daemon(build: Path, *flags: str) -> Iterator[Daemon]:
             yield Daemon(process.pid, int(found[1]))
         finally:
             process.terminate()
+        if process.wait() != 0:
+            sys.exit(f"tensorwelld exited with {process.returncode}:\n{Path(log.name).read_text()}")

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from servers import BUILD, daemon
+from servers import BUILD, serve
 
 LARGE, SMALL = 1 << 28, 1 << 10  # float32 elements: 1 GiB and 4 KiB
 CONFIGURATION = """daemon off; worker_processes auto; pid {folder}/pid; events {{}}
@@ -68,7 +68,7 @@ def main() -> None:
         ("4 KiB under `wrk -c32`, thousands a second", requests, SMALL, "uniform", 0.8),
     ]
     print("| | Tensorwell | nginx | ratio | goal |\n|---|--:|--:|--:|---|")
-    with daemon(arguments.build) as server, nginx(arguments.build) as files:
+    with serve(arguments.build) as server, nginx(arguments.build) as files:
         for label, measure, count, dist, goal in rows:
             urls = f"{server.url}/v1/tensor?shape={count}&dist={dist}", f"{files}/{count}"
             rounds = [[measure(url) for url in urls] for _ in range(arguments.rounds)]

@@ -9,23 +9,19 @@ import argparse
 import asyncio
 import http.client
 import multiprocessing
-import os
 import random
-import re
 import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from servers import BUILD, Daemon, serve
+
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 REPLY_TIMEOUT = 120
 SETTLE_TIMEOUT = 15
@@ -53,39 +49,6 @@ class Row:
     result: str
     target: str = ""
     met: bool = True
-
-
-@dataclass
-class Daemon:
-    pid: int
-    port: int
-
-    def status(self, name: str) -> int:
-        """A figure from /proc, in bytes if it is a size."""
-        text = Path(f"/proc/{self.pid}/status").read_text()
-        number, *unit = text.split(f"\n{name}:")[1].splitlines()[0].split()
-        return int(number) * (KIB if unit else 1)
-
-    def holdings(self) -> tuple[int, int, int]:
-        """Threads, descriptors, and resident bytes other than the program's own files."""
-        descriptors = len(os.listdir(f"/proc/{self.pid}/fd"))
-        return self.status("Threads"), descriptors, self.status("RssAnon") + self.status("RssShmem")
-
-
-@contextmanager
-def serve(build: Path, *flags: str) -> Iterator[Daemon]:
-    command = [str(build / "bin" / "tensorwelld"), "--listen", "127.0.0.1:0", *flags]
-    with tempfile.NamedTemporaryFile() as log, subprocess.Popen(command, stderr=log) as process:
-        try:
-            while not (found := re.search(r"listening on .*:(\d+)\n", Path(log.name).read_text())):
-                if process.poll() is not None:
-                    sys.exit(Path(log.name).read_text())
-                time.sleep(0.01)
-            yield Daemon(process.pid, int(found[1]))
-        finally:
-            process.terminate()
-        if process.wait() != 0:
-            sys.exit(f"the daemon exited with {process.returncode}:\n{Path(log.name).read_text()}")
 
 
 def request(spec: str, *headers: str) -> bytes:
@@ -307,7 +270,7 @@ def streaming_memory(build: Path) -> list[Row]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--build", type=Path, default=ROOT / "build" / "default")
+    parser.add_argument("--build", type=Path, default=BUILD)
     parser.add_argument("--seconds", type=float, default=300, help="of the soak itself")
     parser.add_argument("--clients", type=int, default=256)
     parser.add_argument("--device", default="cpu", help="the memory targets are for the CPU")
