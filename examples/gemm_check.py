@@ -11,8 +11,9 @@ import sys
 from typing import Any
 
 import numpy as np
-import tensorwell
 from numpy.typing import NDArray
+
+import tensorwell
 
 M, N, K = 128, 96, 2048
 

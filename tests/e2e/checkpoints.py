@@ -6,11 +6,34 @@ import subprocess
 
 import numpy as np
 import pytest
+import safetensors
 from harness import ROOT, TENSORWELL, TIMEOUT
 
 LLAMA = ROOT / "examples" / "llama-tiny.json"
 LLAMA_CONFIG = ROOT / "examples" / "llama-tiny" / "config.json"
 
+STORED_NAMES = {
+    "bool": "BOOL",
+    **{f"int{bits}": f"I{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"U{bits}" for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": f"F{bits}" for bits in (16, 32, 64)},
+    "bfloat16": "BF16",
+    "float8_e4m3fn": "F8_E4M3",
+    "float8_e5m2": "F8_E5M2",
+    "complex64": "C64",
+}
+MIXED = {
+    "defaults": {"seed": 5},
+    "tensors": {
+        "b": {"shape": [3], "dtype": "int8"},
+        "a.10": {"shape": [2, 3], "dist": "normal"},
+        "a.9": {"shape": [], "dtype": "complex64"},
+        "empty": {"shape": [0, 4]},
+        "Z": {"shape": [5], "dtype": "bfloat16"},
+        "a.2": {"shape": [1], "dtype": "uint32"},
+        "é": {"shape": [0], "dtype": "bool"},
+    },
+}
 OTHER_GENERATORS = [
     {"generator": "tensorflow", "dist": "truncated_normal", "seed": 3, "stream": 4},
     {"generator": "tensorflow", "dtype": "int32", "low": -5, "high": 900, "seed": 3},
@@ -81,3 +104,24 @@ def assert_same(got, want):
     got = np.asarray(got)
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
     assert got.tobytes() == want.tobytes()
+
+
+def post(daemon, manifest, headers=None):
+    body = manifest if isinstance(manifest, bytes) else json.dumps(manifest).encode()
+    return daemon.request("POST", "/v1/checkpoint", body, headers)
+
+
+def build(daemon, manifest):
+    reply = post(daemon, manifest)
+    assert reply.status == 200, reply.body
+    return reply.body
+
+
+def assert_holds(daemon, file, specs):
+    """The library reads from the file exactly these tensors, each equal to its single request."""
+    loaded = dict(safetensors.deserialize(file))
+    assert loaded.keys() == specs.keys()
+    for name, spec in specs.items():
+        want, got = daemon.tensor(**spec, name=name), loaded[name]
+        assert (got["dtype"], got["shape"]) == (STORED_NAMES[want.dtype.name], list(want.shape))
+        assert bytes(got["data"]) == want.tobytes(), (name, spec)

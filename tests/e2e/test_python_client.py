@@ -11,9 +11,10 @@ import installed
 import ml_dtypes
 import numpy as np
 import pytest
-import tensorwell
 from harness import Daemon, numpy_dtype
 from proxy import CuttingProxy, Fault
+
+import tensorwell
 from tensorwell import _layout, _spec
 
 SIZE = 3_000_000

@@ -15,10 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 import installed
 import numpy as np
 import pytest
-import tensorwell
 from harness import ROOT, TIMEOUT
 from messages import _CLASSES
 from sharing import ShareDaemon, descriptors, eventually, memfd_mappings
+
+import tensorwell
 from tensorwell import _channel, _wire
 
 DLPACK_TYPES = {
