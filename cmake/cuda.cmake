@@ -1,7 +1,7 @@
 # Finds nvcc, and sets WITH_CUDA.
 set(WITH_CUDA OFF)
 if(TENSORWELL_CUDA)
-  find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDACXX PATHS /usr/local/cuda/bin)
+  find_program(CMAKE_CUDA_COMPILER NAMES $ENV{CUDACXX} nvcc PATHS /usr/local/cuda/bin)
 endif()
 
 if(TENSORWELL_CUDA AND CMAKE_CUDA_COMPILER)

@@ -36,13 +36,26 @@ struct place {
     struct text key, within;
 };
 
-/* jansson says where an error is but not in which key, and reads 1e-400 as 0 in silence. This finds
- * the last key that starts before `limit`, and stops early, giving false, at such a number. */
-static bool scan(struct text json, size_t limit, struct place *place)
+/* What jansson would lose of a number in silence, or NULL. */
+static const char *loss(struct text token, struct text name)
 {
     struct error ignored;
     struct number number;
-    for (size_t at = 0; at < limit && at < json.length;) {
+    enum key key = 0;
+    if (!parse_number(token, "", &number, &ignored))
+        return "rounds to 0 in float64";
+    if (number.form == NUMBER_REAL && number.real == floor(number.real) &&
+        key_find(name, &key, &ignored) && key < KEY_FIRST_PARAM)
+        return "must be a whole number";
+    return NULL;
+}
+
+/* jansson says where an error is, but not in which key. This finds the last key that starts before
+ * `limit`. It stops early at a number with a loss, and gives that. */
+static const char *scan(struct text json, size_t limit, struct place *place)
+{
+    const char *lost = NULL;
+    for (size_t at = 0; !lost && at < limit && at < json.length;) {
         struct text token = next_token((struct text){json.data + at, json.length - at});
         at += token.length;
         size_t next = at;
@@ -54,11 +67,10 @@ static bool scan(struct text json, size_t limit, struct place *place)
             place->key = (struct text){token.data + 1, token.length - 2};
         else if (token.data[0] == '{' || token.data[0] == '}')
             *place = (struct place){{"", 0}, token.data[0] == '{' ? place->key : text_of("")};
-        else if (isdigit((unsigned char)token.data[0]) && text_has(token, ".eE") &&
-                 !parse_number(token, "", &number, &ignored))
-            return false;
+        else if (isdigit((unsigned char)token.data[0]) && text_has(token, ".eE"))
+            lost = loss(token, place->key);
     }
-    return true;
+    return lost;
 }
 
 static void blame(struct place place, const char *complaint, struct error *error)
@@ -104,6 +116,7 @@ json_t *json_parse_object(struct text json, struct error *error)
     }
     json_error_t cause;
     struct place place = {{"", 0}, {"", 0}};
+    const char *lost = NULL;
     errno = 0;
     json_t *root = json_loadb(json.data, json.length, JSON_REJECT_DUPLICATES, &cause);
     if (errno == ENOMEM) /* jansson may carry on with a token cut short */
@@ -112,8 +125,8 @@ json_t *json_parse_object(struct text json, struct error *error)
         explain(json, &cause, error);
     else if (!json_is_object(root))
         fail(error, STATUS_INVALID, "the JSON must be an object, as in {\"shape\": [3, 4]}");
-    else if (!scan(json, json.length, &place))
-        blame(place, "rounds to 0 in float64", error);
+    else if ((lost = scan(json, json.length, &place)))
+        blame(place, lost, error);
     else
         return root;
     json_decref(root);

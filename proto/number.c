@@ -15,11 +15,12 @@ static int128 append_digit(int128 value, int base, int digit)
 /* Drops the underscores between digits, and restores a '+' that a query string made a space. */
 static void tidy(struct text text, char *out)
 {
+    int (*is_digit)(int) = text_has(text, "xX") ? isxdigit : isdigit;
     for (size_t at = 0; at < text.length; at++) {
         char c = text.data[at];
         bool inside = at > 0 && at + 1 < text.length;
-        if (c == '_' && inside && hex_digit(text.data[at - 1]) >= 0 &&
-            hex_digit(text.data[at + 1]) >= 0)
+        if (c == '_' && inside && is_digit((unsigned char)text.data[at - 1]) &&
+            is_digit((unsigned char)text.data[at + 1]))
             continue;
         if (c == ' ' && inside && tolower((unsigned char)text.data[at - 1]) == 'e')
             c = '+';

@@ -27,15 +27,35 @@ struct download {
     bool accepted;
     uint64_t arriving; /* the offset of its next byte */
     tw_status verdict; /* why we stopped it */
-    char problem[4096];
-    size_t problem_length;
+    char headers[16384], problem[4096];
+    size_t headers_length, problem_length;
 };
+
+/* Keeps the lines as strings, one after another. curl_easy_header would, but needs curl 7.83. */
+static size_t on_header(char *line, size_t one, size_t length, void *context)
+{
+    (void)one;
+    struct download *d = context;
+    size_t kept = length;
+    if (length >= 5 && memcmp(line, "HTTP/", 5) == 0)
+        d->headers_length = 0;
+    while (kept > 0 && (unsigned char)line[kept - 1] <= ' ')
+        kept--;
+    if (kept < sizeof d->headers - d->headers_length) {
+        *(char *)mempcpy(d->headers + d->headers_length, line, kept) = '\0';
+        d->headers_length += kept + 1;
+    }
+    return length;
+}
 
 static const char *header(const struct download *d, const char *name)
 {
-    struct curl_header *found = NULL;
-    CURLHcode result = curl_easy_header(d->client->curl, name, 0, CURLH_HEADER, -1, &found);
-    return result == CURLHE_OK ? found->value : NULL;
+    const size_t length = strlen(name);
+    for (const char *line = d->headers; line < d->headers + d->headers_length;
+         line += strlen(line) + 1)
+        if (strncasecmp(line, name, length) == 0 && line[length] == ':')
+            return line + length + 1 + strspn(line + length + 1, " \t");
+    return NULL;
 }
 
 static long http_status(const struct download *d)
@@ -170,6 +190,8 @@ static bool prepare(struct download *d, struct curl_slist **headers)
     if (post)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, d->spec);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, *headers);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, d);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, d);
     bool ok =

@@ -77,8 +77,11 @@ static bool plan_randint(struct plan *plan, struct error *error)
     int128 low = 0, span = 0;
     if (!resolve_whole_bounds(&plan->spec, &low, &span, error))
         return false;
-    if (span == (int128)1 << 8 * dtype->size)
+    if (span == (int128)1 << 8 * dtype->size) {
+        plan->spec.dist = DIST_BITS;
+        plan->spec.params[PARAM_LOW].form = plan->spec.params[PARAM_HIGH].form = NUMBER_ABSENT;
         return plan_bits(plan);
+    }
     set_tag(plan, randint_tag);
     if (span <= 1 << 16)
         plan_draw(plan, DRAW_RANDINT32);

@@ -13,6 +13,7 @@ from checkpoints import (
     MIXED,
     assert_holds,
     assert_same,
+    build,
     cli,
     split_header,
     write_json,

@@ -2,11 +2,12 @@
 
 import ctypes
 import random
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import Daemon
+from harness import BUILD, STANDIN_DAEMON, Daemon
 
 CURAND = {"xorwow": 101, "mrg32k3a": 121, "mtgp32": 141, "philox": 161, "sobol32": 201}
 CALLS = {
@@ -84,6 +85,19 @@ def test_curand_on_a_stream(daemon, standin, library, dtype):
     whole = daemon.tensor(**spec)
     assert reply.body == whole.tobytes()
     check_parts(standin, spec, whole, random.Random(dtype), SEAMS[2:])
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("part", [":", "3:", "262144:"])
+def test_shared_buffers_take_other_generators(daemon, library, tmp_path, device, part):
+    names = ["curand-xorwow", "curand-mtgp32", "jax"]
+    queries = [f"shape={LENGTH}&dist=normal&generator={name}&slice={part}" for name in names]
+    share, driver = tmp_path / "share", {"LD_LIBRARY_PATH": BUILD / "tests" / "driver"}
+    with Daemon("--device", device, "--share-socket", share, program=STANDIN_DAEMON):
+        out = subprocess.check_output(
+            [BUILD / "tests" / "shared_buffer", share, *queries], env=driver
+        )
+    assert out == b"".join(daemon.get(query).body for query in queries)
 
 
 def test_curand_complex_is_pairs_and_seed_bytes_is_its_first_eight(daemon, library):

@@ -378,3 +378,14 @@ def test_a_nul_does_not_end_a_key_or_a_body(daemon):
     assert_problem(daemon.get("shape=1&seed%00x=1"), 400)
     assert_problem(post(daemon, b"shape=1\0&colour=red", FORM), 400)
     assert_problem(post(daemon, json.dumps({"shape": 1, "seed\0x": 1})), 400)
+
+
+@pytest.mark.parametrize("seed", ["9007199254740990.5", "1.00000000000000001", '"1_e5"', '"1e_5"'])
+def test_what_only_looks_whole_is_refused(daemon, seed):
+    reply = daemon.request("POST", "/v1/tensor", f'{{"shape": 1, "seed": {seed}}}')
+    assert (reply.status, reply.json()["field"]) == (400, "seed")
+
+
+def test_a_whole_range_has_the_url_of_bits(daemon):
+    spellings = ["", "dist=bits", "low=-128&high=128"]
+    assert len({daemon.get(f"shape=2&dtype=int8&{s}").headers["ETag"] for s in spellings}) == 1

@@ -136,6 +136,17 @@ def test_c(daemon, spec):
     assert done.stdout == http_bytes(daemon, spec, 1) + http_bytes(daemon, spec, 2)
 
 
+@pytest.mark.parametrize("part", [":", "3:", "262144:"])
+@pytest.mark.parametrize("name", ["xorwow", "philox", "mrg32k3a", "mtgp32", "sobol32"])
+def test_curand_into_a_buffer_is_curand_over_http(daemon, name, part):
+    """A buffer gets one long call where it can, and HTTP many short ones."""
+    query = urlencode(
+        {"shape": 787433, "generator": f"curand-{name}", "dist": "normal", "slice": part}
+    )
+    command = [BIN / "shared_buffer", daemon.socket, query]
+    assert subprocess.check_output(command, timeout=TIMEOUT) == get(daemon, f"/v1/tensor?{query}")
+
+
 @each(SPECS + NARROW_SPECS)
 def test_torch_by_dlpack(daemon, spec):
     check_import(daemon, spec, pytest.importorskip("torch").from_dlpack, torch_bytes)
