@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -40,12 +40,14 @@ def mkl() -> Iterator[Peer]:
     vsl = ctypes.CDLL(str(next(Path(sys.prefix, "lib").glob("libmkl_rt.so*"))))
     single, double = ctypes.c_float, ctypes.c_double
     # Work, function, method, parameters. A normal has two methods, and the faster counts.
-    calls: list[tuple[str, Callable[..., int], int, list[object]]] = [
+    calls: list[tuple[str, Callable[..., int], int, Sequence[object]]] = [
         ("bits", vsl.viRngUniformBits32, 0, []),
         ("uniform", vsl.vsRngUniform, 0, [single(0), single(1)]),
-        *[("normal", vsl.vsRngGaussian, method, [single(0), single(1)]) for method in (1, 2)],
+        ("normal", vsl.vsRngGaussian, 1, [single(0), single(1)]),
+        ("normal", vsl.vsRngGaussian, 2, [single(0), single(1)]),
         ("float64 uniform", vsl.vdRngUniform, 0, [double(0), double(1)]),
-        *[("float64 normal", vsl.vdRngGaussian, how, [double(0), double(1)]) for how in (1, 2)],
+        ("float64 normal", vsl.vdRngGaussian, 1, [double(0), double(1)]),
+        ("float64 normal", vsl.vdRngGaussian, 2, [double(0), double(1)]),
         ("int32 uniform", vsl.viRngUniform, 0, [0, 32000]),
         ("exponential", vsl.vsRngExponential, 0, [single(0), single(1)]),
         ("lognormal", vsl.vsRngLognormal, 1, [single(0), single(1), single(0), single(1)]),
