@@ -16,6 +16,7 @@ ROWS = [
     ("bits", "plain_DRAW_BITS", None),
     ("uniform", "plain_DRAW_UNIFORM32", "peer_uniform"),
     ("normal", "plain_DRAW_NORMAL32", "peer_normal"),
+    ("bfloat16 normal, twice as many values", "storing_DRAW_NORMAL32", None),
     ("range", "plain_DRAW_RANGE32", None),
 ]
 
@@ -47,7 +48,7 @@ def store_loop(kernels: dict[str, list[tuple[int, str]]], name: str) -> list[str
 def main() -> None:
     ours = disassemble(ROOT / "kernels/cuda/kernels.cu", "--fmad=false")
     theirs = disassemble(ROOT / "bench/curand_loops.cu")
-    print("| float32, per 16 bytes | Tensorwell | cuRAND's device API |\n|---|--:|--:|")
+    print("| instructions per 16 bytes | Tensorwell | cuRAND's device API |\n|---|--:|--:|")
     for label, kernel, peer in ROWS:
         other = len(store_loop(theirs, peer)) if peer else ""
         print(f"| {label} | {len(store_loop(ours, kernel))} | {other} |")

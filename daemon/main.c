@@ -113,8 +113,11 @@ static void announce(const struct process *p)
         warnx("no GPU: %s", engine->no_gpu.detail);
     if (p->server.share_path)
         warnx("sharing buffers through %s", p->server.share_path);
-    warnx("listening on %s%s", listener->socket.any.sa_family == AF_UNIX ? "" : scheme,
-          listener->address);
+    const bool is_unix = listener->socket.any.sa_family == AF_UNIX;
+    if (!is_unix && !p->server.options.token_file)
+        warnx("try: curl -o x.npy '%s%s/v1/tensor?shape=4096,4096&dist=normal&seed=42&format=npy'",
+              scheme, listener->address);
+    warnx("listening on %s%s", is_unix ? "" : scheme, listener->address);
     sd_notify(0, "READY=1");
 }
 

@@ -91,9 +91,25 @@ LANE_FN void fill_plain(enum draw draw, const struct launch *launch)
     }
 }
 
+/* What most model weights are, so it has a loop without the choice of a store. */
+LANE_FN void fill_bfloat16(enum draw draw, const struct launch *launch)
+{
+    EACH_THREAD_ITEM (item, launch->count) {
+        uint8_t tile[2 * GROUP_BYTES], packed[GROUP_BYTES];
+        run_draw(draw, &launch->program, launch->first + 2 * item, tile);
+        run_draw(draw, &launch->program, launch->first + 2 * item + 1, tile + GROUP_BYTES);
+        store_bfloat16(&launch->program, tile, 2, packed);
+        ((struct vector *)launch->out)[item] = vector_of(packed);
+    }
+}
+
 LANE_FN void fill_storing(enum draw draw, enum values values, const struct launch *launch)
 {
     const struct program *p = &launch->program;
+    if (draw == DRAW_NORMAL32 && p->store == STORE_BF16 && !p->adjust) {
+        fill_bfloat16(draw, launch);
+        return;
+    }
     const bool widens = values == VALUES_U32 && p->group_bytes > GROUP_BYTES;
     const unsigned groups = p->group_bytes < GROUP_BYTES ? GROUP_BYTES / p->group_bytes : 1;
     struct vector *out = (struct vector *)launch->out;

@@ -309,3 +309,14 @@ def test_long_write_shows_progress_and_then_clears_it():
         text = terminal.finish(process)
     assert re.match(r"\r\[[# ]{30}\] +\d+% of 0\.8 GB, [\d.]+ GB/s, \d+ s left", text)
     assert text.endswith("\r\033[K")
+
+
+@pytest.mark.parametrize(
+    ("program", "device"), [(TENSORWELL, "cpu"), (BUILD / "tests" / "tensorwell-standin", "cuda:1")]
+)
+def test_bench_gives_both_rates_and_names_the_device(program, device):
+    command = [program, "bench", "shape=1e5", "dtype=float64", "dist=bits", f"device={device}"]
+    words = subprocess.check_output(command, text=True).split()
+    assert float(words[0]) == pytest.approx(8 * float(words[2]), abs=0.05)
+    assert words[5] == device
+    assert subprocess.run([program, "bench", "shape=0"], check=False).returncode == 2

@@ -25,3 +25,8 @@ def test_links():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_daemon_suggests_the_first_request(daemon):
+    command = re.search(r"\$ (curl .*)", (ROOT / "README.md").read_text())[1]
+    assert command.replace("http://127.0.0.1:7470", daemon.url) in daemon.log()
