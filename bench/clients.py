@@ -117,22 +117,27 @@ def small_share_in_python(setup: Setup) -> Iterator[str]:
 
 
 def download(setup: Setup) -> Iterator[str]:
-    """curl keeps nothing, while a new array needs new pages. np.ones shows what those cost, which
-    is much more in a virtual machine that hands its free pages back to the host."""
+    """A new array needs new pages: slow, in a virtual machine that hands its free ones back
+    to the host. So curl runs twice: keeping nothing, and keeping the bytes in new pages too."""
     url, out = f"{setup.url}/v1/tensor?{setup.query(LARGE)}", np.empty(LARGE, np.float32)
     curl = "curl", "-q", "-fsS", "--noproxy", "*", url
+
+    def curl_to_memory() -> object:
+        file = tempfile.TemporaryFile(dir="/dev/shm")  # noqa: SIM115 (freed after the timing)
+        subprocess.run(curl, stdout=file, check=True)
+        return file
+
     with tensorwell.Client(setup.url) as client:
-        fresh, reused, faults, peer = in_turns(
+        reused, discarded, fresh, kept = in_turns(
             setup,
-            lambda: client.tensor(LARGE, dist=setup.dist),
             lambda: client.tensor(LARGE, dist=setup.dist, out=out),
-            lambda: np.ones(LARGE, np.float32),
             lambda: subprocess.run(curl, stdout=subprocess.DEVNULL, check=True),
+            lambda: client.tensor(LARGE, dist=setup.dist),
+            curl_to_memory,
         )
-    yield rate_row("`Client.tensor`, 1 GiB", fresh, "`curl > /dev/null`", peer)
-    yield rate_row("The same with `out=`", reused, "`curl > /dev/null`", peer)
-    own, other = (f"{4 * LARGE / each / 1e9:.2f} GB/s" for each in (fresh, faults))
-    yield f"| `Client.tensor`, 1 GiB | {own} | `np.ones` | {other} | {faults / fresh:.2f} | none |"
+    yield rate_row("`Client.tensor`, 1 GiB with `out=`", reused, "`curl > /dev/null`", discarded)
+    yield rate_row("The same into a new array", fresh, "curl into a new tmpfs file", kept)
+    yield rate_row("The same into a new array", fresh, "`curl > /dev/null`", discarded)
 
 
 def main() -> None:

@@ -1,8 +1,11 @@
 """Reads a tensor straight into its array, counts the bytes, and resumes a cut stream."""
 
 import math
+import os
+import socket
 import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from http.client import HTTPResponse
 from typing import Any
@@ -18,6 +21,8 @@ from ._spec import Spec, seed_in, to_query, word
 
 _PAUSES_S = (0, 0.05, 0.2, 0.8)  # before each retry in a row that brings no new byte
 _READ_BYTES = 1 << 20  # a read that fails does not say how far it came
+_BATCH_BYTES = 1 << 19
+_TAIL_BYTES = 4 * _READ_BYTES  # read as it comes, since a last batch would never fill
 _MAX_QUERY_BYTES = 4096  # proxies limit a URL
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
@@ -69,6 +74,17 @@ def _destination(layout: Layout, out: NDArray[Any] | None) -> NDArray[Any]:
     return out
 
 
+@contextmanager
+def _in_batches(response: HTTPResponse) -> Iterator[None]:
+    """Has the kernel wake the reader once a batch has come, and not for every packet."""
+    with socket.socket(fileno=os.dup(response.fileno())) as same:
+        same.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _BATCH_BYTES)
+        try:
+            yield
+        finally:
+            same.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+
+
 class _Download:
     def __init__(self, pool: Pool, response: HTTPResponse, out: NDArray[Any] | None) -> None:
         layout = _layout_of(pool, response)
@@ -82,12 +98,20 @@ class _Download:
 
     def read(self, response: HTTPResponse, position: int) -> None:
         """`position` is that of the reply's first byte."""
-        while position < len(self._bytes):
+        bulk_end = len(self._bytes) - _TAIL_BYTES
+        if position < bulk_end:
+            with _in_batches(response):
+                position = self._read_to(response, position, bulk_end)
+        self._read_to(response, position, len(self._bytes))
+
+    def _read_to(self, response: HTTPResponse, position: int, end: int) -> int:
+        while position < end:
             count = response.readinto(self._bytes[position : position + _READ_BYTES])
             if count == 0:
                 raise TransportError("it ended early")
             position += count
             self._received = max(self._received, position)
+        return position
 
     def _read_rest(self) -> None:
         size = len(self._bytes)
