@@ -43,7 +43,7 @@ def publish(section: str, text: str) -> None:
     """Replaces what stands between the section's two comments, wherever they are."""
     between = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
-        page.write_text(between.sub(lambda _: f"\n{text.strip()}\n\n", page.read_text()))
+        page.write_text(between.sub(lambda _: f"\n{text.strip()}\n\n", page.read_text(), count=1))
 
 
 def describe_machine() -> str:

@@ -21,7 +21,8 @@ if(TENSORWELL_CUDA AND CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static) # so that the programs start without a driver
   enable_language(CUDA)
   # The bytes depend on these: no operation may be fused or approximated, nor a subnormal flushed.
-  set(cuda_flags --fmad=false --ftz=false --prec-div=true --prec-sqrt=true --threads=0)
+  set(cuda_flags --fmad=false --ftz=false --prec-div=true --prec-sqrt=true)
+  list(APPEND cuda_flags --threads=0 -Xfatbin=-compress-all) # a fifth of the size
   if(TENSORWELL_WERROR)
     list(APPEND cuda_flags --Werror=all-warnings -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
   endif()
