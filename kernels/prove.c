@@ -33,6 +33,7 @@ static const struct proof {
     {DTYPE_INT64, DIST_UNIFORM, PARAM_HIGH, 1000},
     {DTYPE_UINT64, DIST_UNIFORM, PARAM_HIGH, 1e15},
     {DTYPE_COMPLEX64, DIST_RANGE, PARAM_STEP, 0.1},
+    {DTYPE_BFLOAT16, DIST_NORMAL, PARAM_STDDEV, 0.02}, /* has a CUDA loop of its own */
 };
 
 static bool prove(struct device *device, const struct proof *proof, bool strided,
