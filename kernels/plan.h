@@ -20,6 +20,11 @@ struct plan {
     struct view view;
 };
 
+static inline uint64_t least_of(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
 bool plan_create(struct plan *plan, const struct spec *spec, struct error *error);
 
 /* Resolves the spec's slices and sets the output's shape and view. */

@@ -4,11 +4,6 @@
 
 #include "kernels/generators/generator.h"
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 void reader_open(struct reader *reader, struct device *device, const struct plan *plan,
                  uint64_t offset, uint64_t length)
 {
@@ -41,7 +36,7 @@ static bool look_ahead(struct reader *reader, struct error *error)
         return true;
     if (reader->block_count == 0 && reader->end - reader->position <= device->block_bytes)
         return true;
-    while (reader->block_count < least(device->look_ahead, MAX_LOOK_AHEAD)) {
+    while (reader->block_count < least_of(device->look_ahead, MAX_LOOK_AHEAD)) {
         uint64_t first = reader->block_count ? block_end(reader->blocks[reader->block_count - 1])
                                              : reader->position / size;
         struct block *block = first < end ? device_spare_block(device) : NULL;
@@ -49,7 +44,7 @@ static bool look_ahead(struct reader *reader, struct error *error)
             break;
         block->plan = reader->plan;
         block->first = first;
-        block->count = least(end - first, per_block - first % per_block);
+        block->count = least_of(end - first, per_block - first % per_block);
         if (!device->backend->submit(device, block, error)) {
             device_give_block(device, block);
             return false;
@@ -68,7 +63,7 @@ static bool next_from_block(struct reader *reader, size_t wanted, struct span *s
         return false;
     reader->oldest_ready = true;
     span->data = block->data + (reader->position - block->first * size);
-    span->length = least(wanted, block_end(block) * size - reader->position);
+    span->length = least_of(wanted, block_end(block) * size - reader->position);
     return true;
 }
 
@@ -85,7 +80,7 @@ static bool next_in_scratch(struct reader *reader, uint8_t *scratch, size_t want
     uint8_t element[16];
     if (!device_fill(device, reader->plan, first, 1, element, error))
         return false;
-    *span = (struct span){scratch, least(wanted, size - skip)};
+    *span = (struct span){scratch, least_of(wanted, size - skip)};
     memcpy(scratch, element + skip, span->length);
     return true;
 }
@@ -94,7 +89,7 @@ bool reader_next(struct reader *reader, uint8_t *scratch, size_t capacity, struc
                  struct error *error)
 {
     const size_t size = reader->plan->program.element_bytes;
-    const size_t wanted = least(capacity, reader->end - reader->position);
+    const size_t wanted = least_of(capacity, reader->end - reader->position);
     *span = (struct span){scratch, 0};
     if (wanted == 0)
         return true;

@@ -31,11 +31,6 @@ struct walker {
     alignas(64) uint8_t gathered[TILE_GROUPS * MAX_GROUP_BYTES];
 };
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Runs the program's stages. The last one writes to `out`. */
 static void compute(struct walker *w, const struct groups *groups, size_t count, uint8_t *out)
 {
@@ -114,7 +109,7 @@ static size_t gather_dense(struct walker *w, struct piece *piece, uint64_t index
 {
     const size_t phase = index & (w->per_group - 1);
     const size_t room = (TILE_GROUPS - w->listed) * w->per_group - phase - w->width;
-    count = least(count, sizeof w->values);
+    count = least_of(count, sizeof w->values);
     if ((count - 1) * stride > room)
         count = room / stride + 1;
     piece->base += (uint32_t)phase;
@@ -131,7 +126,7 @@ static size_t gather_sparse(struct walker *w, struct piece *piece, uint64_t inde
     const uint32_t mask = (uint32_t)w->per_group - 1, phase = (uint32_t)index & mask;
     const bool in_step = (stride & mask) == 0;
     const bool straddles = w->width > 1 && (!in_step || phase + w->width > w->per_group);
-    count = least(count, (TILE_GROUPS - w->listed) >> straddles);
+    count = least_of(count, (TILE_GROUPS - w->listed) >> straddles);
     piece->hop = (uint32_t)w->per_group << straddles;
     if (in_step) {
         piece->base += phase;
@@ -170,7 +165,7 @@ static void run_consecutive(struct walker *w, uint64_t index, uint64_t count, ui
     while (count > 0) {
         uint64_t group = index >> shift, head = -index & (w->per_group - 1);
         uint64_t to_carry = ((uint64_t)1 << 32) - (uint32_t)group;
-        size_t groups = head ? 0 : least(least(count >> shift, to_carry), TILE_GROUPS);
+        size_t groups = head ? 0 : least_of(least_of(count >> shift, to_carry), TILE_GROUPS);
         if (groups < TILE_GROUPS)
             groups -= groups % batch;
         uint64_t done = (uint64_t)groups << shift;
@@ -203,7 +198,7 @@ static void walk_runs(struct walker *w, const struct view *view, uint64_t first,
             if (view->rank > 1)
                 rows_left = view->axes[1].extent - 1 - first / extent % view->axes[1].extent;
         }
-        run = least(run, count);
+        run = least_of(run, count);
         if (stride == 1 && w->width == 1)
             run_consecutive(w, index, run, out);
         else
@@ -229,11 +224,11 @@ static void walk_columns(struct walker *w, const struct view *view, uint64_t fir
         return;
     }
     while (count > 0) {
-        uint64_t run = least(count, height - first % height);
+        uint64_t run = least_of(count, height - first % height);
         w->width = 1;
         if (run == height) {
             uint64_t phase = (view->start + first / height) & (w->per_group - 1);
-            w->width = least(count / height, w->per_group - phase);
+            w->width = least_of(count / height, w->per_group - phase);
         }
         walk_runs(w, view, first, run, out);
         first += run * w->width;

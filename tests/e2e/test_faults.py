@@ -10,10 +10,11 @@ import mmap
 import os
 import socket
 import struct
-import time
 
 import pytest
 from harness import ROOT, TIMEOUT, Daemon
+from sharing import eventually
+from wire import metric
 
 FAULTY = ROOT / "build" / "asan" / "tests" / "tensorwelld-faulty"
 MANIFEST = {
@@ -132,12 +133,8 @@ def share(daemon, _):
 
 def settle(daemon):
     """Waits until nothing is shared, and the request that asks is the only one."""
-    deadline = time.monotonic() + TIMEOUT
-    while True:
-        text = daemon.request("GET", "/metrics").body.decode()
-        if "\ntensorwell_shared_buffers 0\n" in text and "_in_flight 1\n" in text:
-            return
-        assert time.monotonic() < deadline, text
+    eventually(lambda: metric(daemon, "shared_buffers"), 0)
+    eventually(lambda: metric(daemon, "requests_in_flight"), 1)
 
 
 def walk(daemon, faults, mode, operation, name):
