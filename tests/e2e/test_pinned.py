@@ -4,13 +4,17 @@ A line of tests/pinned/*.txt is never changed or removed: users' saved specs rel
 """
 
 import hashlib
+import itertools
 import platform
 import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import parse_qsl
 
+import installed
 import pytest
-from harness import BUILD, ROOT, TENSORWELL, Daemon
+from exporters import environment
+from harness import ROOT, STANDIN_DAEMON, STANDIN_PYTHON_PACKAGE, TENSORWELL, Daemon
 
 PINNED = ROOT / "tests" / "pinned"
 X86 = platform.machine() == "x86_64"
@@ -28,9 +32,13 @@ def pinned(name):
     return [line.split() for line in (PINNED / name).read_text().splitlines()]
 
 
-def check_tensors(*command):
+def pinned_specs():
+    return [dict(parse_qsl(query)) for _, query in pinned("tensors.txt")]
+
+
+def check_tensors(*command, env=None):
     digests, queries = zip(*pinned("tensors.txt"), strict=True)
-    out = memoryview(subprocess.check_output(command, input="\n".join(queries).encode()))
+    out = memoryview(subprocess.check_output(command, input="\n".join(queries).encode(), env=env))
     for digest, query in zip(digests, queries, strict=True):
         length = int.from_bytes(out[:8], "little")
         assert hashlib.sha256(out[8 : 8 + length]).hexdigest() == digest, (command[-1], query)
@@ -60,9 +68,23 @@ def test_the_daemon(isa):
 
 
 def test_the_daemon_on_the_stand_in_gpu():
-    program = BUILD / "tests" / "tensorwelld-standin"
-    with Daemon("--device", "cuda", "--manifests", PINNED, program=program) as daemon:
+    with Daemon("--device", "cuda", "--manifests", PINNED, program=STANDIN_DAEMON) as daemon:
         check_targets(daemon)
+
+
+@pytest.mark.parametrize("isa", NATIVE)
+def test_the_engine_library(isa):
+    program = installed.build(PINNED / "emit_library.c", "tensorwell-engine")
+    check_tensors(program, env=environment(TENSORWELL_CPU_ISA=isa))
+
+
+def test_the_python_engine():
+    check_tensors(sys.executable, PINNED / "emit.py", "cpu", env=environment())
+
+
+def test_the_python_engine_on_the_stand_in_gpu():
+    env = environment(STANDIN_PYTHON_PACKAGE, STANDIN_STAYS_OPEN="1")
+    check_tensors(sys.executable, PINNED / "emit.py", "cuda", env=env)
 
 
 def test_the_command_line():
@@ -71,6 +93,17 @@ def test_the_command_line():
             pairs = parse_qsl(target.split("?")[1], keep_blank_values=True)
             out = subprocess.check_output([TENSORWELL, "get", *map("=".join, pairs)])
             assert hashlib.sha256(out).hexdigest() == digest, target
+
+
+@pytest.mark.parametrize("name", ["shards", "inherited", "narrow-tar", "narrow-safetensors"])
+def test_a_written_folder(name, tmp_path):
+    subprocess.run([TENSORWELL, "write", PINNED / f"{name}.json", "-o", tmp_path], check=True)
+    prefix = f"/v1/s3/{name}/"
+    files = [line for line in pinned("files.txt") if line[1].startswith(prefix)]
+    assert files
+    for digest, target in files:
+        written = (tmp_path / target.removeprefix(prefix)).read_bytes()
+        assert hashlib.sha256(written).hexdigest() == digest, target
 
 
 @pytest.mark.slow
@@ -103,7 +136,7 @@ def test_avx512_through_simde_on_a_processor_without_it():
 
 
 def test_every_kind_is_pinned(daemon):
-    specs = [dict(parse_qsl(query)) for _, query in pinned("tensors.txt")]
+    specs = pinned_specs()
     have = {(spec.get("generator", "philox"), spec["dist"], spec["dtype"]) for spec in specs}
     info = daemon.request("GET", "/v1/info").json()
     for generator, about in info["generators"].items():
@@ -112,3 +145,12 @@ def test_every_kind_is_pinned(daemon):
                 assert generator.startswith("curand-") or (generator, dist, dtype) in have
     for name in info["formats"]:
         assert any(f"format={name}" in target for _, target in pinned("files.txt"))
+
+
+def test_every_quantised_part_is_pinned():
+    have = {(spec.get("quant"), spec.get("part"), spec["dtype"]) for spec in pinned_specs()}
+    sources = ["float32", "bfloat16", "float16"]
+    swizzled = ["mxfp4", "mxfp8", "nvfp4"]
+    quants, parts = [*swizzled, "fp8", "int8", "int4"], ["values", "scales", "dequantized"]
+    assert have >= set(itertools.product(quants, parts, sources))
+    assert have >= set(itertools.product(swizzled, ["swizzled_scales"], sources))
