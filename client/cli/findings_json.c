@@ -11,10 +11,6 @@
 /* Prints the first character, and returns its length. A byte that is not UTF-8 becomes U+FFFD. */
 static size_t print_character(const char *text)
 {
-    if (strncmp(text, ENCODED_NUL, 2) == 0) {
-        fputs("\\u0000", stdout);
-        return 2;
-    }
     if ((unsigned char)*text < ' ' || *text == 0x7f) {
         printf("\\u%04x", (unsigned)*text);
         return 1;
@@ -52,11 +48,29 @@ static void print_real(const char *key, double value)
     printf(", \"%s\": %s", key, isinf(value) ? "\"inf\"" : real_digits(value).text);
 }
 
+/* Only in a tensor's name does ENCODED_NUL stand for U+0000. In a path it is two bad bytes. */
+static void print_tensor_name(const char *name)
+{
+    fputs(", \"tensor\": \"", stdout);
+    while (*name) {
+        if (strncmp(name, ENCODED_NUL, strlen(ENCODED_NUL)) == 0) {
+            fputs("\\u0000", stdout);
+            name += strlen(ENCODED_NUL);
+        } else {
+            name += print_character(name);
+        }
+    }
+    putchar('"');
+}
+
 static void start_finding(const struct findings *findings, const char *kind, const char *tensor)
 {
     printf("%s\n  {\"kind\": \"%s\"", findings->printed == 0 ? "{\"findings\": [" : ",", kind);
     print_text("file", findings->file);
-    print_text("tensor", tensor);
+    if (tensor)
+        print_tensor_name(tensor);
+    else
+        print_text("tensor", NULL);
 }
 
 static void print_fault(const struct findings *findings, const char *kind, const char *tensor,

@@ -136,6 +136,15 @@ def test_names_and_paths_stay_text(tmp_path):
     assert document["findings"][0]["file"].endswith("é\ufffd.safetensors")
 
 
+def test_an_overlong_nul_in_a_path_is_two_bad_bytes(tmp_path):
+    path, shown = tmp_path / os.fsdecode(b"a\xc0\x80b"), "a\ufffd\ufffdb"
+    arguments = "verify", path, "shape=1", "--json"
+    assert shown in strict_json(cli(*arguments, status=2).stdout)["error"]
+    path.write_bytes(b"")
+    (finding,) = strict_json(cli(*arguments, status=1).stdout)["findings"]
+    assert finding["file"].endswith(shown) and shown in finding["message"]
+
+
 @pytest.mark.parametrize(
     "given", [[], ["absent"], ["-", "--nonsense"], ["-", "--atol", "-1"], ["-", "--rtol", "nan"]]
 )
