@@ -6,6 +6,7 @@
 #include "client/cli/input.h"
 #include "client/cli/node.h"
 #include "kernels/engine/engine.h"
+#include "proto/formats/safetensors_read.h"
 #include "proto/spec/request.h"
 
 struct check {

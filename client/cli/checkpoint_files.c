@@ -190,8 +190,7 @@ static bool is_behind_new_link(const struct writing *writing, const struct stat 
         struct new_file file;
         struct error ignored;
         if (find_new_file(&file, writing->place, writing->folder, number, &ignored) &&
-            file.destination.existing.st_dev == candidate->st_dev &&
-            file.destination.existing.st_ino == candidate->st_ino)
+            is_same_file(&file.destination.existing, candidate))
             return true;
     }
     return false;

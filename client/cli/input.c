@@ -5,18 +5,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "proto/formats/dispatch.h"
-
-static FILE *open_path(const char *path)
-{
-    return strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-}
-
-static const char *path_name(const char *path)
-{
-    return strcmp(path, "-") == 0 ? "standard input" : path;
-}
-
 static bool fail_read(const struct input *input, struct error *error)
 {
     return fail(error, STATUS_NOT_FOUND, "cannot read %s: %s", input->name, strerror(errno));
@@ -24,7 +12,10 @@ static bool fail_read(const struct input *input, struct error *error)
 
 bool input_open(struct input *input, const char *path, struct error *error)
 {
-    *input = (struct input){.file = open_path(path), .name = path_name(path)};
+    if (strcmp(path, "-") == 0)
+        *input = (struct input){.file = stdin, .name = "standard input"};
+    else
+        *input = (struct input){.file = fopen(path, "re"), .name = path};
     if (!input->file)
         return fail_read(input, error);
     /* Reads are large, and a buffer would be one more copy. */

@@ -4,7 +4,6 @@
 #include <sys/types.h>
 
 #include "proto/formats/dispatch.h"
-#include "proto/formats/safetensors_read.h"
 
 struct input {
     FILE *file;

@@ -17,17 +17,6 @@ struct model {
     bool has_warned;
 };
 
-static const char *path_name(const char *path)
-{
-    return strcmp(path, "-") == 0 ? "standard input" : path;
-}
-
-static char *read_text(const char *path, size_t *length, struct error *error)
-{
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    return file_read_open(file, path_name(path), MAX_MANIFEST_BYTES, length, error);
-}
-
 /* NULL if the header has none that we can read. */
 static json_t *metadata_of(const struct safetensors_list *list)
 {
@@ -72,7 +61,7 @@ static bool read_header(struct header *header, struct model *model, const char *
         log_message(&warning_log,
                     "the metadata of %s is dropped; a checkpoint has only format=pt, unless its "
                     "manifest has \"metadata\"",
-                    path_name(path));
+                    input.name);
         model->has_warned = true;
     }
     return true;
@@ -148,7 +137,7 @@ static bool list_shards(struct model *model, struct error *error)
 {
     struct json_outline index;
     size_t length = 0;
-    char *text = read_text(model->path, &length, error);
+    char *text = file_read(model->path, MAX_MANIFEST_BYTES, &length, error);
     if (!text)
         return false;
     bool ok = json_read_outline(&index, (struct text){text, length}, "weight_map", error);

@@ -1,7 +1,6 @@
 #include "client/cli/room.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -3,9 +3,9 @@
 
 #include "client/cli/drain.h"
 #include "client/lib/tensorwell.h"
-#include "proto/folders/manifest.h"
-#include "proto/formats/output.h"
+#include "kernels/engine/engine.h"
 #include "proto/program/flags.h"
+#include "proto/spec/request.h"
 
 /* Starts as all zeros. */
 struct source {
