@@ -7,6 +7,7 @@
 /* Some bytes of an overwritten block are right by chance, and it is still one extent. */
 #define FIRST_GAP 16
 
+/* A file, seen as a tensor of bytes with one axis. */
 static const struct plan bytes_plan = {.rank = 1, .shape = {UINT64_MAX}};
 
 struct byte_damage *byte_damage_part(struct byte_damage **list, uint64_t start)
@@ -20,7 +21,8 @@ struct byte_damage *byte_damage_part(struct byte_damage **list, uint64_t start)
         return NULL;
     *part = (struct byte_damage){
         .next = *list, .start = start, .extents = {.plan = &bytes_plan, .gap = FIRST_GAP}};
-    return *list = part;
+    *list = part;
+    return part;
 }
 
 /* The top bit of each of eight bytes that differ. */
@@ -44,6 +46,7 @@ void byte_damage_measure(struct byte_damage *part, uint64_t offset, const uint8_
             continue;
         const uint64_t first = (uint64_t)__builtin_ctzll(marks) / 8;
         const uint64_t last = 7 - (uint64_t)__builtin_clzll(marks) / 8;
+        /* The product sums the marks in its top byte. Baseline x86-64 has no popcount. */
         const uint64_t count = ((marks >> 7) * 0x0101010101010101) >> 56;
         extents_add_run(&part->extents, offset + at + first, offset + at + last, count);
     }

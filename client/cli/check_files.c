@@ -58,13 +58,14 @@ static uint64_t count_absent(void *context, const struct crew_file *file)
         return 0;
     struct file_path directory = file->stat.path;
     directory.text[length] = '\0';
-    for (char *slash = directory.text; (slash = strchr(slash, '/')); *slash++ = '/') {
+    for (char *slash = strchr(directory.text, '/'); slash; slash = strchr(slash + 1, '/')) {
         struct stat found;
         *slash = '\0';
         const bool exists = fstatat(tree->fd, directory.text, &found, 0) == 0;
         if (exists ? !S_ISDIR(found.st_mode) : is_absence(errno))
             return least_of(tree_end_of(tree, text_of(directory.text)), tree->share.end) -
                    file->number;
+        *slash = '/';
     }
     checker->present = directory;
     return 0;
@@ -115,25 +116,40 @@ static int read_piece(int fd, const struct crew_piece *piece)
     return 0;
 }
 
+static bool note_read_error(struct checker *checker, struct crew_file *file, int cause)
+{
+    pthread_mutex_lock(&checker->lock);
+    struct notes *notes = notes_of(file);
+    if (notes)
+        notes->read_error = cause;
+    pthread_mutex_unlock(&checker->lock);
+    return notes != NULL;
+}
+
+static bool note_damage(struct checker *checker, struct crew_file *file,
+                        const struct crew_piece *piece)
+{
+    pthread_mutex_lock(&checker->lock);
+    struct notes *notes = notes_of(file);
+    struct byte_damage *part = notes ? byte_damage_part(&notes->damage, piece->part) : NULL;
+    pthread_mutex_unlock(&checker->lock);
+    if (!part)
+        return false;
+    /* The part is this thread's own, so it needs no lock. */
+    byte_damage_measure(part, piece->offset, piece->bytes.data, piece->spare, piece->bytes.length);
+    return true;
+}
+
 static bool compare_piece(void *context, struct crew_file *file, const struct crew_piece *piece,
                           struct error *error)
 {
     struct checker *checker = context;
     const int cause = read_piece(file->fd, piece);
-    if (cause == 0 && memcmp(piece->bytes.data, piece->spare, piece->bytes.length) == 0)
+    if (cause != 0)
+        return note_read_error(checker, file, cause) || fail_memory(error);
+    if (memcmp(piece->bytes.data, piece->spare, piece->bytes.length) == 0)
         return true;
-    struct byte_damage *part = NULL;
-    pthread_mutex_lock(&checker->lock);
-    struct notes *notes = notes_of(file);
-    if (notes && cause != 0)
-        notes->read_error = cause;
-    else if (notes)
-        part = byte_damage_part(&notes->damage, piece->part);
-    pthread_mutex_unlock(&checker->lock);
-    if (part)
-        byte_damage_measure(part, piece->offset, piece->bytes.data, piece->spare,
-                            piece->bytes.length);
-    return part || (notes && cause != 0) || fail_memory(error);
+    return note_damage(checker, file, piece) || fail_memory(error);
 }
 
 static void drop_notes(struct crew_file *file)
@@ -226,7 +242,7 @@ static void report_notes(struct findings *findings, const struct crew_file *file
                       "the file is missing: what has its name is not a regular file");
     if (notes->has_other_size)
         report_size(findings, file);
-    /* Of another file under this name, there is no more to say. */
+    /* If it is a copy of a file of another size, report_size has said so, and that is enough. */
     if (notes->damage && !(notes->has_other_size && notes->is_copy))
         report_damage(findings, file);
     if (notes->read_error != 0)

@@ -76,8 +76,7 @@ static bool check_npy(struct check *check, struct error *error)
     return read ? check_lone(check, &stored, error) : check_note_damage(check, error);
 }
 
-/* A tensor's name is not taken from the file. If the user forgot it, nearly every element differs.
- */
+/* The name is not taken from the file. If the user forgot it, nearly every element differs. */
 static void hint_at_name(struct check *check, const char *name)
 {
     const struct request *request = &check->request;

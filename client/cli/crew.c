@@ -7,7 +7,7 @@
 #include "client/cli/local_engine.h"
 
 #define WINDOW 2048                     /* files that may be begun but not yet reported */
-#define CLAIM_BYTES ((uint64_t)1 << 20) /* what a thread does between two looks at its end */
+#define CLAIM_BYTES ((uint64_t)1 << 20) /* of its part, that a thread reserves at a time */
 #define MIN_SPLIT_BYTES (2 * CLAIM_BYTES)
 
 struct slot {
@@ -88,7 +88,7 @@ static bool pass_bytes(const struct worker *worker, struct crew_file *file, stru
     return true;
 }
 
-/* Passes the output's bytes from its position on, up to `end` or to where another takes over. */
+/* Passes the output's bytes from its position to `end`, or to where another thread takes over. */
 static void pass_part(struct worker *worker, struct slot *slot, struct output *output, uint64_t end)
 {
     struct crew *crew = worker->crew;
@@ -100,7 +100,8 @@ static void pass_part(struct worker *worker, struct slot *slot, struct output *o
     pthread_cond_broadcast(&crew->changed);
     while (!crew->has_failed && worker->next < worker->end) {
         const uint64_t length = least_of(worker->end - worker->next, CLAIM_BYTES);
-        const uint64_t claimed = worker->next += length;
+        const uint64_t claimed = worker->next + length;
+        worker->next = claimed;
         pthread_mutex_unlock(&crew->lock);
         const bool ok = pass_bytes(worker, &slot->file, output, part, claimed, &error);
         pthread_mutex_lock(&crew->lock);
@@ -153,7 +154,7 @@ static void do_file(struct worker *worker, struct slot *slot)
         pass_part(worker, slot, output, file->length);
     } else if (file->length > 0) {
         note_failure(crew, &error);
-        slot->file.is_cut_short = true;
+        file->is_cut_short = true;
     }
     leave_file(worker, slot, output);
 }
@@ -208,7 +209,8 @@ static bool take_half_of_a_part(struct worker *worker)
     struct slot *slot = other->slot;
     const uint64_t end = other->end;
     const uint64_t cut = other->next + (end - other->next) / 2 / CLAIM_BYTES * CLAIM_BYTES;
-    struct error ignored; /* if it is more than a refusal to start there, the other will meet it */
+    /* A failure here only means that the file is not split. Its first thread reports real ones. */
+    struct error ignored;
     struct output *output =
         folder_open(crew->tree->folder, slot->file.number, crew->engine, &ignored);
     if (!output || !output->seekable || !output_select(output, cut, end - cut, &ignored)) {
@@ -315,7 +317,7 @@ bool crew_open_engine(struct engine *engine, struct engine_options options, cons
         return false;
     /* The crew keeps every core busy, so the CPU's own threads would only be in its way. */
     engine->devices[0]->look_ahead = 0;
-    /* Or each small file's output would get its memory from the kernel, and give it back. */
+    /* Keep freed memory in the heap, or each small file's output would cost an mmap and munmap. */
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     mallopt(M_TRIM_THRESHOLD, 4 << 20);
     return true;

@@ -43,7 +43,7 @@ struct crew_task {
     /* These two are called in the files' order, and never at the same time. */
     /* How many files to pass over, from this one on. */
     uint64_t (*count_absent)(void *context, const struct crew_file *file);
-    /* The last that is heard of a file. False ends the work. */
+    /* The last call for each file. False ends the work. */
     bool (*report)(void *context, struct crew_file *file, struct progress *progress,
                    struct error *error);
 };

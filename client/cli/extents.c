@@ -48,7 +48,8 @@ static bool join_once(struct extents *extents, size_t *k)
     for (size_t other = 0; other < extents->count; other++) {
         if (other == *k || !are_near(extents, &list[other], &list[*k]))
             continue;
-        const size_t kept = least_of(other, *k), dropped = other + *k - kept;
+        const size_t kept = least_of(other, *k);
+        const size_t dropped = kept == other ? *k : other;
         absorb(&list[kept], &list[dropped], extents->plan->rank);
         extents->count--;
         if (dropped < extents->count)

@@ -15,7 +15,7 @@
 #define LATER_OFFSET ((uint64_t)256 << 10)
 #define MAX_COMPARISONS 4
 
-struct print {
+struct fingerprint {
     uint64_t size, hashes[SAMPLES];
 };
 
@@ -23,7 +23,7 @@ struct entry {
     bool is_known;
     uint64_t number;
     size_t hashed; /* samples so far: each is made only if all before it matched */
-    struct print print;
+    struct fingerprint fingerprint;
 };
 
 struct lookalikes {
@@ -61,15 +61,15 @@ static uint64_t sample_offset(uint64_t size, size_t sample)
     return sample == 0 ? 0 : least_of(size - sample_length(size), LATER_OFFSET);
 }
 
-static bool print_of_stored(int fd, uint64_t size, struct print *print)
+static bool fingerprint_of_stored(int fd, uint64_t size, struct fingerprint *fingerprint)
 {
     uint8_t bytes[SAMPLE_BYTES];
     const size_t length = sample_length(size);
-    print->size = size;
+    fingerprint->size = size;
     for (size_t k = 0; k < SAMPLES; k++) {
         if (pread(fd, bytes, length, (off_t)sample_offset(size, k)) != (ssize_t)length)
             return false;
-        print->hashes[k] = XXH3_64bits(bytes, length);
+        fingerprint->hashes[k] = XXH3_64bits(bytes, length);
     }
     return true;
 }
@@ -78,20 +78,21 @@ static bool hash_next_sample(const struct lookalikes *lookalikes, struct entry *
 {
     alignas(64) uint8_t bytes[SAMPLE_BYTES];
     struct error ignored;
-    const uint64_t offset = sample_offset(entry->print.size, entry->hashed);
-    const size_t length = sample_length(entry->print.size);
+    const uint64_t offset = sample_offset(entry->fingerprint.size, entry->hashed);
+    const size_t length = sample_length(entry->fingerprint.size);
     struct output *output =
         folder_open(lookalikes->folder, entry->number, lookalikes->engine, &ignored);
     const bool ok = output && output->seekable && output_select(output, offset, length, &ignored) &&
                     output_read(output, bytes, length, &ignored);
     output_destroy(output);
     if (ok)
-        entry->print.hashes[entry->hashed++] = XXH3_64bits(bytes, length);
+        entry->fingerprint.hashes[entry->hashed++] = XXH3_64bits(bytes, length);
     return ok;
 }
 
 /* Called with the lock held. */
-static bool has_print(struct lookalikes *lookalikes, uint64_t number, const struct print *print)
+static bool has_fingerprint(struct lookalikes *lookalikes, uint64_t number,
+                            const struct fingerprint *fingerprint)
 {
     struct entry *entry = &lookalikes->entries[number % COUNT_OF(lookalikes->entries)];
     if (!entry->is_known || entry->number != number) {
@@ -99,14 +100,14 @@ static bool has_print(struct lookalikes *lookalikes, uint64_t number, const stru
         struct error ignored;
         if (!folder_stat(lookalikes->folder, number, &file, &ignored))
             return false;
-        *entry = (struct entry){.is_known = true, .number = number, .print.size = file.size};
+        *entry = (struct entry){.is_known = true, .number = number, .fingerprint.size = file.size};
     }
-    if (entry->print.size != print->size)
+    if (entry->fingerprint.size != fingerprint->size)
         return false;
     for (size_t k = 0; k < SAMPLES; k++) {
         if (k == entry->hashed && !hash_next_sample(lookalikes, entry))
             return false;
-        if (entry->print.hashes[k] != print->hashes[k])
+        if (entry->fingerprint.hashes[k] != fingerprint->hashes[k])
             return false;
     }
     return true;
@@ -128,21 +129,22 @@ static bool is_copy_of(const struct lookalikes *lookalikes, int fd, uint64_t num
     return is_equal;
 }
 
-static size_t find_candidates(struct lookalikes *lookalikes, const struct print *print,
+static size_t find_candidates(struct lookalikes *lookalikes, const struct fingerprint *fingerprint,
                               const char *path, uint64_t candidates[MAX_COMPARISONS])
 {
     const struct folder *folder = lookalikes->folder;
     uint64_t own = 0;
     struct error ignored;
     /* If it begins as it should, it is no other file, and a flipped bit costs no search. */
-    if (folder_find(folder, text_of(path), &own, &ignored) && has_print(lookalikes, own, print))
+    if (folder_find(folder, text_of(path), &own, &ignored) &&
+        has_fingerprint(lookalikes, own, fingerprint))
         return 0;
     const uint64_t neighbours = folder->starts_slowly ? SLOW_NEIGHBOURS : NEIGHBOURS;
     const uint64_t centred = own - least_of(own, neighbours / 2);
     const uint64_t end = least_of(folder->file_count, centred + neighbours);
     size_t count = 0;
     for (uint64_t number = end - least_of(end, neighbours); number < end; number++)
-        if (count < MAX_COMPARISONS && has_print(lookalikes, number, print))
+        if (count < MAX_COMPARISONS && has_fingerprint(lookalikes, number, fingerprint))
             candidates[count++] = number;
     return count;
 }
@@ -150,12 +152,12 @@ static size_t find_candidates(struct lookalikes *lookalikes, const struct print 
 bool lookalikes_find(struct lookalikes *lookalikes, int fd, uint64_t size, const char *path,
                      struct file_path *original)
 {
-    struct print print;
+    struct fingerprint fingerprint;
     uint64_t candidates[MAX_COMPARISONS];
-    if (size == 0 || !print_of_stored(fd, size, &print))
+    if (size == 0 || !fingerprint_of_stored(fd, size, &fingerprint))
         return false;
     pthread_mutex_lock(&lookalikes->lock);
-    const size_t count = find_candidates(lookalikes, &print, path, candidates);
+    const size_t count = find_candidates(lookalikes, &fingerprint, path, candidates);
     pthread_mutex_unlock(&lookalikes->lock);
     for (size_t k = 0; k < count; k++) {
         if (is_copy_of(lookalikes, fd, candidates[k])) {
