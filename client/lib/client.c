@@ -20,16 +20,16 @@ static tw_status check_option(CURLcode result)
 
 static tw_status configure(tw_client *client, const char *url)
 {
-    const bool local = strncmp(url, "unix:", 5) == 0;
+    const bool is_unix = strncmp(url, "unix:", 5) == 0;
     const char *ca_file = getenv("SSL_CERT_FILE");
     if (strstr(url, "://") && strncasecmp(url, "http://", 7) != 0 &&
-        strncasecmp(url, "https://", 8) != 0 && !local)
+        strncasecmp(url, "https://", 8) != 0 && !is_unix)
         return failure(TW_ERROR_ARGUMENT, "'%s' is not an http://, https:// or unix: address", url);
     client->curl = curl_easy_init();
     client->address = strdup(url);
-    client->base = strdup(local ? "http://localhost" : url);
+    client->base = strdup(is_unix ? "http://localhost" : url);
     if (!client->curl || !client->address || !client->base)
-        return failure(TW_ERROR_SYSTEM, "out of memory");
+        return out_of_memory();
     for (size_t end = strlen(client->base); end > 0 && client->base[end - 1] == '/'; end--)
         client->base[end - 1] = '\0';
     curl_easy_setopt(client->curl, CURLOPT_ERRORBUFFER, client->cause);
@@ -40,8 +40,8 @@ static tw_status configure(tw_client *client, const char *url)
     /* A proxy would get the token, and could not reach this machine's loopback anyway. */
     if (address_is_local(client->base) &&
         curl_easy_setopt(client->curl, CURLOPT_PROXY, "") == CURLE_OUT_OF_MEMORY)
-        return failure(TW_ERROR_SYSTEM, "out of memory");
-    if (local)
+        return out_of_memory();
+    if (is_unix)
         return check_option(curl_easy_setopt(client->curl, CURLOPT_UNIX_SOCKET_PATH, url + 5));
     return ca_file ? tw_client_set_ca_file(client, ca_file) : TW_OK;
 }
@@ -54,7 +54,7 @@ tw_status tw_client_open(const char *url, tw_client **client)
     pthread_once(&once, start_curl);
     *client = calloc(1, sizeof **client);
     if (!*client)
-        return failure(TW_ERROR_SYSTEM, "out of memory");
+        return out_of_memory();
     const tw_status status = configure(*client, url);
     if (status != TW_OK) {
         tw_client_close(*client);

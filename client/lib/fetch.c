@@ -108,7 +108,7 @@ static tw_status describe(struct download *d, uint64_t size)
                        size, d->capacity);
     d->location = strdup(location);
     d->etag = strdup(etag);
-    return d->location && d->etag ? TW_OK : failure(TW_ERROR_SYSTEM, "out of memory");
+    return d->location && d->etag ? TW_OK : out_of_memory();
 }
 
 /* Checks the headers of a 200 or 206. */

@@ -50,7 +50,8 @@ bool libcuda_is_running(void)
     return running;
 }
 
-int libcuda_start(void)
+/* Loads and initialises the driver, which makes no context. Gives a result. */
+static int start(void)
 {
     if (libcuda_is_lost_to_fork())
         return LIBCUDA_FORKED;
@@ -96,7 +97,7 @@ bool libcuda_check(int result, const char *call)
 size_t libcuda_list_gpus(uint8_t uuids[MAX_GPUS * UUID_BYTES])
 {
     int count = 0, current = 0;
-    if (libcuda_start() != 0 || libcuda.cuDeviceGetCount(&count) != 0)
+    if (start() != 0 || libcuda.cuDeviceGetCount(&count) != 0)
         return 0;
     /* A thread with no context would get ordinal 0 from CUDA too. */
     if (libcuda.cuCtxGetDevice(&current) != 0 && libcuda.cuDeviceGet(&current, 0) != 0)
@@ -118,7 +119,7 @@ bool libcuda_find_gpu(const uint8_t uuid[UUID_BYTES], int *ordinal, int *device)
 {
     int count = 0;
     uint8_t found[UUID_BYTES];
-    if (!libcuda_check(libcuda_start(), "cuInit") || !LIBCUDA_CALL(cuDeviceGetCount, &count))
+    if (!libcuda_check(start(), "cuInit") || !LIBCUDA_CALL(cuDeviceGetCount, &count))
         return false;
     for (*ordinal = 0; *ordinal < count && *ordinal < MAX_GPUS; ++*ordinal) {
         if (!LIBCUDA_CALL(cuDeviceGet, device, *ordinal) ||

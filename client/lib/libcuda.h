@@ -36,14 +36,12 @@ struct ipc_handle {
     X(cuIpcCloseMemHandle, void *)
 
 #define DECLARE(name, ...) int (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) */
-/* To be called only after libcuda_start has succeeded in this process. */
+/* To be called only after libcuda_find_gpu has succeeded in this process. */
 extern struct libcuda {
     LIBCUDA_FUNCTIONS(DECLARE)
 } libcuda;
 #undef DECLARE
 
-/* Loads and initialises the driver, which makes no context. Gives a result. */
-int libcuda_start(void);
 /* Whether anything in this process has initialised CUDA. Asking loads and initialises nothing. */
 bool libcuda_is_running(void);
 /* Whether this library saw CUDA running in a process that this one was forked from. */

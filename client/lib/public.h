@@ -1,5 +1,4 @@
-/* The library's own files include tensorwell.h through this header, which exports what it declares.
- */
+/* The library's own files include tensorwell.h through this, which exports its functions. */
 #pragma once
 
 #pragma GCC visibility push(default)

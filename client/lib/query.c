@@ -1,7 +1,6 @@
 #include "client/lib/query.h"
 
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "client/lib/status.h"
@@ -38,7 +37,7 @@ static tw_status query_from_url(const char *url, enum url_format format, char **
         length--;
     *query = strndup(start, length);
     if (!*query)
-        return failure(TW_ERROR_SYSTEM, "out of memory");
+        return out_of_memory();
     if (format == DROP_URL_FORMAT)
         drop_format(*query);
     return TW_OK;
@@ -51,5 +50,5 @@ tw_status query_from_spec(const char *spec, enum url_format format, char **query
     if (text[0] == '/' || starts_with(text, "http://") || starts_with(text, "https://"))
         return query_from_url(text, format, query);
     *query = strdup(spec);
-    return *query ? TW_OK : failure(TW_ERROR_SYSTEM, "out of memory");
+    return *query ? TW_OK : out_of_memory();
 }

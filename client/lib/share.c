@@ -48,7 +48,7 @@ tw_status tw_connect(const char *share_socket, tw_connection **connection)
     memcpy(address.sun_path, share_socket, strlen(share_socket));
     tw_connection *made = malloc(sizeof *made);
     if (!made)
-        return failure(TW_ERROR_SYSTEM, "out of memory");
+        return out_of_memory();
     made->users = 1;
     made->old_daemon = false;
     made->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -227,7 +227,7 @@ tw_status tw_share(tw_connection *connection, const char *spec, tw_buffer **buff
     *buffer = NULL;
     tw_buffer *made = calloc(1, sizeof *made);
     if (!made)
-        return failure(TW_ERROR_SYSTEM, "out of memory");
+        return out_of_memory();
     int fd = -1;
     made->connection = connection;
     made->shared_by = getpid();

@@ -63,3 +63,8 @@ tw_status missing_argument(const char *function)
     return failure(TW_ERROR_ARGUMENT, "%s was given NULL, or a tw_info without TW_INFO_INIT",
                    function);
 }
+
+tw_status out_of_memory(void)
+{
+    return failure(TW_ERROR_SYSTEM, "out of memory");
+}

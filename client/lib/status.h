@@ -7,3 +7,4 @@ tw_status failure(tw_status status, const char *format, ...) __attribute__((form
 /* A problem that the daemon reported. `detail` and `field` may be NULL. */
 tw_status refusal(long http_status, const char *detail, const char *field);
 tw_status missing_argument(const char *function);
+tw_status out_of_memory(void);
