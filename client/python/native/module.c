@@ -41,9 +41,11 @@ static PyObject *call_finish(const struct call *call, const struct plan *plan,
     return Py_NewRef(Py_None);
 }
 
-static PyObject *fill(PyObject *module, PyObject *arguments)
+typedef bool fit_fn(struct request *request, const struct destination *destination,
+                    struct plan *plan, struct error *error);
+
+static PyObject *fill_whole(PyObject *arguments, fit_fn *fit)
 {
-    (void)module;
     PyObject *spec = NULL, *destination = NULL, *stream = NULL;
     struct call call;
     struct plan plan;
@@ -51,28 +53,23 @@ static PyObject *fill(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O!OO", &PyDict_Type, &spec, &destination, &stream) ||
         !call_read(&call, spec, destination, stream))
         return NULL;
-    if (!fit_array(&call.request, &call.destination, &plan, &error)) {
+    if (!fit(&call.request, &call.destination, &plan, &error)) {
         report_error(&error);
         return NULL;
     }
     return call_finish(&call, &plan, &plan);
 }
 
+static PyObject *fill(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    return fill_whole(arguments, fit_array);
+}
+
 static PyObject *fill_new(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    PyObject *spec = NULL, *destination = NULL, *stream = NULL;
-    struct call call;
-    struct plan plan;
-    struct error error;
-    if (!PyArg_ParseTuple(arguments, "O!OO", &PyDict_Type, &spec, &destination, &stream) ||
-        !call_read(&call, spec, destination, stream))
-        return NULL;
-    if (!fit_new_array(&call.request, &call.destination, &plan, &error)) {
-        report_error(&error);
-        return NULL;
-    }
-    return call_finish(&call, &plan, &plan);
+    return fill_whole(arguments, fit_new_array);
 }
 
 static PyObject *fill_part(PyObject *module, PyObject *arguments)

@@ -1,9 +1,8 @@
 #include "client/python/native/pieces.h"
 
-#include <time.h>
-
 #include "client/engine/process.h"
 #include "client/python/native/report.h"
+#include "kernels/base/clock.h"
 #include "kernels/engine/strided.h"
 #include "kernels/plan/generator.h"
 
@@ -25,13 +24,6 @@ struct filling {
     uint64_t done, piece; /* elements */
 };
 
-static double now_s(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static uint64_t first_piece(const struct plan *plan, const struct destination *destination)
 {
     if (plan->spec.generator->sequence)
@@ -46,7 +38,7 @@ static bool fill_for_a_while(struct filling *filling, struct error *error)
 {
     const uint64_t total = filling->tensor->plan.count;
     const uint64_t largest = plan_elements_worth(&filling->tensor->plan, LARGEST_PIECE_BYTES);
-    const double began_s = now_s();
+    const double began_s = seconds_now();
     double last_s = began_s;
     while (filling->done < total && last_s - began_s < SIGNAL_INTERVAL_S) {
         const uint64_t count = least_of(filling->piece, total - filling->done);
@@ -54,7 +46,7 @@ static bool fill_for_a_while(struct filling *filling, struct error *error)
                                  &filling->target, error))
             return false;
         filling->done += count;
-        const double ended_s = now_s();
+        const double ended_s = seconds_now();
         if (ended_s - last_s < QUICK_PIECE_S && filling->piece <= largest / PIECE_GROWTH)
             filling->piece *= PIECE_GROWTH;
         last_s = ended_s;

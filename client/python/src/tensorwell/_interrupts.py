@@ -48,18 +48,16 @@ def with_cleanup(work: Callable[[], Result], cleanup: Callable[[], None]) -> Res
         raise
 
 
-def holding(lock: "threading.RLock", work: Callable[[], object], wait: bool = True) -> bool:
-    """Does the work under the lock. False if the lock was taken and `wait` is not set."""
+def holding(lock: "threading.RLock", work: Callable[[], object], wait: bool = True) -> None:
+    """Does the work under the lock. Without `wait`, it does nothing if the lock is taken."""
     acquired, released = Once(), Once()
 
-    def acquire_and_work() -> bool:
-        if not acquired.call(lock.acquire, wait):
-            return False
-        work()
-        return True
+    def acquire_and_work() -> None:
+        if acquired.call(lock.acquire, wait):
+            work()
 
     def release() -> None:
         if acquired.result:
             released.call(lock.release)
 
-    return with_cleanup(acquire_and_work, release)
+    with_cleanup(acquire_and_work, release)

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 import torch
 from transformers import PreTrainedModel
 
+from .._spec import MAX_LIST
 from ._model import Json
 
 MAX_ELEMENTS = 1 << 20  # of a tensor that is initialised
-MAX_LIST = 256  # the values that a spec's list takes
 
 
 def is_norm(module: torch.nn.Module) -> bool:
