@@ -18,7 +18,7 @@ static int write_range(tw_tensor *tensor, uint64_t offset, uint64_t length)
             fprintf(stderr, "%s\n", tw_engine_error_message());
             return EXIT_FAILURE;
         }
-        if (fwrite(piece, 1, part, stdout) != part) {
+        if (fwrite(piece, 1, part, stdout) != part || fflush(stdout) != 0) {
             perror("standard output");
             return EXIT_FAILURE;
         }

@@ -8,7 +8,7 @@ import tempfile
 
 import installed
 import pytest
-from harness import TIMEOUT, Daemon
+from harness import ROOT, TIMEOUT, Daemon
 from installed import PROGRAMS, library_folder, prefix, run, standin_driver
 from proxy import CuttingProxy, Fault
 from sharing import ShareDaemon, eventually
@@ -293,3 +293,10 @@ def test_daemon_that_dies_is_an_error(device):
     for failed in (refill, release):
         assert failed.status == CONNECTION and "closed the share socket" in failed.message
     assert (client.returncode, data) == (0, expected * 2)
+
+
+def test_the_in_process_example_reports_a_short_write():
+    program = installed.build(ROOT / "examples" / "in_process.c", "tensorwell-engine")
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([program, "shape=4"], stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 1 and b"standard output" in done.stderr
