@@ -138,9 +138,12 @@ static bool gpu_upload(struct device *device, uint8_t *to, const uint8_t *from, 
     struct visit visit;
     /* A cancelled fill may still be about to write the pinned buffer. */
     bool queued = gpu_visit(device, &visit, error) &&
-                  GPU_CALL(gpu, error, cudaStreamSynchronize, own->stream) &&
-                  GPU_CALL(gpu, error, cudaMemcpyAsync, to, memcpy(own->slab.data, from, bytes),
-                           bytes, cudaMemcpyHostToDevice, own->stream);
+                  GPU_CALL(gpu, error, cudaStreamSynchronize, own->stream);
+    if (queued) {
+        memcpy(own->slab.data, from, bytes);
+        queued = GPU_CALL(gpu, error, cudaMemcpyAsync, to, own->slab.data, bytes,
+                          cudaMemcpyHostToDevice, own->stream);
+    }
     return gpu_leave(&visit, gpu_finish(gpu, own, queued, NULL, 0, error));
 }
 

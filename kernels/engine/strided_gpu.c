@@ -2,16 +2,6 @@
  * it, the scratch memory's life included, is queued on one stream. */
 #include "kernels/engine/strided_gpu.h"
 
-static int64_t place_of(const struct layout *layout, uint64_t position)
-{
-    int64_t place = 0;
-    for (int axis = 0; axis < layout->rank; axis++) {
-        place += (int64_t)(position % layout->axes[axis].extent) * layout->axes[axis].stride;
-        position /= layout->axes[axis].extent;
-    }
-    return place;
-}
-
 /* Checks the array from its lowest byte to its highest. */
 static bool check_array(struct tensor *tensor, const struct layout *layout,
                         const struct target *target, struct error *error)
@@ -38,7 +28,7 @@ static bool fill_rows(struct tensor *tensor, const struct layout *layout, uint64
     for (const uint64_t end = first + count; first < end;) {
         const uint64_t run = least_of(end - first, row - first % row);
         struct target part = *target;
-        part.memory += place_of(layout, first);
+        part.memory += layout_place(layout, first);
         if (!tensor_fill(tensor, first * size, run * size, &part, error))
             return false;
         first += run;
@@ -78,8 +68,6 @@ bool fill_strided_gpu(struct tensor *tensor, const struct layout *layout, uint64
                       uint64_t count, const struct target *target, struct error *error)
 {
     const size_t size = tensor->plan.dtype->size;
-    if (count == 0)
-        return true;
     if (!check_array(tensor, layout, target, error))
         return false;
     if (layout->axes[0].stride == (int64_t)size &&

@@ -1,4 +1,5 @@
-/* The part of strided.h for a target in a GPU's memory, with a layout that is not dense. */
+/* The part of strided.h for a target in a GPU's memory, a layout that is not dense, and a count
+ * above 0. */
 #pragma once
 
 #include "kernels/engine/strided.h"

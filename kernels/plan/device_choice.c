@@ -1,7 +1,6 @@
 #include "kernels/plan/device_choice.h"
 
 #include <stdio.h>
-#include <string.h>
 
 struct digits uuid_text(const uint8_t uuid[UUID_BYTES])
 {

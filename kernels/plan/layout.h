@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "kernels/plan/view.h"
+#include "kernels/plan/plan.h"
 
 /* Write a position in the mixed radix of the extents. Its element lies at each digit times the
  * stride of its axis, in bytes from the element at position 0. No two elements overlap. */
@@ -17,8 +17,16 @@ struct layout {
     } axes[VIEW_AXES]; /* fastest first; no two can be merged */
 };
 
-#ifndef __CUDACC__
-#include "kernels/plan/plan.h"
+/* Where the element at a position lies, in bytes from the one at position 0. */
+static inline int64_t layout_place(const struct layout *layout, uint64_t position)
+{
+    int64_t place = 0;
+    for (int axis = 0; axis < layout->rank; axis++) {
+        place += (int64_t)(position % layout->axes[axis].extent) * layout->axes[axis].stride;
+        position /= layout->axes[axis].extent;
+    }
+    return place;
+}
 
 /* As view_add_axis. */
 static inline void layout_add_axis(struct layout *layout, uint64_t extent, int64_t stride)
@@ -41,4 +49,3 @@ bool layout_create(struct layout *layout, const struct plan *plan, const int64_t
                    struct error *error);
 /* Whether the elements follow each other as they do in the output. */
 bool layout_is_dense(const struct layout *layout, const struct plan *plan);
-#endif

@@ -42,6 +42,13 @@ bool plan_framework_bounds(struct plan *plan, struct error *error)
     return true;
 }
 
+const struct modulo_rule torch_modulo_rule = {
+    .max_high = INT64_MAX,
+    .wide_from = 1 << 28,
+    .draw32 = DRAW_TORCH_MODULO32,
+    .draw64 = DRAW_TORCH_MODULO64,
+};
+
 bool plan_modulo(struct plan *plan, const struct modulo_rule *rule, struct error *error)
 {
     struct spec *spec = &plan->spec;

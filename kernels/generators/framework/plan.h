@@ -17,4 +17,7 @@ struct modulo_rule {
     int128 wide_from; /* from this span up, a word has 64 bits */
     enum draw draw32, draw64;
 };
+/* PyTorch's, on the CPU as on CUDA. */
+extern const struct modulo_rule torch_modulo_rule;
+
 bool plan_modulo(struct plan *plan, const struct modulo_rule *rule, struct error *error);

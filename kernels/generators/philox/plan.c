@@ -296,7 +296,6 @@ static bool plan_philox(struct plan *plan, struct error *error)
     case DIST_PERMUTATION:
     case DIST_CATEGORICAL:
     case DIST_ZIPF:
-    case DIST_LIST:
         return plan_choice(plan, error);
     default:
         return plan_pattern(plan, error);

@@ -47,14 +47,8 @@ static bool plan_normal(struct plan *plan, struct error *error)
 
 static bool plan_torch_cpu(struct plan *plan, struct error *error)
 {
-    static const struct modulo_rule rule = {
-        .max_high = INT64_MAX,
-        .wide_from = 1 << 28,
-        .draw32 = DRAW_TORCH_MODULO32,
-        .draw64 = DRAW_TORCH_MODULO64,
-    };
     if (dtype_is_whole(plan->spec.dtype))
-        return plan_modulo(plan, &rule, error);
+        return plan_modulo(plan, &torch_modulo_rule, error);
     if (plan->spec.dist == DIST_UNIFORM)
         return plan_uniform(plan, error);
     return plan_normal(plan, error);

@@ -61,15 +61,8 @@ static bool plan_torch(struct plan *plan, struct error *error)
         return fail_key(error, "philox_offset", "must be a multiple of 4, as PyTorch's is");
     plan->program.framework.first_block = (uint64_t)offset / 4;
     set_philox_key(&plan->program, spec->seed, 0);
-    if (dtype_is_whole(spec->dtype)) {
-        const struct modulo_rule rule = {
-            .max_high = INT64_MAX,
-            .wide_from = 1 << 28,
-            .draw32 = DRAW_TORCH_MODULO32,
-            .draw64 = DRAW_TORCH_MODULO64,
-        };
-        return plan_modulo(plan, &rule, error);
-    }
+    if (dtype_is_whole(spec->dtype))
+        return plan_modulo(plan, &torch_modulo_rule, error);
     if (spec->dist == DIST_UNIFORM) {
         plan_framework_draw(plan, DRAW_TORCH_UNIFORM32, DRAW_TORCH_UNIFORM64);
         return plan_framework_bounds(plan, error);

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "kernels/generators/patterns/plan.h"
 #include "kernels/generators/philox/choices/weights.h"
 #include "kernels/plan/planner.h"
 
@@ -229,9 +228,7 @@ bool plan_choice(struct plan *plan, struct error *error)
         return plan_permutation(plan, error);
     case DIST_CATEGORICAL:
         return plan_categorical(plan, error);
-    case DIST_ZIPF:
-        return plan_zipf(plan, error);
     default:
-        return plan_pattern(plan, error);
+        return plan_zipf(plan, error);
     }
 }

@@ -1,4 +1,4 @@
-/* Plans permutation, categorical, zipf and list. */
+/* Plans permutation, categorical and zipf. */
 #pragma once
 
 #include "kernels/plan/plan.h"
