@@ -193,12 +193,17 @@ uint8_t *guarded_alloc(size_t bytes)
     return (uint8_t *)memset(memory, JUNK, bytes + 2 * GUARD_BYTES + 1) + GUARD_BYTES + 1;
 }
 
-void guarded_free(uint8_t *memory, size_t bytes)
+void assert_guards(const uint8_t *memory, size_t bytes)
 {
     for (size_t k = 0; k < GUARD_BYTES; k++) {
         assert_int_equal(*(memory - 1 - k), JUNK);
         assert_int_equal(memory[bytes + k], JUNK);
     }
+}
+
+void guarded_free(uint8_t *memory, size_t bytes)
+{
+    assert_guards(memory, bytes);
     free(memory - GUARD_BYTES - 1);
 }
 

@@ -35,6 +35,8 @@ extern const char *const shaped_kinds[];
 
 /* `bytes` of junk, with guards on both sides, at an odd address. */
 uint8_t *guarded_alloc(size_t bytes);
+/* That the GUARD_BYTES on either side of the memory are still junk. */
+void assert_guards(const uint8_t *memory, size_t bytes);
 /* Checks the guards, and frees it. */
 void guarded_free(uint8_t *memory, size_t bytes);
 void assert_same_bytes(const uint8_t *expected, const uint8_t *found, size_t bytes,

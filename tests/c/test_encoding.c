@@ -2,7 +2,6 @@
  * and launch_values. */
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/cpu/cpu.h"
@@ -195,8 +194,7 @@ static void test_any_bytes_go_to_any_address_of_a_gpu(void **state)
         const struct target target = {.kind = TARGET_DEVICE, .memory = bytes + before};
         assert_true(tensor_fill(tensor, offset, length, &target, &error));
         check_bytes(engine, tensor->plan, offset, length, target.memory);
-        for (size_t at = 0; at < GUARD_BYTES; at++)
-            assert_true(bytes[before - 1 - at] == JUNK && bytes[before + length + at] == JUNK);
+        assert_guards(target.memory, length);
         assert_int_equal(cudaFree(memory), cudaSuccess);
         tensor_close(tensor);
     }

@@ -1,12 +1,10 @@
 /* Scalar = every instruction set = the CUDA kernels, and any part = that part of the whole. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "kernels/cuda/gpu.h"
-#include "kernels/plan/generator.h"
 #include "standin.h"
 #include "tests/c/support.h"
 
@@ -26,8 +24,7 @@ static void check_gpu(struct engine *engine, const struct plan *plan, uint64_t f
     assert_true(gpu_launch(gpu, plan, first, count, out, gpu->streams[0], &error));
     assert_int_equal(cudaStreamSynchronize(gpu->streams[0]), cudaSuccess);
     assert_same_bytes(expected, out, bytes, "CUDA", plan);
-    for (size_t k = 0; k < GUARD_BYTES; k++)
-        assert_true(*(out - 1 - k) == JUNK && out[bytes + k] == JUNK);
+    assert_guards(out, bytes);
     assert_int_equal(cudaFree(memory), cudaSuccess);
 }
 
@@ -152,6 +149,13 @@ static void any_slice_of_the_shaped_kinds(void **state)
     }
 }
 
+/* torch-cuda ends at 2 GiB, and a ramp would leave its dtype. */
+static bool must_stay_small(const struct query *kind)
+{
+    return strstr(kind->text, "torch") || strstr(kind->text, "=range") ||
+           strstr(kind->text, "=linear");
+}
+
 /* Shards whose rows are whole vectors, which have kernels of their own, from any vector on. The
  * pitch puts the rows close together, across a carry of the counter, or a carry apart. */
 static void shards_of_whole_vectors(void **state)
@@ -160,8 +164,7 @@ static void shards_of_whole_vectors(void **state)
     struct query kind;
     struct plan plan;
     for (unsigned turn = 0; next_kind(&turn, &kind);) {
-        const bool stays_small = strstr(kind.text, "torch") || strstr(kind.text, "=range") ||
-                                 strstr(kind.text, "=linear");
+        const bool stays_small = must_stay_small(&kind);
         for (size_t k = 0; k < (stays_small ? 2 : COUNT_OF(pitches)); k++) {
             const uint64_t pitch = stays_small ? 128 + 4 * k : pitches[k];
             const uint64_t column = 16 * random_below(3) + (random_below(4) == 0 ? 4 : 0);
@@ -214,9 +217,8 @@ static void across_counter_carries(void **state)
     struct query kind;
     struct plan plan;
     for (unsigned turn = 0; next_kind(&turn, &kind);) {
-        if (strstr(kind.text, "torch") || strstr(kind.text, "=range") ||
-            strstr(kind.text, "=linear"))
-            continue; /* they cannot be this large; PyTorch's carry is in its offset */
+        if (must_stay_small(&kind))
+            continue; /* torch-cuda meets its carry through philox_offset */
         plan_query(&plan, "shape=2,%" PRIu64 "&%s", (uint64_t)1 << 57, kind.text);
         const size_t size = plan.dtype->size, count = 1500;
         const unsigned carry = (unsigned[]){24, 30, 32, 32, 32, 45}[random_below(6)];

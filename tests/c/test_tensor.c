@@ -54,8 +54,7 @@ static void check_in_device_memory(struct tensor *tensor, uint64_t offset, size_
         assert_int_equal(cudaStreamSynchronize(stream), cudaSuccess);
 
     assert_same_bytes(expected, target.memory, length, "device memory", &tensor->plan);
-    for (size_t k = 0; k < GUARD_BYTES; k++)
-        assert_true(*(target.memory - 1 - k) == JUNK && target.memory[length + k] == JUNK);
+    assert_guards(target.memory, length);
     assert_int_equal(cudaStreamDestroy(stream), cudaSuccess);
     assert_int_equal(cudaFree(memory), cudaSuccess);
 }

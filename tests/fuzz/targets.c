@@ -56,7 +56,7 @@ static void read_end(struct output *output)
         check_refusal();
         return;
     }
-    const size_t length = output->size < sizeof bytes ? output->size : sizeof bytes;
+    const size_t length = least_of(output->size, sizeof bytes);
     require(!output->seekable || output_select(output, output->size - length, length, &error),
             "it seeks");
     require(output_read(output, bytes, length, &error), "an output can be read");
@@ -78,7 +78,7 @@ static void check_plan(const struct request *request, const struct plan *plan)
         return;
     uint8_t vector[SAMPLE_BYTES], scalar[SAMPLE_BYTES];
     const size_t size = plan->dtype->size;
-    const uint64_t count = plan->count < SAMPLE_BYTES / size ? plan->count : SAMPLE_BYTES / size;
+    const uint64_t count = least_of(plan->count, SAMPLE_BYTES / size);
     struct tensor *tensor = tensor_open_on(engine.devices[0], plan, &error);
     require(tensor_read(tensor, plan->bytes - count * size, count * size, vector, &error),
             "it fills");
@@ -251,8 +251,7 @@ static void fuzz_folder(struct text input)
 
 static void fuzz_stored(struct text input)
 {
-    const struct text prefix = {
-        input.data, input.length < STORED_PREFIX_BYTES ? input.length : STORED_PREFIX_BYTES};
+    const struct text prefix = {input.data, least_of(input.length, STORED_PREFIX_BYTES)};
     const enum format format =
         stored_format(prefix) == FORMAT_NPY ? FORMAT_NPY : FORMAT_SAFETENSORS;
     struct stored_tensor tensor;

@@ -7,15 +7,10 @@
 
 typedef enum {
     cudaSuccess = 0,
-    cudaErrorInvalidValue = 1,
     cudaErrorMemoryAllocation = 2,
     cudaErrorInitializationError = 3,
-    cudaErrorInvalidConfiguration = 9,
     cudaErrorInsufficientDriver = 35,
     cudaErrorNoDevice = 100,
-    cudaErrorInvalidDevice = 101,
-    cudaErrorInvalidResourceHandle = 400,
-    cudaErrorIllegalAddress = 700,
     cudaErrorSystemNotReady = 802,
     cudaErrorUnknown = 999
 } cudaError_t;
