@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import time
-import timeit
 from dataclasses import dataclass
 
 from each_isa import print_table
+from results import check
+from timing import best_seconds
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Case:
     keys: str
     peer: str  # the quickest way that NumPy has to much the same tensor
     dtype: str = "int64"
-    goal: float = 0
+    target: float = 0
 
 
 def top_8(choices: int) -> Case:
@@ -30,7 +30,7 @@ def top_8(choices: int) -> Case:
 COUNT = 1 << 20
 PERMUTATION = 'dist="permutation"'
 CASES = [
-    Case("permutation of 2^24", (1 << 24,), PERMUTATION, "rng.permutation(out.size)", goal=3),
+    Case("permutation of 2^24", (1 << 24,), PERMUTATION, "rng.permutation(out.size)", target=3),
     Case("permutations of 1,000", (1000, 1000), PERMUTATION, "rng.permuted(out, axis=1, out=out)"),
     Case("permutations of 8", (COUNT // 8, 8), PERMUTATION, "rng.permuted(out, axis=1, out=out)"),
     *(
@@ -39,7 +39,7 @@ CASES = [
             (COUNT,),
             f'dist="zipf", high=2**32, exponent={exponent}',
             f"rng.zipf({exponent}, out.size)",
-            goal=3,
+            target=3,
         )
         for exponent in (1.1, 2)
     ),
@@ -68,29 +68,23 @@ CASES = [
 ]
 
 
-def measure(case: Case, isa: str, rounds: int) -> str:
+def measure(case: Case, isa: str, rounds: int) -> list[str]:
     import numpy as np
 
     import tensorwell
 
     out = np.ones(case.shape, case.dtype)
     names = {"tensorwell": tensorwell, "np": np, "rng": np.random.default_rng(1), "out": out}
-    timers = [
-        timeit.Timer(statement, timer=time.process_time, globals=names)
-        for statement in (f"tensorwell.fill(out, seed=1, {case.keys})", case.peer)
-    ]
-    turns = [[timer.timeit(1) for timer in timers] for _ in range(rounds)]
-    ours, peer = (min(times) / out.size * 1e9 for times in zip(*turns, strict=True))
-
-    goal = f"{case.goal:g}" if case.goal else ""
-    if peer / ours < case.goal:
-        goal += ", **missed**"
-    return f"| {case.name} | {isa} | {ours:.2f} | {peer:.2f} | {peer / ours:.1f} | {goal} |"
+    calls = f"tensorwell.fill(out, seed=1, {case.keys})", case.peer
+    ours, peer = (each / out.size * 1e9 for each in best_seconds(rounds, *calls, names=names))
+    if case.target:
+        check(f"{case.name}, {isa}, over NumPy", peer / ours, "at least", case.target)
+    return [case.name, isa, f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.1f}"]
 
 
 HEADING = """\
-| fill | our instructions | ours, ns an element | NumPy, ns | times as fast | goal |
-|---|---|--:|--:|--:|---|"""
+| fill | our instructions | ours, ns an element | NumPy, ns | times as fast |
+|---|---|--:|--:|--:|"""
 
 if __name__ == "__main__":
     print_table(__doc__, HEADING, CASES, measure, rounds=7)

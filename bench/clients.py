@@ -4,20 +4,20 @@ python bench/clients.py [--build build/default] [--rounds 7] [--dist normal]
 """
 
 import ctypes
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from options import benchmark_parser
+from results import compare, print_comparison_heading
 from servers import ROOT, serve
+from timing import Task, fill_rates, medians, seconds
 
 sys.path.insert(0, str(ROOT / "client" / "python" / "src"))
 
@@ -25,8 +25,6 @@ import tensorwell  # noqa: E402
 
 LARGE, SMALL = 1 << 28, 1 << 10  # float32 elements: 1 GiB and 4 KiB
 SMALL_REPEATS = 1000
-
-Task = Callable[[], object]
 
 
 @dataclass
@@ -40,43 +38,32 @@ class Setup:
     def query(self, count: int) -> str:
         return f"shape={count}&dist={self.dist}"
 
-
-def in_turns(setup: Setup, *tasks: Task, repeats: int = 1) -> list[float]:
-    """The median seconds that each task takes, after a round to warm up."""
-    seconds: list[list[float]] = [[] for _ in tasks]
-    for _ in range(1 + setup.rounds):
-        for task, taken in zip(tasks, seconds, strict=True):
-            start = time.perf_counter()
-            for _ in range(repeats):
-                result = task()
-            taken.append((time.perf_counter() - start) / repeats)
-            del result  # freeing a large array is no part of getting it
-    return [statistics.median(taken[1:]) for taken in seconds]
+    def median_seconds(self, *tasks: Task, repeats: int = 1) -> list[float]:
+        trials = [partial(seconds, task, repeats) for task in tasks]
+        return medians(self.rounds, *trials, warm_up=True)
 
 
-def rate_row(name: str, seconds: float, peer: str, peer_seconds: float) -> str:
-    own, other = (f"{4 * LARGE / each / 1e9:.2f} GB/s" for each in (seconds, peer_seconds))
-    return f"| {name} | {own} | {peer} | {other} | {peer_seconds / seconds:.2f} | at least 0.8 |"
+def compare_rates(name: str, our_seconds: float, peer: str, peer_seconds: float) -> None:
+    ours, theirs = (4 * LARGE / each / 1e9 for each in (our_seconds, peer_seconds))
+    compare(name, ours, peer, theirs, "{:.2f} GB/s", "at least", 0.8)
 
 
-def latency_row(name: str, seconds: float, peer: str, peer_seconds: float) -> str:
-    own, other = (f"{each * 1e6:.0f} µs" for each in (seconds, peer_seconds))
-    return f"| {name} | {own} | {peer} | {other} | {seconds / peer_seconds:.2f} | at most 2 |"
+def compare_latencies(name: str, our_seconds: float, peer: str, peer_seconds: float) -> None:
+    compare(name, our_seconds * 1e6, peer, peer_seconds * 1e6, "{:.0f} µs", "at most", 2)
 
 
-def refill(setup: Setup) -> Iterator[str]:
+def refill(setup: Setup) -> None:
     """`tensorwell bench` gives its best fill of the same memory, so this takes the best too."""
-    program = setup.build / "bin" / "tensorwell"
-    command = [str(program), "bench", *setup.query(LARGE).split("&"), "--device", "cpu"]
+    keys = setup.query(LARGE).split("&")
     own, peer = [], []
     with tensorwell.share(LARGE, socket=setup.socket, dist=setup.dist) as buffer:
         for _ in range(setup.rounds):
             own += timeit.repeat(buffer.refill, number=1, repeat=4)
-            peer.append(4 * LARGE / 1e9 / float(subprocess.check_output(command).split()[0]))
-    yield rate_row("Refill 1 GiB", min(own), "`tensorwell bench`", min(peer))
+            peer.append(4 * LARGE / 1e9 / fill_rates(setup.build, *keys)[0])
+    compare_rates("Refill 1 GiB", min(own), "`tensorwell bench`", min(peer))
 
 
-def small_share_in_c(setup: Setup) -> Iterator[str]:
+def small_share_in_c(setup: Setup) -> None:
     """A share is timed to the end: mapped, read and released."""
     library = ctypes.CDLL(str(setup.build / "lib" / "libtensorwell.so"))
     client, connection, buffer, data = (ctypes.c_void_p() for _ in range(4))
@@ -98,25 +85,25 @@ def small_share_in_c(setup: Setup) -> Iterator[str]:
 
     check(library.tw_client_open(setup.url.encode(), ctypes.byref(client)))
     check(library.tw_connect(setup.socket.encode(), ctypes.byref(connection)))
-    own, peer = in_turns(setup, share, fetch, repeats=SMALL_REPEATS)
+    own, peer = setup.median_seconds(share, fetch, repeats=SMALL_REPEATS)
     library.tw_disconnect(connection)
     library.tw_client_close(client)
-    yield latency_row("Share, read and release 4 KiB, in C", own, "`tw_fetch`", peer)
+    compare_latencies("Share, read and release 4 KiB, in C", own, "`tw_fetch`", peer)
 
 
-def small_share_in_python(setup: Setup) -> Iterator[str]:
+def small_share_in_python(setup: Setup) -> None:
     def share() -> None:
         with tensorwell.share(SMALL, socket=setup.socket, dist=setup.dist) as buffer:
             buffer.numpy().copy()
 
     with tensorwell.Client(setup.url) as client:
-        own, peer = in_turns(
-            setup, share, lambda: client.tensor(SMALL, dist=setup.dist), repeats=SMALL_REPEATS
+        own, peer = setup.median_seconds(
+            share, lambda: client.tensor(SMALL, dist=setup.dist), repeats=SMALL_REPEATS
         )
-    yield latency_row("The same in Python", own, "`Client.tensor`", peer)
+    compare_latencies("Share, read and release 4 KiB, in Python", own, "`Client.tensor`", peer)
 
 
-def download(setup: Setup) -> Iterator[str]:
+def download(setup: Setup) -> None:
     """A new array needs new pages: slow, in a virtual machine that hands its free ones back
     to the host. So curl runs twice: keeping nothing, and keeping the bytes in new pages too."""
     url, out = f"{setup.url}/v1/tensor?{setup.query(LARGE)}", np.empty(LARGE, np.float32)
@@ -128,22 +115,22 @@ def download(setup: Setup) -> Iterator[str]:
         return file
 
     with tensorwell.Client(setup.url) as client:
-        reused, discarded, fresh, kept = in_turns(
-            setup,
+        reused, discarded, fresh, kept = setup.median_seconds(
             lambda: client.tensor(LARGE, dist=setup.dist, out=out),
             lambda: subprocess.run(curl, stdout=subprocess.DEVNULL, check=True),
             lambda: client.tensor(LARGE, dist=setup.dist),
             curl_to_memory,
         )
-    yield rate_row("`Client.tensor`, 1 GiB with `out=`", reused, "`curl > /dev/null`", discarded)
-    yield rate_row("The same into a new array", fresh, "curl into a new tmpfs file", kept)
-    yield rate_row("The same into a new array", fresh, "`curl > /dev/null`", discarded)
+    compare_rates("`Client.tensor`, 1 GiB with `out=`", reused, "`curl > /dev/null`", discarded)
+    compare_rates(
+        "`Client.tensor`, 1 GiB into a new array", fresh, "curl into a new tmpfs file", kept
+    )
+    compare_rates("`Client.tensor`, 1 GiB into a new array", fresh, "`curl > /dev/null`", discarded)
 
 
 def main() -> None:
     options = benchmark_parser(__doc__, rounds=7, dist="normal").parse_args()
-    print(f"| float32 {options.dist} | Measured | Peer | Its figure | Ratio | Target |")
-    print("|---|---|---|---|---|---|")
+    print_comparison_heading(f"float32 {options.dist}")
     budget = f"--max-shared-bytes={4 * LARGE}"
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -152,8 +139,7 @@ def main() -> None:
         url, socket = daemon.url, f"{folder}/share"
         setup = Setup(options.build, options.rounds, options.dist, url, socket)
         for measure in (refill, small_share_in_c, small_share_in_python, download):
-            for row in measure(setup):
-                print(row, flush=True)
+            measure(setup)
 
 
 if __name__ == "__main__":

@@ -5,23 +5,23 @@ python bench/cluster.py [--build build/default] [--rounds 7] [--dist normal]
 
 import http.client
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from options import benchmark_parser
-from servers import serve
+from results import compare, print_comparison_heading
+from servers import serve, tool
+from timing import command_seconds, fill_rates, medians
 
 LARGE, CHUNK, PEBIBYTE = 1 << 28, 1 << 20, 1 << 48  # float32 elements: 1 GiB, 4 MiB and 1 PiB
 CHECKPOINT_TENSORS = 64
-
-Trial = Callable[[], float]  # gives the seconds that it took
+MANY_TENSORS_ROUNDS = 2  # at most, since each takes many seconds
 
 
 @dataclass
@@ -46,11 +46,6 @@ class Setup:
                 sys.exit(f"{target}: the reply ended {response.length} bytes early")
         return time.perf_counter() - start
 
-    def run(self, *arguments: str) -> str:
-        program = str(self.build / "bin" / "tensorwell")
-        command = [program, *arguments, f"dist={self.dist}", "--device", "cpu"]
-        return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-
     def chunk(self, elements: int, index: int) -> str:
         return f"/v1/zarr/shape={elements},chunks={CHUNK},dist={self.dist}/tensor/c/{index}"
 
@@ -63,92 +58,82 @@ class Setup:
         }
         return json.dumps(manifest).encode()
 
-    def in_turns(self, *trials: Trial) -> list[float]:
-        """The median of each, after a round to warm up."""
-        rounds = [[trial() for trial in trials] for _ in range(1 + self.rounds)]
-        return [statistics.median(seconds) for seconds in zip(*rounds[1:], strict=True)]
+
+def compare_rates(name: str, seconds: float, peer: str, peer_seconds: float, least: float) -> None:
+    ours, theirs = (4 * LARGE / each / 1e9 for each in (seconds, peer_seconds))
+    compare(name, ours, peer, theirs, "{:.2f} GB/s", "at least", least)
 
 
-def rate_row(name: str, seconds: float, peer: str, peer_seconds: float, target: float) -> str:
-    own, other = (f"{4 * LARGE / each / 1e9:.2f} GB/s" for each in (seconds, peer_seconds))
-    ratio = peer_seconds / seconds
-    return f"| {name} | {own} | {peer} | {other} | {ratio:.2f} | at least {target} |"
+def compare_times(name: str, seconds: float, peer: str, peer_seconds: float, most: float) -> None:
+    compare(name, seconds * 1e3, peer, peer_seconds * 1e3, "{:.2f} ms", "at most", most)
 
 
-def time_row(name: str, seconds: float, peer: str, peer_seconds: float, target: str) -> str:
-    own, other = (f"{each * 1e3:.2f} ms" for each in (seconds, peer_seconds))
-    return f"| {name} | {own} | {peer} | {other} | {seconds / peer_seconds:.2f} | {target} |"
-
-
-def streaming(setup: Setup) -> Iterator[str]:
+def streaming(setup: Setup) -> None:
     manifest = setup.manifest(CHECKPOINT_TENSORS, LARGE // CHECKPOINT_TENSORS)
-    plain, chunks, checkpoint = setup.in_turns(
+    plain, chunks, checkpoint = medians(
+        setup.rounds,
         partial(setup.fetch, f"/v1/tensor?shape={LARGE}&dist={setup.dist}"),
         partial(setup.fetch, *(setup.chunk(LARGE, k) for k in range(LARGE // CHUNK))),
         partial(setup.fetch, "/v1/checkpoint", body=manifest),
+        warm_up=True,
     )
-    yield rate_row("1 GiB in 4 MiB chunks", chunks, "one tensor", plain, 0.8)
+    compare_rates("1 GiB in 4 MiB chunks", chunks, "one tensor", plain, 0.8)
     name = f"1 GiB as a checkpoint of {CHECKPOINT_TENSORS} tensors"
-    yield rate_row(name, checkpoint, "one tensor", plain, 0.8)
+    compare_rates(name, checkpoint, "one tensor", plain, 0.8)
 
 
-def verifying(setup: Setup) -> Iterator[str]:
+def verifying(setup: Setup) -> None:
     """`verify` is timed as a whole process, against the best fill that `bench` sees."""
-
-    def verify() -> float:
-        start = time.perf_counter()
-        setup.run("verify", path, f"shape={LARGE}")
-        return time.perf_counter() - start
+    program, dist = tool(setup.build), f"dist={setup.dist}"
+    keys = f"shape={LARGE}", dist, "--device=cpu"
 
     def fill() -> float:
-        return 4 * LARGE / 1e9 / float(setup.run("bench").split()[0])
+        return 4 * LARGE / 1e9 / fill_rates(setup.build, dist)[0]
 
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/tensor.bin"
-        setup.run("get", f"shape={LARGE}", "-o", path)
-        own, peer = setup.in_turns(verify, fill)
-    yield rate_row("`verify` of a cached 1 GiB", own, "`tensorwell bench`", peer, 0.5)
+        subprocess.run([program, "get", *keys, "-o", path], check=True)
+        verify = partial(command_seconds, program, "verify", path, *keys)
+        own, peer = medians(setup.rounds, verify, fill, warm_up=True)
+    compare_rates("`verify` of a cached 1 GiB", own, "`tensorwell bench`", peer, 0.5)
 
 
-def many_tensors(setup: Setup) -> Iterator[str]:
+def many_tensors(setup: Setup) -> None:
     """Each trial has a new daemon. Its memory is how far the resident peak rose."""
     peaks: dict[int, int] = {}
 
     def post(tensors: int) -> float:
         body = setup.manifest(tensors, 16)
-        with serve(setup.build) as daemon:
-            connection = http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=600)
+        with serve(setup.build) as daemon, closing(daemon.connect()) as connection:
             idle = daemon.status("VmHWM")
             seconds = replace(setup, connection=connection).fetch("/v1/checkpoint", body=body)
             peaks[tensors] = daemon.status("VmHWM") - idle
-            connection.close()
         return seconds
 
-    many, few = setup.in_turns(partial(post, 500_000), partial(post, 50_000))
-    yield time_row("500,000 tensors of 64 bytes", many, "50,000", few, "at most 12")
+    rounds = min(setup.rounds, MANY_TENSORS_ROUNDS)
+    for many, few in (100_000, 10_000), (500_000, 50_000):
+        longer, shorter = medians(rounds, partial(post, many), partial(post, few))
+        compare_times(f"{many:,} tensors of 64 bytes", longer, f"{few:,}", shorter, 12)
     high, low = peaks[500_000] / 2**20, peaks[50_000] / 2**20
-    figures = f"{high:.0f} MiB | 50,000 | {low:.0f} MiB | {high / low:.2f}"
-    yield f"| Their memory | {figures} | at most 12 |"
+    compare("The memory of 500,000 tensors", high, "50,000", low, "{:.0f} MiB", "at most", 12)
 
 
-def far_chunk(setup: Setup) -> Iterator[str]:
+def far_chunk(setup: Setup) -> None:
     pair = [partial(setup.fetch, setup.chunk(PEBIBYTE, k)) for k in (PEBIBYTE // CHUNK - 1, 0)]
-    medians = setup.in_turns(*pair * 32)
-    last, first = statistics.median(medians[0::2]), statistics.median(medians[1::2])
-    yield time_row("The last 4 MiB chunk of 1 PiB", last, "the first", first, "about 1")
+    last, first = medians(32 * setup.rounds, *pair, warm_up=True)
+    compare_times("The last 4 MiB chunk of 1 PiB", last, "the first", first, 1.2)
 
 
 def main() -> None:
     options = benchmark_parser(__doc__, rounds=7, dist="normal").parse_args()
-    print(f"| float32 {options.dist} | Measured | Peer | Its figure | Ratio | Target |")
-    print("|---|---|---|---|---|---|")
-    with serve(options.build, "--request-timeout=600") as daemon:
-        connection = http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=600)
+    print_comparison_heading(f"float32 {options.dist}")
+    with (
+        serve(options.build, "--request-timeout=600") as daemon,
+        closing(daemon.connect()) as connection,
+    ):
         setup = Setup(options.build, options.rounds, options.dist, connection)
         for measure in (streaming, verifying, many_tensors, far_chunk):
-            for row in measure(setup):
-                print(row, flush=True)
-        connection.close()
+            measure(setup)
 
 
 if __name__ == "__main__":

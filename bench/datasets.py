@@ -10,11 +10,14 @@ import json
 import statistics
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from options import benchmark_parser
+from results import check, print_row
 from servers import serve
 from serving import stream
+from timing import in_turns
 
 BYTES = 10**9
 LABEL = {"shape": [], "dist": "randint", "high": 1000}
@@ -28,7 +31,7 @@ class Case:
     manifest: dict[str, object]
     path: str
     plain: str  # the query of the tensor that it is compared with
-    goal: float | None = None
+    target: float | None = None
 
 
 def dataset(format: str, sample_bytes: int, **fields: object) -> dict[str, object]:
@@ -59,11 +62,21 @@ TOKENS = {"shape": [2048], "dtype": "uint16"}
 CASES = [
     Case("a checkpoint's shard", CHECKPOINT, "model-00001-of-00003.safetensors", WEIGHTS, 0.9),
     Case("tar, 224 x 224 images and labels", images("tar", 224), "999.tar", PIXELS, 0.9),
-    Case("Parquet, the same", images("parquet", 224), "999.parquet", PIXELS, 0.9),
-    Case("safetensors, the same", images("safetensors", 224), "999.safetensors", PIXELS, 0.9),
+    Case(
+        "Parquet, 224 x 224 images and labels", images("parquet", 224), "999.parquet", PIXELS, 0.9
+    ),
+    Case(
+        "safetensors, 224 x 224 images and labels",
+        images("safetensors", 224),
+        "999.safetensors",
+        PIXELS,
+        0.9,
+    ),
     Case("tar, 32 x 32 images and labels", images("tar", 32), "999.tar", PIXELS),
     Case("tar, four float64 scalars", dataset("tar", 4096, **SCALARS), "999.tar", DOUBLES),
-    Case("Parquet, the same", dataset("parquet", 32, **SCALARS), "999.parquet", DOUBLES),
+    Case(
+        "Parquet, four float64 scalars", dataset("parquet", 32, **SCALARS), "999.parquet", DOUBLES
+    ),
     Case(
         "Parquet, lists of 2,048 uint16",
         dataset("parquet", 8192, tokens=TOKENS),
@@ -73,17 +86,18 @@ CASES = [
 ]
 
 
-def measure(case: Case, file: str, plain: str, rounds: int) -> str:
-    turns = [(stream(file), stream(plain)) for _ in range(rounds)]
-    ours, theirs = map(statistics.median, zip(*turns, strict=True))
-    ratio = statistics.median(a / b for a, b in turns)
-    verdict = f"{case.goal or ''}{', **missed**' if case.goal and ratio < case.goal else ''}"
-    return f"| {case.label} | {ours:.2f} | {theirs:.2f} | {ratio:.2f} | {verdict} |"
+def measure(case: Case, file: str, plain: str, rounds: int) -> None:
+    rates = in_turns(rounds, partial(stream, file), partial(stream, plain))
+    ours, theirs = map(statistics.median, rates)
+    ratio = statistics.median(a / b for a, b in zip(*rates, strict=True))
+    print_row(case.label, f"{ours:.2f}", f"{theirs:.2f}", f"{ratio:.2f}")
+    if case.target:
+        check(f"{case.label}, over a plain tensor", ratio, "at least", case.target)
 
 
 def main() -> None:
     arguments = benchmark_parser(__doc__, rounds=7).parse_args()
-    print("| file | GB/s | plain tensor, GB/s | ratio | goal |\n|---|--:|--:|--:|---|")
+    print("| file | GB/s | plain tensor, GB/s | ratio |\n|---|--:|--:|--:|")
     with (
         tempfile.TemporaryDirectory() as folder,
         serve(arguments.build, f"--manifests={folder}") as server,
@@ -92,7 +106,7 @@ def main() -> None:
             Path(folder, f"case{number}.json").write_text(json.dumps(case.manifest))
             file = f"{server.url}/v1/s3/case{number}/{case.path}"
             plain = f"{server.url}/v1/tensor?{case.plain}"
-            print(measure(case, file, plain, arguments.rounds), flush=True)
+            measure(case, file, plain, arguments.rounds)
 
 
 if __name__ == "__main__":

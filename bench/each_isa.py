@@ -9,12 +9,11 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 from options import benchmark_parser
-
-ISA_FLAGS = {"avx512": "avx512dq", "avx2": "avx2", "neon": "asimd"}
+from results import print_row
+from timing import instruction_sets, pin_to_one_core
 
 Case = TypeVar("Case")
 
@@ -23,24 +22,22 @@ def print_table(
     docstring: str,
     heading: str,
     cases: Sequence[Case],
-    measure: Callable[[Case, str, int], str],
+    measure: Callable[[Case, str, int], list[str]],
     *,
     rounds: int,
 ) -> None:
-    """Is a script's main. `measure` makes a row from a case, an instruction set and the rounds."""
+    """Is a script's main. `measure` makes a row's cells from a case, an ISA and the rounds."""
     parser = benchmark_parser(docstring, rounds=rounds)
     parser.add_argument("--isa", help="print the rows of this instruction set alone")
     args = parser.parse_args()
     if args.isa:
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        pin_to_one_core()
         os.environ["TENSORWELL_CPU_ISA"] = args.isa
         sys.path.insert(0, str(args.build / "python"))
         for case in cases:
-            print(measure(case, args.isa, args.rounds))
+            print_row(*measure(case, args.isa, args.rounds))
         return
 
     print(heading, flush=True)
-    flags = Path("/proc/cpuinfo").read_text().split()
-    for isa, flag in ISA_FLAGS.items():
-        if flag in flags:
-            subprocess.run([sys.executable, *sys.argv, "--isa", isa], check=True)
+    for isa in instruction_sets():
+        subprocess.run([sys.executable, *sys.argv, "--isa", isa], check=True)

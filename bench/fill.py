@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import os
-import subprocess
-import time
-from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import peers
 from options import benchmark_parser
+from results import check, print_row
+from servers import tool
+from timing import (
+    Task,
+    Trial,
+    command_seconds,
+    fill_rates,
+    in_turns,
+    instruction_sets,
+    pin_to_one_core,
+    seconds,
+)
 
 PROCESS_COUNT = 1 << 30
-WORK = {
+WITH_PEERS = {
     "bits": "dist=bits",
     "uniform": "dist=uniform",
     "normal": "dist=normal",
@@ -29,6 +37,8 @@ WORK = {
     "lognormal": "dist=lognormal",
     "truncated_normal": "dist=truncated_normal",
     "bernoulli": "dist=bernoulli dtype=int32",
+}
+WORK = WITH_PEERS | {
     "column shard": "slice=:,256:512",
     "order=F": "order=F",
     "tensorflow uniform": "generator=tensorflow",
@@ -36,8 +46,39 @@ WORK = {
     "jax uniform": "generator=jax",
     "jax normal": "generator=jax dist=normal",
 }
-WITH_PEERS = list(WORK)[:14]
-OURS, PROCESS = "in process", "whole process"
+OURS, PROCESS, TWO_THREADS, AVX2 = "in process", "whole process", "two threads", "AVX2"
+ANY_PHILOX, ANY_PEER = "the fastest Philox peer", "the fastest peer"
+
+# Our work, a peer, its work, and the least ratio that we aim for.
+AGAINST_PEERS = [
+    ("uniform", ANY_PHILOX, "uniform", 8),
+    ("uniform", "MKL SFMT", "uniform", 1),
+    ("uniform", "NumPy Philox", "uniform", 5),
+    ("normal", ANY_PHILOX, "normal", 6),
+    ("normal", ANY_PEER, "normal", 1.6),
+    ("normal", "NumPy Philox", "normal", 7),
+    ("bfloat16 normal", "PyTorch", "bfloat16 normal", 15),
+    ("float64 uniform", ANY_PHILOX, "float64 uniform", 1),
+    ("float64 normal", ANY_PHILOX, "float64 normal", 1),
+    ("int32 uniform", ANY_PHILOX, "int32 uniform", 1),
+    ("int64 uniform", ANY_PHILOX, "int64 uniform", 1),
+    ("exponential", ANY_PHILOX, "exponential", 1),
+    ("lognormal", ANY_PHILOX, "lognormal", 1),
+    ("truncated_normal", ANY_PHILOX, "truncated_normal", 1),
+    ("bernoulli", ANY_PHILOX, "bernoulli", 1),
+    ("tensorflow uniform", "TensorFlow", "uniform", 4),
+    ("jax uniform", "JAX", "uniform", 4),
+    ("tensorflow normal", "TensorFlow", "normal", 4),
+    ("jax normal", "JAX", "normal", 4),
+]
+# Our work, our own plain float32 work, and the least ratio.
+AGAINST_FLOAT32 = [
+    ("bfloat16 normal", "normal", 0.9),
+    ("float16 normal", "normal", 0.9),
+    ("float8 normal", "normal", 0.9),
+    ("column shard", "uniform", 0.7),
+    ("order=F", "uniform", 0.2),
+]
 
 Rates = dict[tuple[str, str], float]  # (who, work) -> 10^9 elements a second
 
@@ -48,46 +89,41 @@ def shape(work: str, count: int) -> str:
     return f"shape={count // (256 if work == 'column shard' else 4096)},4096"
 
 
-def in_process(program: Path, work: str, *flags: str) -> float:
-    keys = [shape(work, peers.COUNT), *WORK[work].split(), "device=cpu"]
-    line = subprocess.check_output([str(program), "bench", *keys, "--threads=1", *flags], text=True)
-    return float(line.split()[2])
+def in_process(build: Path, work: str, *flags: str) -> float:
+    keys = [shape(work, peers.COUNT), *WORK[work].split()]
+    return fill_rates(build, *keys, "--threads=1", *flags)[1]
 
 
-def timed(count: int, run: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    run()
-    return count / (time.perf_counter() - start) / 1e9
-
-
-def whole_process(program: Path, work: str, cores: list[int]) -> float:
-    pinned = ["taskset", "-c", ",".join(map(str, cores)), str(program)]
+def whole_process(build: Path, work: str, cores: list[int]) -> float:
+    pinned = ["taskset", "-c", ",".join(map(str, cores)), tool(build)]
     keys = [shape(work, PROCESS_COUNT), *WORK[work].split(), "device=cpu"]
-    command = [*pinned, "get", *keys, f"--threads={len(cores)}"]
-    return timed(PROCESS_COUNT, partial(subprocess.check_call, command, stdout=subprocess.DEVNULL))
+    return PROCESS_COUNT / command_seconds(*pinned, "get", *keys, f"--threads={len(cores)}") / 1e9
 
 
-def measure(program: Path, rounds: int) -> tuple[Rates, set[str]]:
+def peer_rate(run: Task) -> float:
+    return peers.COUNT / seconds(run) / 1e9
+
+
+def measure(build: Path, rounds: int) -> tuple[Rates, set[str]]:
+    """The best rates, and the names of the peers that use Philox."""
     cores = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, cores[:1])  # before any peer starts a thread
+    pin_to_one_core()  # before any peer starts a thread
     rivals = peers.all_peers()
-    tasks: list[tuple[str, str, Callable[[], float]]] = []
+    trials: list[tuple[str, str, Trial]] = []
     for work in [*WORK, "memset"]:
-        tasks += [
-            (p.name, work, partial(timed, peers.COUNT, p.run)) for p in rivals if p.work == work
-        ]
+        trials += [(p.name, work, partial(peer_rate, p.run)) for p in rivals if p.work == work]
         if work in WORK:
-            tasks.append((OURS, work, partial(in_process, program, work)))
-            tasks.append((PROCESS, work, partial(whole_process, program, work, cores[:1])))
+            trials.append((OURS, work, partial(in_process, build, work)))
+            trials.append((PROCESS, work, partial(whole_process, build, work, cores[:1])))
         if work in ("uniform", "normal"):
-            tasks.append(("two threads", work, partial(whole_process, program, work, cores[:2])))
-        if work in ("uniform", "normal") and "avx2" in Path("/proc/cpuinfo").read_text():
-            tasks.append(("AVX2", work, partial(in_process, program, work, "--cpu-isa=avx2")))
-    rates: Rates = defaultdict(float)
-    for _ in range(rounds):
-        for who, work, task in tasks:
-            rates[who, work] = max(rates[who, work], task())
-    return dict(rates), {p.name for p in rivals if p.is_philox}
+            trials.append((TWO_THREADS, work, partial(whole_process, build, work, cores[:2])))
+            if "avx2" in instruction_sets():
+                trials.append((AVX2, work, partial(in_process, build, work, "--cpu-isa=avx2")))
+    figures = in_turns(rounds, *(trial for _, _, trial in trials))
+    rates: Rates = {}
+    for (who, work, _), found in zip(trials, figures, strict=True):
+        rates[who, work] = max(rates.get((who, work), 0), *found)  # a peer may have two methods
+    return rates, {p.name for p in rivals if p.is_philox}
 
 
 def fastest(rates: Rates, work: str, among: set[str]) -> tuple[float, str]:
@@ -99,41 +135,28 @@ def print_rates(rates: Rates, philox: set[str], everyone: set[str]) -> None:
     print("|---|--:|--:|---|---|")
     for work in WITH_PEERS:
         best = [fastest(rates, work, among) for among in (philox, everyone)]
-        cells = " | ".join(f"{rate:.2f} {who}" if who else "" for rate, who in best)
-        print(f"| {work} | {rates[OURS, work]:.2f} | {rates[PROCESS, work]:.2f} | {cells} |")
-    print(f"| memset, as float32 | | | | {rates['memset', 'memset']:.2f} |")
+        cells = [f"{rate:.2f} {who}" if who else "" for rate, who in best]
+        print_row(work, f"{rates[OURS, work]:.2f}", f"{rates[PROCESS, work]:.2f}", *cells)
+    print_row("memset, as float32", "", "", "", f"{rates['memset', 'memset']:.2f}")
 
 
 def print_ratios(rates: Rates, philox: set[str], everyone: set[str]) -> None:
-    def row(work: str, against: str, base: tuple[float, float], target: float) -> None:
-        ratios = [rates[who, work] / b for who, b in zip((OURS, PROCESS), base, strict=True)]
-        verdict = "" if min(ratios) >= target else ", **missed**"
-        print(f"| {work} | {against} | {ratios[0]:.2f} | {ratios[1]:.2f} | {target:g}{verdict} |")
+    def compare(work: str, against: str, inside: float, whole: float, target: float) -> None:
+        ratios = rates[OURS, work] / inside, rates[PROCESS, work] / whole
+        print_row(work, against, f"{ratios[0]:.2f}", f"{ratios[1]:.2f}")
+        check(f"{work}, over {against}, the lower of its ratios", min(ratios), "at least", target)
 
-    def peer(work: str, among: set[str], target: float, theirs: str = "", label: str = "") -> None:
-        rate, who = fastest(rates, theirs or work, among)
-        row(work, who + label, (rate, rate), target)
-
-    print("\n| Tensorwell | against | in process | whole process | goal |\n|---|---|--:|--:|---|")
-    peer("uniform", philox, 8, label=", the fastest Philox")
-    peer("uniform", {"MKL SFMT"}, 1)
-    peer("uniform", {"NumPy Philox"}, 5)
-    peer("normal", philox, 6, label=", the fastest Philox")
-    peer("normal", everyone, 1.6, label=", the fastest of all")
-    peer("normal", {"NumPy Philox"}, 7)
-    peer("bfloat16 normal", {"PyTorch"}, 15)
-    for work in WITH_PEERS[6:]:
-        peer(work, philox, 1)
-    for dist in ("uniform", "normal"):
-        peer(f"tensorflow {dist}", {"TensorFlow"}, 4, dist)
-        peer(f"jax {dist}", {"JAX"}, 4, dist)
-    own = [(work, "normal", 0.8) for work in WITH_PEERS[3:6]]
-    for work, base, target in [*own, ("column shard", "uniform", 0.7), ("order=F", "uniform", 0.2)]:
-        row(work, f"our float32 {base}", (rates[OURS, base], rates[PROCESS, base]), target)
+    print("\n| Tensorwell | against | in process | whole process |\n|---|---|--:|--:|")
+    groups = {ANY_PHILOX: philox, ANY_PEER: everyone}
+    for work, peer, their_work, target in AGAINST_PEERS:
+        rate, _ = fastest(rates, their_work, groups.get(peer, {peer}))
+        compare(work, peer, rate, rate, target)
+    for work, base, target in AGAINST_FLOAT32:
+        compare(work, f"our float32 {base}", rates[OURS, base], rates[PROCESS, base], target)
     for work in ("uniform", "normal"):
-        ratio = rates["two threads", work] / rates[PROCESS, work]
-        verdict = "" if ratio >= 1.8 else ", **missed**"
-        print(f"| {work}, two threads | one thread | | {ratio:.2f} | 1.8{verdict} |")
+        ratio = rates[TWO_THREADS, work] / rates[PROCESS, work]
+        print_row(f"{work}, two threads", "one thread", "", f"{ratio:.2f}")
+        check(f"{work}, two threads over one", ratio, "at least", 1.8)
 
 
 def draw_chart(rates: Rates, everyone: set[str], path: Path) -> None:
@@ -141,7 +164,7 @@ def draw_chart(rates: Rates, everyone: set[str], path: Path) -> None:
 
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fixed", "font.size": 9})
     figure, axes = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")
-    names = {OURS: "Tensorwell", "AVX2": "Tensorwell, AVX2 only"} | {who: who for who in everyone}
+    names = {OURS: "Tensorwell", AVX2: "Tensorwell, AVX2 only"} | {who: who for who in everyone}
     for axis, work in zip(axes, ("uniform", "normal"), strict=True):
         found = sorted(
             (4 * rates[who, work], name) for who, name in names.items() if (who, work) in rates
@@ -160,8 +183,8 @@ def main() -> None:
     parser = benchmark_parser(__doc__, rounds=3)
     parser.add_argument("--chart", type=Path)
     arguments = parser.parse_args()
-    rates, philox = measure(arguments.build / "bin" / "tensorwell", arguments.rounds)
-    everyone = {who for who, _ in rates} - {OURS, PROCESS, "two threads", "AVX2"}
+    rates, philox = measure(arguments.build, arguments.rounds)
+    everyone = {who for who, _ in rates} - {OURS, PROCESS, TWO_THREADS, AVX2}
     print_rates(rates, philox, everyone)
     print_ratios(rates, philox, everyone)
     if arguments.chart:

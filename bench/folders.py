@@ -10,16 +10,18 @@ import shutil
 import statistics
 import subprocess
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from options import benchmark_parser
+from results import check, print_row
+from servers import tool
+from timing import command_seconds
 
 HEADING = """\
-| Folder | Command | GB/s | Seconds | Peer | Its GB/s | Ratio | Target |
-|---|---|--:|--:|---|--:|--:|---|"""
+| folder | command | GB/s | seconds | peer | its GB/s | ratio |
+|---|---|--:|--:|---|--:|--:|"""
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,7 @@ CASES = [
 ]
 
 
-def seconds(*command: str | Path) -> float:
-    start = time.perf_counter()
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - start
-
-
-def measure(case: Case, program: Path, folder: Path, dist: str, rounds: int) -> None:
+def measure(case: Case, program: str, folder: Path, dist: str, rounds: int) -> None:
     manifest, written, copied = folder / "manifest.json", folder / "written", folder / "copied"
     manifest.write_text(json.dumps(case.manifest | {"defaults": {"dist": dist}}))
     listing = subprocess.check_output([program, "ls", manifest], text=True).splitlines()
@@ -60,31 +56,31 @@ def measure(case: Case, program: Path, folder: Path, dist: str, rounds: int) -> 
     for _ in range(rounds):
         turns.append(
             (
-                seconds(program, "write", manifest, "-o", written, "--device=cpu"),
-                seconds("cp", "-r", written, copied),
-                seconds(program, "verify", written, "--manifest", manifest, "--device=cpu"),
-                seconds("diff", "-rq", written, copied),
+                command_seconds(program, "write", manifest, "-o", written, "--device=cpu"),
+                command_seconds("cp", "-r", written, copied),
+                command_seconds(program, "verify", written, "--manifest", manifest, "--device=cpu"),
+                command_seconds("diff", "-rq", written, copied),
             )
         )
         shutil.rmtree(written)
         shutil.rmtree(copied)
     write, copy, verify, diff = map(statistics.median, zip(*turns, strict=True))
-    for command, own, peer, theirs, target in (
-        ("write", write, "cp -r", copy, "at least 0.8"),
-        ("verify", verify, "diff -rq", diff, ""),
+    for command, own, peer, theirs in (
+        ("`write`", write, "`cp -r`", copy),
+        ("`verify`", verify, "`diff -rq`", diff),
     ):
-        print(
-            f"| {case.name} | `{command}` | {gigabytes / own:.2f} | {own:.2f} "
-            f"| `{peer}` | {gigabytes / theirs:.2f} | {theirs / own:.2f} | {target} |",
-            flush=True,
+        ours = f"{gigabytes / own:.2f}", f"{own:.2f}"
+        print_row(
+            case.name, command, *ours, peer, f"{gigabytes / theirs:.2f}", f"{theirs / own:.2f}"
         )
+    check(f"`write` of {case.name}, over `cp -r`", copy / write, "at least", 0.8)
 
 
 def main() -> None:
     parser = benchmark_parser(__doc__, rounds=5, dist="normal")
     parser.add_argument("--tmpfs", type=Path, default=Path("/dev/shm"), help="with 2.5 GB free")
     options = parser.parse_args()
-    program = options.build / "bin" / "tensorwell"
+    program = tool(options.build)
     print(HEADING)
     for case in CASES:
         with tempfile.TemporaryDirectory(dir=options.tmpfs) as folder:

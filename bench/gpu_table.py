@@ -13,12 +13,13 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from results import check, format_row
 from servers import ROOT, Daemon, serve
+from timing import Task, seconds
 
 sys.path.append(str(ROOT / "client" / "python" / "src"))
 
@@ -91,17 +92,12 @@ class Row:
     peers: dict[str, float]  # their rates, by column
 
 
-def best_rate(size: int, work: Callable[[], object]) -> float:
-    seconds = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - start)
-    return size / min(seconds) / 1e9
+def best_rate(size: int, work: Task) -> float:
+    return size / min(seconds(work) for _ in range(ROUNDS)) / 1e9
 
 
 def request(daemon: Daemon, target: str) -> http.client.HTTPResponse:
-    connection = http.client.HTTPConnection("127.0.0.1", daemon.port)
+    connection = daemon.connect()
     connection.request("GET", target, headers={"Connection": "close"})
     return connection.getresponse()
 
@@ -185,8 +181,18 @@ def markdown(caption: str, rows: list[Row]) -> str:
         ratios = {column: f"{row.rate / rate:.2f}" for column, rate in row.peers.items()}
         decimals = 0 if row.rate >= 100 else 2
         cells = [row.label, f"{row.rate:.{decimals}f}", *(ratios.get(name, "") for name in COLUMNS)]
-        lines.append("| " + " | ".join(cells) + " |")
+        lines.append(format_row(*cells))
     return "\n".join(lines) + "\n"
+
+
+def check_targets(rows: list[Row]) -> None:
+    for row in rows:
+        if row.label in ("uint32 bits", "float32 range", "float32 uniform"):
+            check(f"{row.label}, over {MEMSET}", row.rate / row.peers[MEMSET], "at least", 0.9)
+        if row.label in ("float32 normal", "bfloat16 normal"):
+            for peer in CURAND, PYTORCH:
+                if peer in row.peers:
+                    check(f"{row.label}, over {peer}", row.rate / row.peers[peer], "over", 1)
 
 
 def driver_version() -> str:
@@ -228,6 +234,7 @@ def measure(bundle: Path, rehearsal: bool, daemon: Daemon, socket: str) -> Itera
     rows = [Row(MEMSET, fills["memset"], {MEMSET: fills["memset"]})]
     for kind in FILLED:
         rows.append(Row(kind.label, fills[kind.query(size)], peers(kind, fills, torch)))
+    check_targets(rows)
     yield markdown(caption, rows)
     rows += http_rows(daemon, body_size)
     yield markdown(caption, rows)

@@ -5,14 +5,14 @@ Times are CPU times, the best of several turns. NumPy has its default bit genera
 
 from __future__ import annotations
 
-import time
-import timeit
 from dataclasses import dataclass
 
 from each_isa import print_table
+from results import check
+from timing import best_seconds
 
 ELEMENTS = 1 << 18
-GOALS = {"poisson": 3, "gamma": 3}
+TARGETS = {"poisson": 3, "gamma": 3}
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ CASES = [
 ]
 
 
-def measure(case: Case, isa: str, rounds: int) -> str:
+def measure(case: Case, isa: str, rounds: int) -> list[str]:
     import numpy as np
 
     import tensorwell
@@ -55,24 +55,17 @@ def measure(case: Case, isa: str, rounds: int) -> str:
         "size": ELEMENTS,
     }
     calls = [f"tensorwell.fill(out, dist={case.dist!r}, {case.keys})", f"generator.{case.peer}"]
-    timers = [timeit.Timer(call, timer=time.process_time, globals=names) for call in calls]
-    turns = [[timer.timeit(1) for timer in timers] for _ in range(rounds)]
-    ours, peer = (min(times) / ELEMENTS * 1e9 for times in zip(*turns, strict=True))
-
-    goal = ""
-    if case.dist in GOALS:
-        goal = str(GOALS[case.dist])
-        if peer / ours < GOALS[case.dist]:
-            goal += ", **missed**"
+    ours, peer = (each / ELEMENTS * 1e9 for each in best_seconds(rounds, *calls, names=names))
     name = f"`{case.dist}` {case.keys}"
-    return (
-        f"| {name} | {case.dtype} | {isa} | {ours:.2f} | {peer:.1f} | {peer / ours:.1f} | {goal} |"
-    )
+    if case.dist in TARGETS:
+        label = f"{name}, {case.dtype}, {isa}, over NumPy"
+        check(label, peer / ours, "at least", TARGETS[case.dist])
+    return [name, case.dtype, isa, f"{ours:.2f}", f"{peer:.1f}", f"{peer / ours:.1f}"]
 
 
 HEADING = """\
-| law | dtype | our instructions | ours, ns each | NumPy, ns | times as fast | goal |
-|---|---|---|--:|--:|--:|---|"""
+| law | dtype | our instructions | ours, ns each | NumPy, ns | times as fast |
+|---|---|---|--:|--:|--:|"""
 
 if __name__ == "__main__":
     print_table(__doc__, HEADING, CASES, measure, rounds=15)

@@ -5,11 +5,10 @@ Times are CPU times, the best of several turns.
 
 from __future__ import annotations
 
-import time
-import timeit
 from dataclasses import dataclass
 
 from each_isa import print_table
+from timing import best_seconds
 
 SHAPE = (512, 1024)
 
@@ -29,7 +28,7 @@ CASES = [
 ]
 
 
-def measure(case: Case, isa: str, rounds: int) -> str:
+def measure(case: Case, isa: str, rounds: int) -> list[str]:
     import tensorwell
 
     out = tensorwell.tensor(SHAPE, dtype=case.dtype)
@@ -38,13 +37,9 @@ def measure(case: Case, isa: str, rounds: int) -> str:
         lambda: tensorwell.fill(out, dist=case.dist, **keys),
         lambda: tensorwell.fill(out, dist=case.dist),
     ]
-    timers = [timeit.Timer(fill, timer=time.process_time) for fill in fills]
-    turns = [[timer.timeit(1) for timer in timers] for _ in range(rounds)]
-    changed, plain = (out.nbytes / min(times) * 1e-9 for times in zip(*turns, strict=True))
-    return (
-        f"| `dist={case.dist} {case.keys}` | {case.dtype} | {isa} | {changed:.1f} | {plain:.1f} "
-        f"| {changed / plain:.2f} |"
-    )
+    changed, plain = (out.nbytes / each * 1e-9 for each in best_seconds(rounds, *fills))
+    name = f"`dist={case.dist} {case.keys}`"
+    return [name, case.dtype, isa, f"{changed:.1f}", f"{plain:.1f}", f"{changed / plain:.2f}"]
 
 
 HEADING = """\

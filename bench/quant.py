@@ -5,12 +5,12 @@ Each side makes the values and the scales of a matrix of normals. The times are 
 
 from __future__ import annotations
 
-import time
-import timeit
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from each_isa import print_table
+from results import check
+from timing import best_seconds
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,12 +24,12 @@ class Case:
     dtype: str = "float32"
     block: tuple[int, int] = (1, 32)
     scheme: str | None = None  # compressed-tensors' name for it; without one, the peer is torchao
-    goal: float | None = None
+    target: float | None = None
 
 
 CASES = [
-    Case("mxfp4", goal=10),
-    Case("mxfp4", "bfloat16", goal=10),
+    Case("mxfp4", target=10),
+    Case("mxfp4", "bfloat16", target=10),
     Case("mxfp8"),
     Case("nvfp4", block=(1, 16), scheme="NVFP4A16"),
     Case("fp8", "bfloat16", (128, 128), "FP8_BLOCK"),
@@ -58,7 +58,7 @@ def by_compressed_tensors(case: Case, x: Tensor) -> object:
     return scales, quantize(x, scales, zeros, arguments, dtype)
 
 
-def measure(case: Case, isa: str, rounds: int) -> str:
+def measure(case: Case, isa: str, rounds: int) -> list[str]:
     import torch
 
     import tensorwell
@@ -75,23 +75,17 @@ def measure(case: Case, isa: str, rounds: int) -> str:
     def make_theirs() -> None:
         quantise(case, torch.randn(ROWS, COLUMNS, dtype=getattr(torch, case.dtype)))
 
-    timers = [timeit.Timer(make, timer=time.process_time) for make in (make_ours, make_theirs)]
-    turns = [[timer.timeit(1) for timer in timers] for _ in range(rounds)]
-    ours, peer = (min(times) * 1e3 for times in zip(*turns, strict=True))
-
-    goal = ""
-    if case.goal:
-        goal = f"{case.goal:g}" if peer / ours >= case.goal else f"{case.goal:g}, **missed**"
+    ours, peer = (each * 1e3 for each in best_seconds(rounds, make_ours, make_theirs))
+    name = f"`{case.quant}` of {case.dtype}"
     library = "compressed-tensors" if case.scheme else "torchao"
-    return (
-        f"| `{case.quant}` of {case.dtype} | {isa} | {ours:.1f} | {library} | {peer:.1f} "
-        f"| {peer / ours:.1f} | {goal} |"
-    )
+    if case.target:
+        check(f"{name}, {isa}, over {library}", peer / ours, "at least", case.target)
+    return [name, isa, f"{ours:.1f}", library, f"{peer:.1f}", f"{peer / ours:.1f}"]
 
 
 HEADING = """\
-| 4 Mi normals | our instructions | ours, ms | peer | peer, ms | times as fast | goal |
-|---|---|--:|---|--:|--:|---|"""
+| 4 Mi normals | our instructions | ours, ms | peer | peer, ms | times as fast |
+|---|---|--:|---|--:|--:|"""
 
 if __name__ == "__main__":
     print_table(__doc__, HEADING, CASES, measure, rounds=7)

@@ -1,19 +1,28 @@
-"""Runs the benchmarks named, or all, and writes their tables into docs/ and the README."""
+"""Runs the benchmarks named, or all, and writes their tables into docs/ and the README.
+
+It ends with a summary of the targets. The exit status is 1 if a section failed. A missed speed
+is no failure, since that depends on the machine.
+"""
 
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import pages
+from results import CHECKS_VARIABLE, EXIT_MISSED, Check
 from servers import BUILD, ROOT
-
-DOCS = ROOT / "docs"
-HEADLINE = re.compile(r"\|---|\| against \||the fastest|\| PyTorch \|")  # rows for the README
+from timing import instruction_sets
 
 
 def script(name: str, *arguments: str) -> list[str]:
@@ -21,7 +30,8 @@ def script(name: str, *arguments: str) -> list[str]:
 
 
 SECTIONS = {
-    "fill": script("fill", "--chart", str(DOCS / "speed.svg")),
+    "fill": script("fill", "--chart", str(ROOT / "docs" / "speed.svg")),
+    "cold": script("cold"),
     "python": script("in_process"),
     "laws": script("laws"),
     "choices": script("choices"),
@@ -34,52 +44,116 @@ SECTIONS = {
     "cluster": script("cluster"),
     "folders": script("folders"),
     "soak": script("soak"),
-    "instructions": script("instructions"),
     "gpu": [str(ROOT / "scripts" / "gpu-check"), "--rates"],
+    "instructions": script("instructions"),
     "sweep": [str(BUILD / "bench" / "sweep")],
 }
+UNTIMED = {"instructions", "sweep"}  # their figures are the same on any machine, however busy
 
 
-def can_run(section: str) -> bool:
-    if section == "gpu":
-        return Path("/dev/nvidiactl").exists() and shutil.which("nvcc") is not None
-    return section != "instructions" or shutil.which("nvcc") is not None
+@dataclass
+class Outcome:
+    section: str
+    seconds: float = 0
+    table: str = ""  # empty unless it is whole
+    checks: list[Check] = field(default_factory=list)
+    skipped: str = ""  # why
+    failure: str = ""
+
+    def line(self) -> str:
+        if self.skipped:
+            return f"{self.section}: skipped, {self.skipped}"
+        if self.failure:
+            return f"{self.section}: FAILED after {self.seconds:.0f} s, {self.failure}"
+        return f"{self.section}: {self.seconds:.0f} s"
 
 
-def publish(section: str, text: str) -> None:
-    """Replaces what stands between the section's two comments, wherever they are."""
-    between = re.compile(rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
-        page.write_text(between.sub(lambda _: f"\n{text.strip()}\n\n", page.read_text(), count=1))
+def why_skipped(section: str) -> str:
+    if section == "gpu" and not Path("/dev/nvidiactl").exists():
+        return "for want of a GPU"
+    if section in ("gpu", "instructions") and shutil.which("nvcc") is None:
+        return "for want of nvcc"
+    return ""
+
+
+def run(section: str) -> Outcome:
+    outcome = Outcome(section, skipped=why_skipped(section))
+    if outcome.skipped:
+        return outcome
+    start = time.monotonic()
+    with tempfile.NamedTemporaryFile("r") as checks:
+        environment = os.environ | {CHECKS_VARIABLE: checks.name}
+        try:
+            done = subprocess.run(
+                SECTIONS[section], stdout=subprocess.PIPE, text=True, env=environment
+            )
+        except OSError as error:
+            return Outcome(section, failure=str(error))
+        outcome.checks = [Check(**json.loads(line)) for line in checks]
+    outcome.seconds = time.monotonic() - start
+    print(done.stdout, flush=True)
+    if done.returncode in (0, EXIT_MISSED):
+        outcome.table = done.stdout
+    if done.returncode != 0:
+        outcome.failure = f"with exit status {done.returncode}"
+    return outcome
 
 
 def describe_machine() -> str:
     facts = dict(re.findall(r"^(.+?): +(.*)$", subprocess.check_output(["lscpu"], text=True), re.M))
-    line = subprocess.check_output([BUILD / "bin" / "tensorwell", "bench", "shape=9", "device=cpu"])
-    isa = line.decode().split()[-1].strip("()")
     model = f"{facts['Model name']} (family {facts.get('CPU family')}, model {facts.get('Model')})"
     kind = "a virtual machine" if "Hypervisor vendor" in facts else "a machine"
-    return f"Measured on {kind} with {os.cpu_count()} cores of an {model}, using {isa}."
+    isa = [*instruction_sets(), "scalar"][0]
+    return f"{kind} with {len(os.sched_getaffinity(0))} cores of an {model}, using {isa}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def publish(outcome: Outcome, machine: str) -> None:
+    if outcome.table:
+        try:
+            pages.write(outcome.section, outcome.table)
+            if outcome.section not in UNTIMED:
+                pages.credit_machine(outcome.section, machine)
+            if outcome.section in ("fill", "serving"):
+                pages.write_headline()
+        except (LookupError, ValueError) as error:
+            outcome.failure = f"in writing the pages: {error!r}"
+    print(f"{outcome.line()}\n", flush=True)
+
+
+def print_summary(outcomes: list[Outcome], seconds: float) -> None:
+    """The misses come last, where a terminal still shows them."""
+    checks = [(outcome.section, check) for outcome in outcomes for check in outcome.checks]
+    for section, check in sorted(checks, key=lambda pair: not pair[1].met):
+        print(f"{section:13}{check.line()}")
+    print()
+    for outcome in outcomes:
+        print(outcome.line())
+    met = sum(check.met for _, check in checks)
+    failed = sum(bool(outcome.failure) for outcome in outcomes)
+    print(f"\nTargets met: {met} of {len(checks)}. Sections failed: {failed}. {seconds:.0f} s.")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="|".join(SECTIONS))
     sections = parser.parse_args().sections or list(SECTIONS)
     if unknown := set(sections) - set(SECTIONS):
         parser.error(f"no such benchmark: {', '.join(unknown)}")
-    for section in sections:
-        if not can_run(section):
-            print(f"{section}: skipped, for want of a GPU or nvcc\n")
-            continue
-        table = subprocess.check_output(SECTIONS[section], text=True)
-        print(table, flush=True)
-        publish(section, table)
-        if section == "fill":
-            ratios = table.split("\n\n")[1].splitlines()
-            publish("headline", "\n".join(filter(HEADLINE.search, ratios)))
-            publish("machine", describe_machine())
+    machine, start = describe_machine(), time.monotonic()
+    outcomes: list[Outcome] = []
+    try:
+        for section in sections:
+            if section not in UNTIMED:
+                outcomes.append(run(section))
+                publish(outcomes[-1], machine)
+        with ThreadPoolExecutor() as pool:
+            for outcome in pool.map(run, [each for each in sections if each in UNTIMED]):
+                outcomes.append(outcome)
+                publish(outcome, machine)
+    finally:
+        print_summary(outcomes, time.monotonic() - start)
+    return 1 if any(outcome.failure for outcome in outcomes) else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import http.client
 import json
-import statistics
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from options import benchmark_parser
+from results import compare, print_comparison_heading
 from servers import Daemon, serve
 from serving import SMALL, nginx, requests
+from timing import medians
 
 MANIFEST = {
     "dataset": {"samples": 10**9, "per_file": 1, "format": "raw"},
@@ -38,19 +40,16 @@ PAGES = {
 }
 
 
-def row(label: str, ours: float, theirs: float, goal: str, is_met: bool) -> str:
-    verdict = goal if is_met else f"{goal}, **missed**"
-    return f"| {label} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} | {verdict} |"
-
-
-def objects(server: Daemon, peer: str, folder: Path, rounds: int) -> str:
+def objects(server: Daemon, peer: str, folder: Path, rounds: int) -> None:
     (folder / "ours.lua").write_text(SCRIPT % "/v1/s3/billion/%03d/%03d/%03d.x.bin")
     (folder / "theirs.lua").write_text(SCRIPT % f"/{SMALL}")
-    runs = (server.url, folder / "ours.lua"), (peer, folder / "theirs.lua")
-    rates = [[requests(url, "-s", str(script)) for url, script in runs] for _ in range(rounds)]
-    ours, theirs = map(statistics.median, zip(*rates, strict=True))
-    label = "4 KiB objects under `wrk -c32`, thousands a second; nginx"
-    return row(label, ours, theirs, "at least 0.7", ours >= 0.7 * theirs)
+    ours, theirs = medians(
+        rounds,
+        partial(requests, server.url, "-s", str(folder / "ours.lua")),
+        partial(requests, peer, "-s", str(folder / "theirs.lua")),
+    )
+    name = "4 KiB objects under `wrk -c32`"
+    compare(name, ours, "nginx", theirs, "{:.2f} thousand/s", "at least", 0.7)
 
 
 def page_ms(connection: http.client.HTTPConnection, query: str) -> float:
@@ -63,26 +62,25 @@ def page_ms(connection: http.client.HTTPConnection, query: str) -> float:
     return seconds * 1e3
 
 
-def pages(server: Daemon, kind: str, rounds: int) -> str:
-    with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
-        times = [[page_ms(connection, query) for query in PAGES[kind]] for _ in range(20 * rounds)]
-    first, last = map(statistics.median, zip(*times, strict=True))
-    label = f"the last page of {kind}, ms; the first"
-    return row(label, last, first, "at most 1.2", last <= 1.2 * first)
+def pages(server: Daemon, kind: str, rounds: int) -> None:
+    with closing(server.connect()) as connection:
+        trials = [partial(page_ms, connection, query) for query in PAGES[kind]]
+        first, last = medians(20 * rounds, *trials)
+    compare(f"the last page of {kind}", last, "the first", first, "{:.2f} ms", "at most", 1.2)
 
 
 def main() -> None:
     arguments = benchmark_parser(__doc__, rounds=5).parse_args()
-    print("| measure; peer | Tensorwell | peer | ratio | goal |\n|---|--:|--:|--:|---|")
+    print_comparison_heading("request")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "billion.json").write_text(json.dumps(MANIFEST))
         with (
             serve(arguments.build, "--manifests", folder) as server,
             nginx(arguments.build, (SMALL,)) as peer,
         ):
-            print(objects(server, peer, Path(folder), arguments.rounds))
+            objects(server, peer, Path(folder), arguments.rounds)
             for kind in PAGES:
-                print(pages(server, kind, arguments.rounds))
+                pages(server, kind, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""The daemon that a benchmark runs against."""
+"""The programs that a benchmark runs against."""
 
 from __future__ import annotations
 
+import http.client
 import os
 import re
 import subprocess
@@ -17,6 +18,10 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "default"
 
 
+def tool(build: Path) -> str:
+    return str(build / "bin" / "tensorwell")
+
+
 @dataclass(frozen=True)
 class Daemon:
     pid: int
@@ -25,6 +30,9 @@ class Daemon:
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
+
+    def connect(self, timeout: float = 600) -> http.client.HTTPConnection:
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=timeout)
 
     def status(self, name: str) -> int:
         """A figure from /proc, in bytes if it is a size."""

@@ -5,16 +5,18 @@ from __future__ import annotations
 import re
 import shutil
 import socket
-import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from options import benchmark_parser
-from servers import serve
+from results import check, print_row
+from servers import serve, tool
+from timing import medians
 
 LARGE, SMALL = 1 << 28, 1 << 10  # float32 elements: 1 GiB and 4 KiB
 CONFIGURATION = """daemon off; worker_processes auto; pid {folder}/pid; events {{}}
@@ -32,8 +34,8 @@ def nginx(build: Path, counts: tuple[int, ...] = (LARGE, SMALL)) -> Iterator[str
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         Path(folder).chmod(0o755)
         for count in counts:
-            get = [str(build / "bin" / "tensorwell"), "get", f"shape={count}"]
-            subprocess.run([*get, "-o", f"{folder}/{count}"], check=True)
+            get = [tool(build), "get", f"shape={count}", "-o", f"{folder}/{count}"]
+            subprocess.run(get, check=True)
         Path(folder, "conf").write_text(CONFIGURATION.format(folder=folder, port=port))
         program = shutil.which("nginx") or "/usr/sbin/nginx"
         with subprocess.Popen([program, "-e", "stderr", "-c", f"{folder}/conf"]) as process:
@@ -60,18 +62,17 @@ def requests(url: str, *options: str) -> float:
 def main() -> None:
     arguments = benchmark_parser(__doc__, rounds=5).parse_args()
     rows: list[tuple[str, Callable[[str], float], int, str, float]] = [
-        ("one stream of uniform, GB/s", stream, LARGE, "uniform", 0.7),
-        ("one stream of normal, GB/s", stream, LARGE, "normal", 0),
+        ("one stream of uniform, GB/s", stream, LARGE, "uniform", 1.0),
+        ("one stream of normal, GB/s", stream, LARGE, "normal", 0.9),
         ("4 KiB under `wrk -c32`, thousands a second", requests, SMALL, "uniform", 0.8),
     ]
-    print("| | Tensorwell | nginx | ratio | goal |\n|---|--:|--:|--:|---|")
+    print("| | Tensorwell | nginx | ratio |\n|---|--:|--:|--:|")
     with serve(arguments.build) as server, nginx(arguments.build) as files:
-        for label, measure, count, dist, goal in rows:
+        for label, measure, count, dist, target in rows:
             urls = f"{server.url}/v1/tensor?shape={count}&dist={dist}", f"{files}/{count}"
-            rounds = [[measure(url) for url in urls] for _ in range(arguments.rounds)]
-            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-            verdict = f"{goal or ''}{'' if ours >= goal * theirs else ', **missed**'}"
-            print(f"| {label} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} | {verdict} |")
+            ours, theirs = medians(arguments.rounds, *(partial(measure, url) for url in urls))
+            print_row(label, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}")
+            check(f"{label}, over nginx", ours / theirs, "at least", target)
 
 
 if __name__ == "__main__":

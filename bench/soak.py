@@ -4,11 +4,10 @@ python bench/soak.py [--build build/default] [--seconds 300] [--clients 256] [--
 
 Beside those clients, more read cuRAND streams than the daemon has generators for.
 
-The exit status is 1 if a target is missed.
+The exit status is 3 if a target is missed.
 """
 
 import asyncio
-import http.client
 import json
 import multiprocessing
 import random
@@ -25,7 +24,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from options import benchmark_parser
-from servers import ROOT, Daemon, serve
+from results import EXIT_MISSED, check, print_row
+from servers import ROOT, Daemon, serve, tool
 from supervisor import Supervisor, supervise
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -114,14 +114,6 @@ WEIGHTS = {
 CURAND_WEIGHTS = {"curand": 2, "seeking-curand": 1, "abandoned-curand": 1}
 
 
-@dataclass
-class Row:
-    measure: str
-    result: str
-    target: str = ""
-    met: bool = True
-
-
 def request(subject: str, *headers: str) -> bytes:
     """A GET of a spec, of a manifest by its name, or of a path."""
     if subject.startswith("/"):
@@ -141,17 +133,15 @@ def post(name: str) -> bytes:
 
 def reference(build: Path, subject: str) -> bytes:
     """From the tool's own process, on one thread and without vector instructions."""
-    tool = build / "bin" / "tensorwell"
     if subject in MANIFESTS:
         return subprocess.check_output(
-            [tool, "checkpoint", "-", *SCALAR_ENGINE], input=MANIFESTS[subject]
+            [tool(build), "checkpoint", "-", *SCALAR_ENGINE], input=MANIFESTS[subject]
         )
-    return subprocess.check_output([tool, "get", *subject.split("&"), *SCALAR_ENGINE])
+    return subprocess.check_output([tool(build), "get", *subject.split("&"), *SCALAR_ENGINE])
 
 
 def fetch(daemon: Daemon, target: str) -> bytes:
-    connection = http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=REPLY_TIMEOUT)
-    with closing(connection):
+    with closing(daemon.connect(REPLY_TIMEOUT)) as connection:
         connection.request("GET", target)
         reply = connection.getresponse()
         if reply.status != 200:
@@ -165,7 +155,7 @@ def folder_references(build: Path, manifests: Path) -> dict[str, bytes]:
         expected = {target: fetch(daemon, target) for target in LISTINGS}
     for name, manifest in FOLDERS.items():
         with tempfile.TemporaryDirectory() as copy:
-            write = [str(build / "bin" / "tensorwell"), "write", str(manifests / f"{name}.json")]
+            write = [tool(build), "write", str(manifests / f"{name}.json")]
             subprocess.run([*write, "-o", copy, *SCALAR_ENGINE], check=True, capture_output=True)
             for file in sorted(Path(copy).iterdir()):
                 expected[f"/v1/s3/{name}/{file.name}"] = content = file.read_bytes()
@@ -342,7 +332,8 @@ def mib(size: float) -> str:
     return f"{size / MIB:.1f} MiB"
 
 
-def soak(daemon: Daemon, expected: dict[str, bytes], clients: int, seconds: float) -> list[Row]:
+def soak(daemon: Daemon, expected: dict[str, bytes], clients: int, seconds: float) -> bool:
+    """Like the other measures, it prints its rows and returns whether it met its targets."""
     threads, descriptors, _ = daemon.holdings()
     limits = limits_of(daemon)
     curand_clients = limits["max_curand_generators"] + EXTRA_CURAND_CLIENTS
@@ -366,44 +357,38 @@ def soak(daemon: Daemon, expected: dict[str, bytes], clients: int, seconds: floa
         print(f"{count} x {failure}", file=sys.stderr)
     peak, failed = daemon.status("VmHWM"), tally.failures.total()
     kinds = ", ".join(f"{tally.done[kind]:,} {kind}" for kind in WEIGHTS | CURAND_WEIGHTS)
-    return [
-        Row(
-            f"Requests from {clients} clients and {curand_clients} of cuRAND in {seconds:g} s",
-            kinds,
-        ),
-        Row("Bytes checked", f"{tally.checked_bytes / GIB:.1f} GiB"),
-        Row("Wrong or failed replies", str(failed), "0", failed == 0),
-        Row("Peak resident memory", mib(peak), f"under {PEAK_BYTES // MIB} MiB", peak < PEAK_BYTES),
-        Row(
-            "The same, as a share of `max_upload_bytes` and `max_working_bytes`",
-            f"{peak / stated:.0%} of {stated // MIB} MiB",
-            "under 100%",
-            peak < stated,
-        ),
-        Row("Threads, before and after", f"{threads}, {after[0]}", "equal", threads == after[0]),
-        Row(
-            "Descriptors, before and after",
-            f"{descriptors}, {after[1]}",
-            "equal",
-            descriptors == after[1],
-        ),
-        Row(
-            "Resident memory without files, after 8 streams and after the soak",
-            f"{mib(memory)}, {mib(after[2])}",
-            f"within {RESIDUE_BYTES // MIB} MiB",
-            after[2] <= memory + RESIDUE_BYTES,
-        ),
-    ]
-
-
-def watchdog(supervisor: Supervisor) -> Row:
-    gap = supervisor.longest_gap_s()
-    return Row(
-        "Longest gap between watchdog pings",
-        f"{gap:.1f} s, in {len(supervisor.pings)} pings",
-        f"under the timeout of {supervisor.timeout_s:g} s",
-        gap < supervisor.timeout_s,
+    print_row(
+        f"Requests from {clients} clients and {curand_clients} of cuRAND in {seconds:g} s", kinds
     )
+    print_row("Bytes checked", f"{tally.checked_bytes / GIB:.1f} GiB")
+    print_row("Wrong or failed replies", str(failed))
+    print_row("Peak resident memory", mib(peak))
+    print_row(
+        "The same, as a share of `max_upload_bytes` and `max_working_bytes`",
+        f"{peak / stated:.0%} of {stated // MIB} MiB",
+    )
+    print_row("Threads, before and after", f"{threads}, {after[0]}")
+    print_row("Descriptors, before and after", f"{descriptors}, {after[1]}")
+    print_row(
+        "Resident memory without files, after 8 streams and after the soak",
+        f"{mib(memory)}, {mib(after[2])}",
+    )
+    met = [
+        check("wrong or failed replies", failed, "at most", 0),
+        check("peak resident MiB", peak / MIB, "under", PEAK_BYTES / MIB),
+        check("peak resident memory, over the stated limits", peak / stated, "under", 1),
+        check("change in threads", abs(after[0] - threads), "at most", 0),
+        check("change in descriptors", abs(after[1] - descriptors), "at most", 0),
+        check("MiB kept afterwards", (after[2] - memory) / MIB, "at most", RESIDUE_BYTES / MIB),
+    ]
+    return all(met)
+
+
+def watchdog(supervisor: Supervisor) -> bool:
+    gap = supervisor.longest_gap_s()
+    name = f"Longest gap between watchdog pings, with a timeout of {supervisor.timeout_s:g} s"
+    print_row(name, f"{gap:.1f} s, in {len(supervisor.pings)} pings")
+    return check("longest gap between watchdog pings, s", gap, "under", supervisor.timeout_s)
 
 
 def download(port: int, size: int) -> None:
@@ -421,7 +406,7 @@ def download_query(port: int, spec: str, size: int) -> None:
         sys.exit(f"a stream of {size} bytes ended after {received}")
 
 
-def latency(daemon: Daemon, expected: dict[str, bytes], seconds: float) -> list[Row]:
+def latency(daemon: Daemon, expected: dict[str, bytes], seconds: float) -> bool:
     streams = [
         multiprocessing.Process(target=download, args=(daemon.port, 1024 * GIB), daemon=True)
         for _ in range(8)
@@ -432,11 +417,8 @@ def latency(daemon: Daemon, expected: dict[str, bytes], seconds: float) -> list[
     times: list[float] = []
     deadline = time.monotonic() + seconds
     while (start := time.monotonic()) < deadline or len(times) < 100:
-        connection = http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=REPLY_TIMEOUT)
-        connection.request("GET", f"/v1/tensor?{SMALL[0]}")
-        body = connection.getresponse().read()
+        body = fetch(daemon, f"/v1/tensor?{SMALL[0]}")
         times.append((time.monotonic() - start) * 1000)
-        connection.close()
         if body != expected[SMALL[0]] or not all(stream.is_alive() for stream in streams):
             sys.exit("a small reply was wrong, or a large stream ended")
         time.sleep(0.01)
@@ -444,30 +426,26 @@ def latency(daemon: Daemon, expected: dict[str, bytes], seconds: float) -> list[
         stream.terminate()
         stream.join()
     median, slow = statistics.median(times), statistics.quantiles(times, n=100)[-1]
-    return [
-        Row(
-            "4 KiB on a new connection beside 8 large streams: median, 99th percentile",
-            f"{median:.2f} ms, {slow:.2f} ms",
-            "median under 25 ms",
-            median < 25,
-        )
-    ]
+    print_row(
+        "4 KiB on a new connection beside 8 large streams: median, 99th percentile",
+        f"{median:.2f} ms, {slow:.2f} ms",
+    )
+    return check("4 KiB beside 8 large streams, median ms", median, "under", 25)
 
 
-def streaming_memory(build: Path) -> list[Row]:
+def streaming_memory(build: Path) -> bool:
     peaks = []
     for size in GIB, 10 * GIB:
-        with serve(build, "--device", "cpu") as daemon:
+        with serve(build) as daemon:
             download(daemon.port, size)
             peaks.append(daemon.status("VmHWM"))
-    return [
-        Row(
-            "Peak resident memory streaming 1 GiB, 10 GiB on the CPU",
-            ", ".join(map(mib, peaks)),
-            "under 64 MiB, within 1 MiB of each other",
-            max(peaks) < 64 * MIB and max(peaks) - min(peaks) < MIB,
-        )
+    print_row("Peak resident memory streaming 1 GiB, 10 GiB on the CPU", ", ".join(map(mib, peaks)))
+    low, high = min(peaks) / MIB, max(peaks) / MIB
+    met = [
+        check("peak resident MiB, streaming 1 or 10 GiB", high, "under", 64),
+        check("MiB between those two peaks", high - low, "under", 1),
     ]
+    return all(met)
 
 
 def main() -> int:
@@ -491,16 +469,14 @@ def main() -> int:
             Path(folder, f"{name}.json").write_text(json.dumps(members))
         expected |= folder_references(args.build, Path(folder))
         with serve(args.build, *flags, "--manifests", folder, env=supervisor.environment) as daemon:
-            rows = soak(daemon, expected, args.clients, args.seconds)
-            rows += latency(daemon, expected, min(10, args.seconds / 4))
-            rows.append(watchdog(supervisor))
-    rows += streaming_memory(args.build)
-
-    print("| Measure | Result | Target | Met |\n|---|---|---|---|")
-    for row in rows:
-        verdict = ("yes" if row.met else "**no**") if row.target else ""
-        print(f"| {row.measure} | {row.result} | {row.target} | {verdict} |")
-    return 0 if all(row.met for row in rows) else 1
+            print("| measure | result |\n|---|---|")
+            met = [
+                soak(daemon, expected, args.clients, args.seconds),
+                latency(daemon, expected, min(10, args.seconds / 4)),
+                watchdog(supervisor),
+            ]
+    met.append(streaming_memory(args.build))
+    return 0 if all(met) else EXIT_MISSED
 
 
 if __name__ == "__main__":

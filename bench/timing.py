@@ -1,0 +1,75 @@
+"""Timing things in turns, so that a change in the machine's speed affects them all alike."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import time
+import timeit
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from servers import tool
+
+ISA_FLAGS = {"avx512": "avx512dq", "avx2": "avx2", "neon": "asimd"}
+
+Task = Callable[[], object]
+Trial = Callable[[], float]  # gives the figure that it measured
+
+
+def instruction_sets() -> list[str]:
+    """The vector ones that this CPU has, widest first."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return [isa for isa, flag in ISA_FLAGS.items() if flag in flags]
+
+
+def pin_to_one_core() -> None:
+    """This thread, and the threads and processes that it starts from now on."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
+def seconds(task: Task, repeats: int = 1) -> float:
+    """That one call takes, on average."""
+    start = time.perf_counter()
+    for _ in range(repeats):
+        result = task()
+    taken = time.perf_counter() - start
+    del result  # only now: freeing a large array is no part of getting it
+    return taken / repeats
+
+
+def command_seconds(*command: str | Path) -> float:
+    """Of a whole process, with its output discarded."""
+    return seconds(partial(subprocess.check_call, command, stdout=subprocess.DEVNULL))
+
+
+def in_turns(rounds: int, *trials: Trial, warm_up: bool = False) -> list[tuple[float, ...]]:
+    """Each trial's figures. `warm_up` adds a first round that does not count."""
+    if warm_up:
+        in_turns(1, *trials)
+    return list(zip(*([trial() for trial in trials] for _ in range(rounds)), strict=True))
+
+
+def medians(rounds: int, *trials: Trial, warm_up: bool = False) -> list[float]:
+    return [statistics.median(figures) for figures in in_turns(rounds, *trials, warm_up=warm_up)]
+
+
+def best_seconds(
+    rounds: int,
+    *tasks: Task | str,
+    names: dict[str, Any] | None = None,
+    calls: int = 1,
+    clock: Callable[[], float] = time.process_time,
+) -> list[float]:
+    """The least that a call of each takes. A task may be a statement that uses the `names`."""
+    trials = [partial(timeit.Timer(t, timer=clock, globals=names).timeit, calls) for t in tasks]
+    return [min(times) / calls for times in in_turns(rounds, *trials)]
+
+
+def fill_rates(build: Path, *arguments: str) -> tuple[float, float]:
+    """GB/s and 10^9 elements a second, from `tensorwell bench` on the CPU."""
+    words = subprocess.check_output([tool(build), "bench", *arguments, "--device=cpu"]).split()
+    return float(words[0]), float(words[2])
