@@ -199,14 +199,15 @@ static bool write_string(FILE *out, const char *before, const char *string)
 
 /* Row by row, since a jansson object of them all would be several times as large. A row is charged
  * as soon as it is written. */
-static bool write_rows(FILE *out, const struct index_row *rows, size_t count, struct error *error)
+static bool write_rows(struct buffer *index, const struct index_row *rows, size_t count,
+                       struct error *error)
 {
     size_t charged = 0;
     for (size_t k = 0; k < count; k++) {
-        if (!write_string(out, k == 0 ? "\n    " : ",\n    ", rows[k].tensor) ||
-            !write_string(out, ": ", rows[k].file))
+        if (!write_string(index->file, k == 0 ? "\n    " : ",\n    ", rows[k].tensor) ||
+            !write_string(index->file, ": ", rows[k].file))
             return fail_memory(error);
-        const size_t length = (size_t)ftell(out);
+        const size_t length = buffer_length(index);
         if (!work_continue(error) || !work_charge(length - charged, error))
             return false;
         charged = length;
@@ -225,7 +226,7 @@ static bool write_index(struct checkpoint *checkpoint, struct error *error)
     fprintf(index.file,
             "{\n  \"metadata\": {\n    \"total_size\": %" PRIu64 "\n  },\n  \"weight_map\": {",
             checkpoint->manifest.bytes);
-    const bool ok = rows ? write_rows(index.file, rows, count, error) : fail_memory(error);
+    const bool ok = rows ? write_rows(&index, rows, count, error) : fail_memory(error);
     fputs(count > 0 ? "\n  }\n}\n" : "}\n}\n", index.file);
     free(rows);
     if (!buffer_finish(&index, ok ? error : &ignored))

@@ -36,9 +36,9 @@ static bool write_entries(struct shard *shard, struct error *error)
             return blame_tensor(error, tensor->name);
         shard->offsets[k + 1] = shard->offsets[k] + tensor->bytes;
         identity_mix(&shard->identity, XXH3_128bits(tensor->query, strlen(tensor->query)));
+        length = buffer_length(&shard->header);
         if (ferror(shard->header.file))
             return fail_memory(error);
-        length = (size_t)ftell(shard->header.file);
         if (length >= MAX_STORED_HEADER_BYTES - 64)
             return fail_key(error, "tensors", "the header would pass safetensors' limit of 100 MB");
     }

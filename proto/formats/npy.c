@@ -23,7 +23,7 @@ bool npy_write(const struct plan *plan, struct buffer *header, struct error *err
                  shape_text(plan->shape, plan->rank, ", ").text, plan->rank == 1 ? "," : "");
     /* Spaces and a newline pad the header to a multiple of 64 bytes. */
     int padded = (TEXT_START_V1 + length + 1 + 63) / 64 * 64 - TEXT_START_V1;
-    if (!buffer_open(header, error))
+    if (!buffer_open_short(header, error))
         return false;
     fprintf(header->file, MAGIC "%c%c%c%c%-*s\n", 1, 0, padded & 0xff, padded >> 8, padded - 1,
             text);

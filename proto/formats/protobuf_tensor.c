@@ -20,7 +20,7 @@ bool protobuf_tensor_write(const struct plan *plan, struct buffer *header, struc
     if (length + plan->bytes > INT32_MAX)
         return fail_key(error, "format",
                         "a protobuf message must stay under 2 GiB; use raw, npy or a slice");
-    if (!buffer_open(header, error))
+    if (!buffer_open_short(header, error))
         return false;
     fwrite(bytes, 1, length, header->file);
     return buffer_finish(header, error);

@@ -93,7 +93,7 @@ bool safetensors_finish(struct buffer *header, bool ok, struct error *error)
     struct error ignored;
     fputc('}', header->file);
     /* Spaces pad the header to a multiple of 64 bytes. */
-    fprintf(header->file, "%*s", (int)(-ftell(header->file) & 63), "");
+    fprintf(header->file, "%*s", (int)(-buffer_length(header) % 64), "");
     if (!buffer_finish(header, ok ? error : &ignored) || !ok) {
         free(header->data);
         header->data = NULL;

@@ -28,12 +28,20 @@ static void write_slices(FILE *out, const struct plan *plan)
     }
 }
 
+/* Only a name or a long list can take a query near 8 KiB. */
+static bool open_query(struct buffer *query, const struct request *request, struct error *error)
+{
+    if (request->format == FORMAT_SAFETENSORS || request->spec.list.count > MAX_LIST / 2)
+        return buffer_open(query, error);
+    return buffer_open_short(query, error);
+}
+
 char *canonical_url(const struct request *request, const struct plan *plan, const char *device,
                     struct error *error)
 {
     const struct spec *spec = &plan->spec;
     struct buffer query;
-    if (!buffer_open(&query, error))
+    if (!open_query(&query, request, error))
         return NULL;
     FILE *out = query.file;
     fprintf(out, "/v1/tensor?shape=%s&dtype=%s&dist=%s",
@@ -70,7 +78,7 @@ char *complete_query(const struct request *request, const struct plan *plan, str
     const struct device_choice device = plan->spec.device;
     char *url = canonical_url(request, plan, NULL, error);
     struct buffer query;
-    if (!url || !buffer_open(&query, error)) {
+    if (!url || !open_query(&query, request, error)) {
         free(url);
         return NULL;
     }

@@ -240,11 +240,59 @@ struct shape_text shape_text(const uint64_t *shape, int rank, const char *separa
     return joined;
 }
 
+static bool resize(struct buffer *buffer, size_t capacity)
+{
+    char *data = realloc(buffer->data, capacity);
+    if (!data)
+        return false;
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
+}
+
+/* A result of 0 sets the stream's error flag. */
+static ssize_t append_bytes(void *context, const char *bytes, size_t length)
+{
+    struct buffer *buffer = context;
+    const size_t needed = buffer->length + length;
+    if (needed > buffer->capacity && !resize(buffer, needed + buffer->capacity))
+        return 0;
+    memcpy(buffer->data + buffer->length, bytes, length);
+    buffer->length = needed;
+    return (ssize_t)length;
+}
+
+static int terminate(void *context)
+{
+    struct buffer *buffer = context;
+    if (!resize(buffer, buffer->length + 1))
+        return EOF;
+    buffer->data[buffer->length] = '\0';
+    return 0;
+}
+
+/* open_memstream will not do: when glibc's cannot grow, it drops the bytes, and neither ferror nor
+ * fclose says so. */
 bool buffer_open(struct buffer *buffer, struct error *error)
+{
+    *buffer = (struct buffer){0};
+    buffer->file = fopencookie(buffer, "w",
+                               (cookie_io_functions_t){.write = append_bytes, .close = terminate});
+    return buffer->file || fail_memory(error);
+}
+
+/* It starts with 8 KiB, so it never has to grow. */
+bool buffer_open_short(struct buffer *buffer, struct error *error)
 {
     *buffer = (struct buffer){0};
     buffer->file = open_memstream(&buffer->data, &buffer->length);
     return buffer->file || fail_memory(error);
+}
+
+size_t buffer_length(struct buffer *buffer)
+{
+    fflush(buffer->file);
+    return buffer->length;
 }
 
 bool buffer_finish(struct buffer *buffer, struct error *error)

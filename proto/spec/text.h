@@ -49,12 +49,18 @@ struct shape_text {
 };
 struct shape_text shape_text(const uint64_t *shape, int rank, const char *separator);
 
-/* A growing buffer, written through `file`. */
+/* A growing buffer, written through `file`. Writes need no check, since buffer_finish fails if one
+ * did. It must not move while it is open. */
 struct buffer {
     FILE *file;
     char *data;
-    size_t length;
+    size_t length, capacity;
 };
 bool buffer_open(struct buffer *buffer, struct error *error);
+/* For under 8 KiB. This stream stays out of libc's list of open ones, so it takes no lock of the
+ * process, and is never flushed by a host's exit or forked child. */
+bool buffer_open_short(struct buffer *buffer, struct error *error);
+/* The bytes so far, while it is open. */
+size_t buffer_length(struct buffer *buffer);
 /* Leaves `data`, terminated, for the caller to free; on failure, NULL. */
 bool buffer_finish(struct buffer *buffer, struct error *error);
