@@ -34,7 +34,6 @@ add_library(proto STATIC
   folders/zarr.c
   folders/zarr_array.c
   folders/zarr_chunk.c
-  formats/borrowed_output.c
   formats/dispatch.c
   formats/element.c
   formats/json_output.c

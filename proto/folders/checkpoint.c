@@ -7,7 +7,6 @@
 
 #include "kernels/base/work.h"
 #include "proto/folders/shard.h"
-#include "proto/formats/borrowed_output.h"
 #include "proto/wire/json_build.h"
 
 /* Each header has the metadata again. */
@@ -189,14 +188,6 @@ static struct index_row *index_rows(const struct checkpoint *checkpoint)
     return rows;
 }
 
-static bool write_string(FILE *out, const char *before, const char *string)
-{
-    json_t *json = text_json(string);
-    const bool ok = fputs(before, out) >= 0 && json_dumpf(json, out, JSON_ENCODE_ANY) == 0;
-    json_decref(json);
-    return ok;
-}
-
 /* Row by row, since a jansson object of them all would be several times as large. A row is charged
  * as soon as it is written. */
 static bool write_rows(struct buffer *index, const struct index_row *rows, size_t count,
@@ -204,8 +195,8 @@ static bool write_rows(struct buffer *index, const struct index_row *rows, size_
 {
     size_t charged = 0;
     for (size_t k = 0; k < count; k++) {
-        if (!write_string(index->file, k == 0 ? "\n    " : ",\n    ", rows[k].tensor) ||
-            !write_string(index->file, ": ", rows[k].file))
+        if (!write_json_string(index->file, k == 0 ? "\n    " : ",\n    ", rows[k].tensor) ||
+            !write_json_string(index->file, ": ", rows[k].file))
             return fail_memory(error);
         const size_t length = buffer_length(index);
         if (!work_continue(error) || !work_charge(length - charged, error))
@@ -219,7 +210,6 @@ static bool write_index(struct checkpoint *checkpoint, struct error *error)
 {
     const size_t count = checkpoint->manifest.count;
     struct buffer index;
-    struct error ignored;
     if (!buffer_open(&index, error))
         return false;
     struct index_row *rows = index_rows(checkpoint);
@@ -229,12 +219,12 @@ static bool write_index(struct checkpoint *checkpoint, struct error *error)
     const bool ok = rows ? write_rows(&index, rows, count, error) : fail_memory(error);
     fputs(count > 0 ? "\n  }\n}\n" : "}\n}\n", index.file);
     free(rows);
-    if (!buffer_finish(&index, ok ? error : &ignored))
+    if (!buffer_finish_if(&index, ok, error))
         return false;
     checkpoint->index = index.data;
     checkpoint->index_length = index.length;
     checkpoint->index_identity = XXH3_128bits(index.data, index.length);
-    return ok;
+    return true;
 }
 
 static size_t held_bytes(const struct checkpoint *checkpoint)

@@ -63,13 +63,3 @@ int open_resolved(const char *resolved)
     errno = ENOENT;
     return -1;
 }
-
-bool fail_to_read(const char *name, struct error *error)
-{
-    enum status status = STATUS_INVALID;
-    if (errno == ENOENT)
-        status = STATUS_NOT_FOUND;
-    else if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
-        status = STATUS_BUSY;
-    return fail(error, status, "cannot read %s: %s", name, strerror(errno));
-}

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-#include "kernels/base/error.h"
+#include "proto/program/file.h" /* fail_to_read makes an error of the errno that these leave */
 
 /* Both paths are as realpath gives them. */
 bool path_is_within(const char *root, const char *resolved);
@@ -16,6 +16,3 @@ bool resolve_within(const char *root, const char *path, char resolved[PATH_MAX])
 /* Opens what that found, unless a link or a special file has come in the way since. A descriptor,
  * or -1 with errno. */
 int open_resolved(const char *resolved);
-
-/* For errno: STATUS_NOT_FOUND, STATUS_BUSY if descriptors or memory ran out, or STATUS_INVALID. */
-bool fail_to_read(const char *name, struct error *error);

@@ -148,7 +148,7 @@ static const void *lay_out_safetensors(struct dataset *dataset, uint64_t samples
     order_by_width(dataset, layout->order);
 
     struct buffer header;
-    if (!safetensors_begin_with(&header, metadata, error))
+    if (!safetensors_begin(&header, metadata, error))
         return NULL;
     const bool has_entries = write_entries(dataset, layout, samples, &header, error);
     const bool ok = safetensors_finish(&header, has_entries, error) &&

@@ -56,16 +56,3 @@ struct plan field_header_plan(const struct field *field, uint64_t samples)
     plan.bytes = samples * field->sample_bytes;
     return plan;
 }
-
-size_t offset_at_or_before(const uint64_t *offsets, size_t count, uint64_t position)
-{
-    size_t low = 0, high = count;
-    while (high - low > 1) {
-        const size_t middle = low + (high - low) / 2;
-        if (offsets[middle] <= position)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low;
-}

@@ -99,8 +99,6 @@ bool dataset_check_size(uint128 bytes, struct error *error);
 bool blame_field(struct error *error, const struct field *field);
 /* The field's plan, cut down to so many samples. It is only good for writing headers. */
 struct plan field_header_plan(const struct field *field, uint64_t samples);
-/* The last of `count` ascending offsets that is at most `position`. The first must be. */
-size_t offset_at_or_before(const uint64_t *offsets, size_t count, uint64_t position);
 
 /* The rest of some bytes, from `offset`. */
 static inline struct piece piece_from(const uint8_t *bytes, uint64_t length, uint64_t offset)

@@ -7,6 +7,7 @@
 #include "proto/formats/safetensors.h"
 #include "proto/program/flags.h"
 #include "proto/wire/json.h"
+#include "proto/wire/json_build.h"
 
 bool find_parts(json_t *object, const char *whole, const char *const *names, size_t count,
                 json_t **found, struct error *error)
@@ -73,14 +74,9 @@ static bool list_metadata(json_t *metadata, const char **names, size_t *count, s
     return true;
 }
 
-static bool write_pair(FILE *out, char before, const char *name, const char *value)
+static bool write_pair(FILE *out, const char *before, const char *name, const char *value)
 {
-    json_t *key = json_string(name), *string = json_string(value);
-    const bool ok = fputc(before, out) != EOF && json_dumpf(key, out, JSON_ENCODE_ANY) == 0 &&
-                    fputc(':', out) != EOF && json_dumpf(string, out, JSON_ENCODE_ANY) == 0;
-    json_decref(key);
-    json_decref(string);
-    return ok;
+    return write_json_string(out, before, name) && write_json_string(out, ":", value);
 }
 
 static bool write_metadata(FILE *out, json_t *metadata, const char **names, struct error *error)
@@ -89,9 +85,9 @@ static bool write_metadata(FILE *out, json_t *metadata, const char **names, stru
     if (!list_metadata(metadata, names, &count, error))
         return false;
     const char *format = json_string_value(json_object_get(metadata, "format"));
-    bool ok = write_pair(out, '{', "format", format ? format : "pt");
+    bool ok = write_pair(out, "{", "format", format ? format : "pt");
     for (size_t k = 0; ok && k < count; k++)
-        ok = write_pair(out, ',', names[k], json_string_value(json_object_get(metadata, names[k])));
+        ok = write_pair(out, ",", names[k], json_string_value(json_object_get(metadata, names[k])));
     return (ok && fputc('}', out) != EOF) || fail_memory(error);
 }
 
@@ -111,7 +107,6 @@ static bool check_metadata_size(json_t *metadata, struct error *error)
 char *read_metadata(json_t *metadata, struct error *error)
 {
     struct buffer text;
-    struct error ignored;
     if (!json_is_object(metadata)) {
         fail_key(error, "metadata", "must be an object of strings, as in {\"step\": \"7\"}");
         return NULL;
@@ -121,10 +116,7 @@ char *read_metadata(json_t *metadata, struct error *error)
     const char **names = (const char **)calloc(json_object_size(metadata) + 1, sizeof *names);
     const bool ok = names ? write_metadata(text.file, metadata, names, error) : fail_memory(error);
     free((void *)names);
-    if (buffer_finish(&text, ok ? error : &ignored) && ok)
-        return text.data;
-    free(text.data);
-    return NULL;
+    return buffer_finish_if(&text, ok, error) ? text.data : NULL;
 }
 
 /* UINT64_MAX if that overflows. */

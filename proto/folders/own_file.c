@@ -7,7 +7,6 @@
 
 #include "kernels/base/work.h"
 #include "proto/folders/confinement.h"
-#include "proto/formats/borrowed_output.h"
 
 #define BLOCK_BYTES ((size_t)64 << 10) /* part of every own file's ETag */
 #define READ_BYTES ((size_t)1 << 20)   /* between two calls of work_continue */

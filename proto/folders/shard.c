@@ -57,7 +57,7 @@ static bool lay_out(struct shard *shard, const char *metadata, struct error *err
     shard->on_devices = calloc(1, sizeof *shard->on_devices);
     if (!shard->offsets || !shard->on_devices)
         return fail_memory(error);
-    if (!safetensors_begin_with(header, metadata, error) ||
+    if (!safetensors_begin(header, metadata, error) ||
         !safetensors_finish(header, write_entries(shard, error), error))
         return false;
     work_refund(shard->held_bytes - table_bytes - header->length);
@@ -133,20 +133,6 @@ struct shard_output {
     struct reader reader;
 };
 
-/* The last tensor that starts at or before a position, so never an empty one. */
-static size_t tensor_at(const struct shard *shard, uint64_t position)
-{
-    size_t low = 0, high = shard->count;
-    while (high - low > 1) {
-        const size_t middle = low + (high - low) / 2;
-        if (shard->offsets[middle] <= position)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 /* Opens the tensor at the output's position, if that is in one. */
 static bool open_tensor(struct output *output, struct error *error)
 {
@@ -154,7 +140,8 @@ static bool open_tensor(struct output *output, struct error *error)
     const struct shard *shard = own->shard;
     if (output->position < shard->header.length || output->position == output->end)
         return true;
-    const size_t k = tensor_at(shard, output->position);
+    /* The last one that starts by here, so never an empty one. */
+    const size_t k = offset_at_or_before(shard->offsets, shard->count, output->position);
     const uint64_t offset = output->position - shard->offsets[k];
     reader_close(&own->reader);
     tensor_close(own->tensor);

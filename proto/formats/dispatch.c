@@ -10,7 +10,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "memory is written out
 static bool write_lone_safetensor(const char *name, const struct plan *plan, struct buffer *header,
                                   struct error *error)
 {
-    if (!safetensors_begin(header, error))
+    if (!safetensors_begin(header, NULL, error))
         return false;
     const bool ok = safetensors_entry(header, name, plan, 0, error);
     return safetensors_finish(header, ok, error);

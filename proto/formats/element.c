@@ -33,7 +33,8 @@ void elements_swap(const struct dtype *dtype, uint8_t *elements, size_t bytes)
         swap_parts(elements, bytes, 8);
 }
 
-int128 element_whole(const struct dtype *dtype, const uint8_t *element)
+/* Of bool or an integer dtype. */
+static int128 element_whole(const struct dtype *dtype, const uint8_t *element)
 {
     int128 value = load(element, dtype->size);
     bool negative = dtype->kind == KIND_SIGNED && value > dtype_max(dtype);

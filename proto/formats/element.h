@@ -8,8 +8,6 @@
 /* Turns big-endian elements into ours, in place. */
 void elements_swap(const struct dtype *dtype, uint8_t *elements, size_t bytes);
 
-/* Of bool or an integer dtype. */
-int128 element_whole(const struct dtype *dtype, const uint8_t *element);
 /* How many numbers an element has: 2 if it is complex or a pair, else 1. */
 size_t element_numbers(const struct dtype *dtype);
 /* One of them, of any dtype. */

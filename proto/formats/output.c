@@ -61,9 +61,23 @@ bool header_span(const struct buffer *header, uint64_t position, size_t wanted, 
     return true;
 }
 
+size_t offset_at_or_before(const uint64_t *offsets, size_t count, uint64_t position)
+{
+    size_t low = 0, high = count;
+    while (high - low > 1) {
+        const size_t middle = low + (high - low) / 2;
+        if (offsets[middle] <= position)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 struct memory {
     struct output output;
-    struct buffer bytes;
+    const char *bytes;
+    char *owned; /* the same, or NULL if they are borrowed */
 };
 
 static bool memory_next(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
@@ -71,30 +85,46 @@ static bool memory_next(struct output *output, uint8_t *scratch, size_t wanted, 
 {
     (void)scratch;
     (void)error;
-    return header_span(&((struct memory *)output)->bytes, output->position, wanted, span);
+    span->data = (const uint8_t *)((struct memory *)output)->bytes + output->position;
+    span->length = wanted;
+    return true;
 }
 
 static void memory_destroy(struct output *output)
 {
-    free(((struct memory *)output)->bytes.data);
+    free(((struct memory *)output)->owned);
     free(output);
+}
+
+struct output *borrowed_output(const char *media_type, struct text bytes, XXH128_hash_t identity,
+                               struct error *error)
+{
+    static const struct output_kind kind = {.next = memory_next, .destroy = memory_destroy};
+    struct memory *memory = malloc(sizeof *memory);
+    if (!memory) {
+        fail_memory(error);
+        return NULL;
+    }
+    *memory = (struct memory){.output = output_of(&kind, bytes.length), .bytes = bytes.data};
+    memory->output.media_type = media_type;
+    memory->output.seekable = true;
+    memory->output.is_in_memory = true;
+    memory->output.identity = identity;
+    return &memory->output;
 }
 
 struct output *memory_output(const char *media_type, char *bytes, size_t length,
                              struct error *error)
 {
-    static const struct output_kind kind = {.next = memory_next, .destroy = memory_destroy};
-    struct memory *memory = bytes ? malloc(sizeof *memory) : NULL;
-    if (!memory) {
-        free(bytes);
+    if (!bytes) {
         fail_memory(error);
         return NULL;
     }
-    memory->bytes = (struct buffer){.data = bytes, .length = length};
-    memory->output = output_of(&kind, length);
-    memory->output.media_type = media_type;
-    memory->output.seekable = true;
-    memory->output.is_in_memory = true;
-    memory->output.identity = XXH3_128bits(bytes, length);
-    return &memory->output;
+    struct output *output = borrowed_output(media_type, (struct text){bytes, length},
+                                            XXH3_128bits(bytes, length), error);
+    if (output)
+        ((struct memory *)output)->owned = bytes;
+    else
+        free(bytes);
+    return output;
 }

@@ -39,6 +39,9 @@ struct output output_of(const struct output_kind *kind, uint64_t size);
  * allocation. */
 struct output *memory_output(const char *media_type, char *bytes, size_t length,
                              struct error *error);
+/* An output of bytes that are ready and that outlive it. Opening it costs the same at any size. */
+struct output *borrowed_output(const char *media_type, struct text bytes, XXH128_hash_t identity,
+                               struct error *error);
 void output_destroy(struct output *output); /* accepts NULL */
 
 /* Before the first read, and only where it is seekable. */
@@ -51,3 +54,5 @@ bool output_read(struct output *output, uint8_t *out, size_t length, struct erro
 
 /* For outputs that begin with a header: its next bytes, if the position is still inside it. */
 bool header_span(const struct buffer *header, uint64_t position, size_t wanted, struct span *span);
+/* The last of `count` ascending offsets that is at most `position`. The first must be. */
+size_t offset_at_or_before(const uint64_t *offsets, size_t count, uint64_t position);

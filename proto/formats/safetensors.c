@@ -1,8 +1,9 @@
 #include "proto/formats/safetensors.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "proto/wire/json_build.h"
 
 bool blame_tensor(struct error *error, const char *name)
 {
@@ -17,7 +18,7 @@ const struct dtype *safetensors_dtype(const char *name)
     return NULL;
 }
 
-bool safetensors_begin_with(struct buffer *header, const char *metadata, struct error *error)
+bool safetensors_begin(struct buffer *header, const char *metadata, struct error *error)
 {
     if (!buffer_open(header, error))
         return false;
@@ -25,11 +26,6 @@ bool safetensors_begin_with(struct buffer *header, const char *metadata, struct 
     fputs("        {\"__metadata__\":", header->file);
     fputs(metadata ? metadata : "{\"format\":\"pt\"}", header->file);
     return true;
-}
-
-bool safetensors_begin(struct buffer *header, struct error *error)
-{
-    return safetensors_begin_with(header, NULL, error);
 }
 
 bool safetensors_can_hold(const struct plan *plan, struct error *error)
@@ -70,14 +66,12 @@ bool safetensors_declare(struct buffer *header, const char *name,
     memcpy(shape, tensor->shape, sizeof shape);
     if (dtype->is_pair)
         shape[tensor->rank - 1] *= 2;
-    json_t *quoted = json_string(name);
-    fputc(',', header->file);
-    int dumped = json_dumpf(quoted, header->file, JSON_ENCODE_ANY);
-    json_decref(quoted);
+    if (!write_json_string(header->file, ",", name))
+        return fail_memory(error);
     fprintf(header->file,
             ":{\"dtype\":\"%s\",\"shape\":[%s],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}",
             dtype->safetensors, shape_text(shape, tensor->rank, ",").text, offset, offset + bytes);
-    return dumped == 0 || fail_memory(error);
+    return true;
 }
 
 bool safetensors_entry(struct buffer *header, const char *name, const struct plan *plan,
@@ -90,15 +84,11 @@ bool safetensors_entry(struct buffer *header, const char *name, const struct pla
 
 bool safetensors_finish(struct buffer *header, bool ok, struct error *error)
 {
-    struct error ignored;
     fputc('}', header->file);
     /* Spaces pad the header to a multiple of 64 bytes. */
     fprintf(header->file, "%*s", (int)(-buffer_length(header) % 64), "");
-    if (!buffer_finish(header, ok ? error : &ignored) || !ok) {
-        free(header->data);
-        header->data = NULL;
+    if (!buffer_finish_if(header, ok, error))
         return false;
-    }
     const uint64_t length = header->length - sizeof length;
     memcpy(header->data, &length, sizeof length);
     return true;

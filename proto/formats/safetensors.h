@@ -7,15 +7,14 @@
 #include <jansson.h>
 
 /* A safetensors header is begin, an entry for each tensor in the order of their data, and finish,
- * which is due even after a failure. */
-bool safetensors_begin(struct buffer *header, struct error *error);
+ * which is due even after a failure. `metadata` is the JSON text of __metadata__, or NULL for the
+ * usual. */
+bool safetensors_begin(struct buffer *header, const char *metadata, struct error *error);
 bool safetensors_entry(struct buffer *header, const char *name, const struct plan *plan,
                        uint64_t offset, struct error *error);
 bool safetensors_finish(struct buffer *header, bool ok, struct error *error);
 
-/* The same two steps with more say. `metadata` is the JSON text of __metadata__, or NULL for the
- * usual. The tensor has a dtype and a shape that the format can hold. */
-bool safetensors_begin_with(struct buffer *header, const char *metadata, struct error *error);
+/* An entry under a dtype and a shape of the caller's choice, which the format can hold. */
 bool safetensors_declare(struct buffer *header, const char *name,
                          const struct stored_tensor *tensor, uint64_t offset, uint64_t bytes,
                          struct error *error);

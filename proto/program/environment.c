@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "kernels/plan/plan.h"
 #include "proto/spec/text.h"
 
 #define PREFIX "TENSORWELL_"
@@ -38,11 +39,6 @@ static bool is_known(const char *entry, struct text name)
     return false;
 }
 
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 /* The fewest edits that turn the name into some part of the known one. So TOKEN is near to
  * TOKEN_FILE. */
 static size_t distance(struct text name, const char *known)
@@ -55,10 +51,10 @@ static size_t distance(struct text name, const char *known)
         best = row[0] = at + 1;
         for (size_t k = 1; k <= length; k++) {
             const size_t cost = toupper((unsigned char)name.data[at]) == known[k - 1] ? 0 : 1;
-            const size_t edits = least(diagonal + cost, least(row[k], row[k - 1]) + 1);
+            const size_t edits = least_of(diagonal + cost, least_of(row[k], row[k - 1]) + 1);
             diagonal = row[k];
             row[k] = edits;
-            best = least(best, edits);
+            best = least_of(best, edits);
         }
     }
     return best;

@@ -1,12 +1,11 @@
 #include "proto/program/file.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "proto/spec/text.h"
 
-static bool fail_read(struct error *error, const char *name)
+bool fail_to_read(const char *name, struct error *error)
 {
     enum status status = STATUS_INVALID;
     if (errno == ENOENT)
@@ -26,7 +25,7 @@ static bool copy(FILE *file, const char *name, size_t max_bytes, FILE *out, stru
         if (fwrite(chunk, 1, got, out) != got)
             return fail_memory(error);
     }
-    return !ferror(file) || fail_read(error, name);
+    return !ferror(file) || fail_to_read(name, error);
 }
 
 char *file_read_open(FILE *file, const char *name, size_t max_bytes, size_t *length,
@@ -34,16 +33,11 @@ char *file_read_open(FILE *file, const char *name, size_t max_bytes, size_t *len
 {
     struct buffer content = {0};
     if (!file) {
-        fail_read(error, name);
+        fail_to_read(name, error);
         return NULL;
     }
-    if (buffer_open(&content, error)) {
-        const bool copied = copy(file, name, max_bytes, content.file, error);
-        if (buffer_finish(&content, error) && !copied) {
-            free(content.data);
-            content.data = NULL;
-        }
-    }
+    if (buffer_open(&content, error))
+        buffer_finish_if(&content, copy(file, name, max_bytes, content.file, error), error);
     fclose(file);
     *length = content.length;
     return content.data;

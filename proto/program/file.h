@@ -10,3 +10,6 @@ char *file_read(const char *path, size_t max_bytes, size_t *length, struct error
 /* The same for an open file, which it closes. NULL stands for a failed fopen. */
 char *file_read_open(FILE *file, const char *name, size_t max_bytes, size_t *length,
                      struct error *error);
+
+/* For errno: STATUS_NOT_FOUND, STATUS_BUSY if descriptors or memory ran out, or STATUS_INVALID. */
+bool fail_to_read(const char *name, struct error *error);

@@ -11,9 +11,8 @@
 #include "proto/spec/number.h"
 
 #define MAX_FLAGS 32
-#define FIRST_CODE                                                                                 \
-    256 /* getopt_long returns this plus a flag's index; it is above every letter                  \
-         */
+/* getopt_long returns this plus a flag's index. It is above every letter. */
+#define FIRST_CODE 256
 #define HELP_COLUMN 30
 
 bool flag_switch(void *target, const char *value, struct error *error)

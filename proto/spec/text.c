@@ -295,12 +295,19 @@ size_t buffer_length(struct buffer *buffer)
     return buffer->length;
 }
 
-bool buffer_finish(struct buffer *buffer, struct error *error)
+bool buffer_finish_if(struct buffer *buffer, bool is_written, struct error *error)
 {
-    bool complete = !ferror(buffer->file);
-    if (fclose(buffer->file) == 0 && complete && buffer->data)
+    const bool is_complete = is_written && !ferror(buffer->file);
+    if (fclose(buffer->file) == 0 && is_complete && buffer->data)
         return true;
     free(buffer->data);
     buffer->data = NULL;
-    return fail_memory(error);
+    if (is_written)
+        fail_memory(error);
+    return false;
+}
+
+bool buffer_finish(struct buffer *buffer, struct error *error)
+{
+    return buffer_finish_if(buffer, true, error);
 }

@@ -64,3 +64,5 @@ bool buffer_open_short(struct buffer *buffer, struct error *error);
 size_t buffer_length(struct buffer *buffer);
 /* Leaves `data`, terminated, for the caller to free; on failure, NULL. */
 bool buffer_finish(struct buffer *buffer, struct error *error);
+/* The same after a writer that may have failed. If it has, its error stays, and `data` is NULL. */
+bool buffer_finish_if(struct buffer *buffer, bool is_written, struct error *error);

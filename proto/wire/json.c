@@ -53,7 +53,7 @@ static bool decode_list(struct request *request, enum key key, const json_t *lis
     if (!buffer_open(&joined, error))
         return false;
     const bool written = write_items(joined.file, key, list, error);
-    const bool ok = buffer_finish(&joined, error) && written &&
+    const bool ok = buffer_finish_if(&joined, written, error) &&
                     request_set(request, key, text_of(joined.data), error);
     free(joined.data);
     for (size_t k = 0; ok && k < json_array_size(list); k++)

@@ -21,6 +21,14 @@ json_t *text_json(const char *string)
     return json;
 }
 
+bool write_json_string(FILE *out, const char *before, const char *string)
+{
+    json_t *json = text_json(string);
+    const bool ok = fputs(before, out) >= 0 && json_dumpf(json, out, JSON_ENCODE_ANY) == 0;
+    json_decref(json);
+    return ok;
+}
+
 char *json_line(const json_t *json, size_t flags, size_t *length)
 {
     /* Measured first, since json_dumps can lose part of its text when an allocation fails. */

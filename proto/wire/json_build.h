@@ -2,10 +2,13 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 /* A JSON string of any text: if that is not UTF-8, its bytes above ASCII become '?'. */
 json_t *text_json(const char *string);
 
+/* Writes `before`, and then the text as text_json has it. False if memory ran out. */
+bool write_json_string(FILE *out, const char *before, const char *string);
 /* The document's text and a newline, terminated, for the caller to free. NULL if the document is,
  * or if memory ran out. */
 char *json_line(const json_t *json, size_t flags, size_t *length);
