@@ -1,8 +1,25 @@
-# The OpenAPI document's fixed part, as the bytes of a C array.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS routes/openapi.json)
-file(READ routes/openapi.json hex HEX)
-string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
-file(CONFIGURE OUTPUT openapi.inc CONTENT "${bytes}\n")
+include(${PROJECT_SOURCE_DIR}/cmake/page.cmake)
+
+read_sources(openapi routes/openapi.json)
+embed_text(openapi.inc "${openapi}")
+embed_page(
+  DOCUMENT page/page.html
+  STYLE page/page.css
+  SCRIPTS
+    page/dom.js
+    page/text.js
+    page/daemon.js
+    page/download.js
+    page/sampling.js
+    page/values.js
+    page/heat_map.js
+    page/histogram.js
+    page/snippets.js
+    page/form.js
+    page/tensor.js
+    page/folders.js
+    page/main.js
+)
 
 add_library(daemon STATIC
   http/body.c
@@ -10,6 +27,7 @@ add_library(daemon STATIC
   http/certificate.c
   http/conditions.c
   http/connections.c
+  http/cross_origin.c
   http/exchange.c
   http/framing.c
   http/http.c
@@ -19,15 +37,18 @@ add_library(daemon STATIC
   listener.c
   metrics.c
   options.c
+  origins.c
   routes/catalogue.c
   routes/checkpoint.c
   routes/health.c
   routes/hub.c
   routes/info.c
+  routes/key_schema.c
   routes/manifest_cache.c
   routes/manifest_file.c
   routes/metrics.c
   routes/openapi.c
+  routes/page.c
   routes/routes.c
   routes/s3.c
   routes/s3_access.c

@@ -116,6 +116,8 @@ static void announce(const struct process *p)
     if (p->server.share_path)
         warnx("sharing buffers through %s", p->server.share_path);
     const bool is_unix = listener->socket.any.sa_family == AF_UNIX;
+    if (!is_unix)
+        warnx("in a browser, open %s%s/", scheme, listener->address);
     if (!is_unix && !p->server.options.token_file)
         warnx("try: curl -o x.npy '%s%s/v1/tensor?shape=4096,4096&dist=normal&seed=42&format=npy'",
               scheme, listener->address);

@@ -11,12 +11,16 @@
 
 static void print_help(const struct flag *flags)
 {
-    puts("Usage: tensorwelld [OPTION]...\nServe reproducible random tensors.\n\nOptions:");
+    puts("Usage: tensorwelld [OPTION]...\n"
+         "Serve reproducible random tensors. Open its address in a browser to explore them;\n"
+         "/v1/openapi.json describes the routes, and /v1/info the keys and limits.\n"
+         "\nOptions:");
     flags_print(flags, stdout);
     puts("\nEach option can also come from the environment: --max-shared-bytes from\n"
          "TENSORWELL_MAX_SHARED_BYTES, and so on. A switch takes yes or no there.\n"
          "\nExamples:\n"
          "  tensorwelld --share-socket /tmp/tensorwell.sock\n"
+         "  tensorwelld --manifests examples --allow-origin http://localhost:3000\n"
          "  tensorwelld --device cpu,cuda:2,cuda:3\n"
          "  tensorwelld --listen 0.0.0.0:7470 --token-file /etc/tensorwell/token");
 }
@@ -56,6 +60,9 @@ void options_parse(struct options *options, int argc, char **argv)
         {.name = "allow-anonymous",
          .help = "listen beyond loopback without a token",
          .set = flag_switch, .target = &options->allow_anonymous},
+        {.name = "allow-origin", .argument = "LIST",
+         .help = "let the pages of these origins, or of * for all, read from a browser",
+         .set = flag_origins, .target = &options->origins},
         {.name = "tls-cert", .argument = "FILE",
          .help = "serve HTTPS with this PEM certificate chain",
          .set = flag_text, .target = &options->tls_cert},
@@ -91,8 +98,10 @@ void options_parse(struct options *options, int argc, char **argv)
     struct error error;
     int first_argument = 0;
     environment_warnings(&warning_log);
-    if (!flags_from_environment(settings, "TENSORWELL_", &error) ||
-        !flags_parse(flags, argc, argv, &first_argument, &error))
+    if (!flags_from_environment(settings, "TENSORWELL_", &error))
+        errx(EXIT_USAGE, "%s", error.detail);
+    options->origins.is_default = true; /* an argument wins over the variable */
+    if (!flags_parse(flags, argc, argv, &first_argument, &error))
         errx(EXIT_USAGE, "%s", error.detail);
     if (first_argument < argc)
         errx(EXIT_USAGE, "'%s' is not an option; see --help", argv[first_argument]);

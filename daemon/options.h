@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/origins.h"
 #include "kernels/engine/engine.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7470"
@@ -10,6 +11,7 @@ struct options {
     const char *listen, *share_socket, *manifests;
     const char *token_file, *tls_cert, *tls_key;
     bool allow_anonymous, log_requests;
+    struct origins origins;
     uint64_t max_shared_bytes; /* on each device; DEVICE_DEFAULT leaves it to the device */
     uint64_t max_response_bytes;
     unsigned max_connections;

@@ -17,7 +17,8 @@ enum method {
     METHOD_OTHER = 0,
     METHOD_GET = 1,
     METHOD_HEAD = 2,
-    METHOD_POST = 4
+    METHOD_POST = 4,
+    METHOD_OPTIONS = 8
 };
 
 struct exchange {

@@ -5,6 +5,7 @@
 
 #include "daemon/http/body.h"
 #include "daemon/http/connections.h"
+#include "daemon/http/cross_origin.h"
 #include "daemon/http/framing.h"
 #include "daemon/routes/routes.h"
 #include "daemon/shortage.h"
@@ -22,6 +23,7 @@ struct transaction {
     struct connection *connection;
     const struct route *route;
     const struct route *rules; /* that authorise and refuse it: the route, or one in its place */
+    unsigned metrics_route;
     struct request_line line;
     bool within_limit; /* of connections */
     bool refused;      /* with `error`; the rest of its body is read and dropped */
@@ -81,6 +83,7 @@ void *transaction_begin(void *connections, const char *target, struct MHD_Connec
         .exchange = {.server = server, .connection = connection, .clock = own, .body = text_of("")},
         .connections = connections,
         .connection = own,
+        .metrics_route = ROUTE_UNKNOWN,
         .line = {.target = target, .target_end = target + length},
         .started = seconds_now(),
     };
@@ -105,7 +108,7 @@ static void finish(struct transaction *t, bool complete)
     if (exchange->status == 0 && connection_expired(t->connections, t->connection))
         exchange->status = STATUS_TIMEOUT;
     const struct outcome outcome = {
-        .route = t->route ? (unsigned)(t->route - routes) : ROUTE_UNKNOWN,
+        .route = t->metrics_route,
         .method = t->method,
         .target = t->target,
         .status = exchange->status,
@@ -149,6 +152,8 @@ static enum method method_of(const char *name)
         return METHOD_HEAD;
     if (strcmp(name, "POST") == 0)
         return METHOD_POST;
+    if (strcmp(name, "OPTIONS") == 0)
+        return METHOD_OPTIONS;
     return METHOD_OTHER;
 }
 
@@ -159,6 +164,10 @@ static bool find_route(struct transaction *t)
     exchange->path.data = decoded;
     if (percent_decode(exchange->sent_path, false, decoded, &exchange->path.length, &t->error))
         t->route = route_find(exchange->path, &t->error);
+    if (t->route)
+        t->metrics_route = (unsigned)(t->route - routes);
+    if (cross_origin_is_preflight(exchange))
+        t->route = &preflight_route;
     if (t->route)
         t->rules = t->route;
     return t->route != NULL;
@@ -232,7 +241,7 @@ static void set_reply(struct transaction *t)
         reply_header(exchange, "Allow", route_allows(t->route));
     if (exchange->server->draining || !t->within_limit)
         reply_header(exchange, "Connection", "close");
-    reply_header(exchange, "Vary", "Accept");
+    cross_origin_add_headers(exchange);
 }
 
 static enum MHD_Result answer(struct transaction *t)

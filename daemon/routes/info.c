@@ -1,9 +1,11 @@
 /* /v1/info */
 #include "daemon/http/framing.h"
 #include "daemon/http/reply_output.h"
+#include "daemon/routes/key_schema.h"
 #include "daemon/routes/routes.h"
 #include "kernels/plan/generator.h"
 #include "proto/folders/dataset.h"
+#include "proto/folders/dataset_format.h"
 #include "proto/folders/levels.h"
 #include "proto/folders/manifest.h"
 #include "proto/folders/recipe_files.h"
@@ -44,9 +46,10 @@ static json_t *describe_generator(const struct generator *generator)
     }
     const param_set overlays = generator->has_layers ? params_with_role(ROLE_OVERLAY) : 0;
     const param_set quant = generator->has_layers ? params_with_role(ROLE_QUANT) : 0;
-    return json_pack("{s:b, s:b, s:o, s:o, s:o}", "seed", generator->has_seed, "stream",
-                     generator->has_stream, "distributions", all, "overlays", param_names(overlays),
-                     "quantisation", param_names(quant));
+    return json_pack("{s:b, s:b, s:b, s:o, s:o, s:o}", "seed", generator->has_seed, "stream",
+                     generator->has_stream, "sequence", generator->sequence != NULL,
+                     "distributions", all, "overlays", param_names(overlays), "quantisation",
+                     param_names(quant));
 }
 
 static json_t *describe_generators(void)
@@ -121,6 +124,28 @@ static json_t *describe_limits(const struct server *server)
     return all;
 }
 
+static json_t *route_paths(void)
+{
+    json_t *paths = json_array();
+    for (const struct route *route = routes; route->path; route++)
+        paths = json_with(paths, json_string(route->path));
+    return paths;
+}
+
+static json_t *dataset_format_names(void)
+{
+    return json_pack("[s, s, s, s, s]", dataset_tar.name, dataset_parquet.name,
+                     dataset_safetensors.name, dataset_npy.name, dataset_raw.name);
+}
+
+static json_t *origin_names(const struct origins *origins)
+{
+    json_t *names = json_array();
+    for (size_t k = 0; k < origins->count; k++)
+        names = json_with(names, json_string(origins->list[k].text));
+    return names;
+}
+
 bool route_info(struct exchange *exchange, struct error *error)
 {
     struct server *server = exchange->server;
@@ -135,5 +160,10 @@ bool route_info(struct exchange *exchange, struct error *error)
     info = json_put(info, "formats", format_names);
     info = json_put(info, "dtypes", dtype_names(EVERY_DTYPE));
     info = json_put(info, "generators", describe_generators());
+    info = json_put(info, "keys", key_schemas());
+    info = json_put(info, "routes", route_paths());
+    info = json_put(info, "serves_folders", json_boolean(server->options.manifests != NULL));
+    info = json_put(info, "dataset_formats", dataset_format_names());
+    info = json_put(info, "allowed_origins", origin_names(&server->options.origins));
     return reply_json(exchange, info, error);
 }

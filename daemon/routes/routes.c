@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/http/cross_origin.h"
 #include "daemon/routes/s3.h"
 #include "daemon/routes/s3_xml.h"
 #include "proto/folders/manifest.h"
@@ -31,10 +32,12 @@ bool require_token(const struct exchange *exchange, struct error *error)
                 "this server needs the header 'Authorization: Bearer TOKEN', with its token");
 }
 
-/* zarr-python shows only the status line, so what is wrong with a spec goes there too. */
+/* zarr-python shows only the status line, so what is wrong with a spec goes there too. A page
+ * of another origin needs headers that such a reply lacks. */
 static void reply_zarr_error(struct exchange *exchange, const struct error *error)
 {
-    if (error->field[0] || error->status == STATUS_INVALID)
+    const bool is_about_spec = error->field[0] || error->status == STATUS_INVALID;
+    if (is_about_spec && !cross_origin_grant(exchange))
         reply_problem_with_cause(exchange, error);
     else
         reply_problem(exchange, error);
@@ -126,6 +129,14 @@ const struct route routes[] = {
         .reply_error = reply_problem,
         .never_busy = true,
     },
+    {
+        .path = "/",
+        .methods = READ,
+        .max_body_bytes = MAX_BODY_BYTES,
+        .authorize = allow_anyone, /* it holds no data, and asks for the token itself */
+        .handle = route_page,
+        .reply_error = reply_problem,
+    },
     {0},
 };
 _Static_assert(COUNT_OF(routes) <= ROUTE_SHARE, "each route needs a place in the metrics");
@@ -133,7 +144,7 @@ _Static_assert(COUNT_OF(routes) <= ROUTE_SHARE, "each route needs a place in the
 static bool takes_path(const struct route *route, struct text path)
 {
     const size_t length = strlen(route->path);
-    if (route->path[length - 1] != '/')
+    if (length == 1 || route->path[length - 1] != '/')
         return text_equals(path, route->path);
     const size_t least = route->slash_is_optional ? length - 1 : length;
     return path.length >= least &&

@@ -6,7 +6,7 @@
 /* Sets the reply, or fails. */
 typedef bool route_fn(struct exchange *exchange, struct error *error);
 route_fn route_tensor, route_zarr, route_checkpoint, route_named_checkpoint, route_hub, route_info,
-    route_health, route_metrics, route_openapi;
+    route_health, route_metrics, route_openapi, route_page;
 
 /* Passes if the server has no token, or the request has it as a bearer. */
 bool require_token(const struct exchange *exchange, struct error *error);
@@ -15,7 +15,7 @@ bool require_token(const struct exchange *exchange, struct error *error);
 void reply_hub_error(struct exchange *exchange, const struct error *error);
 
 struct route {
-    const char *path; /* one that ends in '/' takes everything below it */
+    const char *path; /* one that ends in '/', but for the root, takes everything below it */
     unsigned methods;
     size_t max_body_bytes;
     /* Whether the request may go on, by its headers alone. */

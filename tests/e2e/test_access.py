@@ -35,6 +35,7 @@ ROUTES = [
     ("GET", "/v1/info", None, 200),
     ("GET", "/v1/openapi.json", None, 200),
     ("GET", "/metrics", None, 200),
+    ("GET", "//", None, 404),
     ("GET", "/absent", None, 404),
     ("GET", "/healthz/../v1/info", None, 404),
     ("GET", "/healthz%00", None, 400),
@@ -61,6 +62,10 @@ def test_every_route_needs_the_token(guarded, method, target, body, status):
     assert_problem(refused, 401)
     assert refused.headers["WWW-Authenticate"] == "Bearer"
     assert guarded.request(method, target, body, GRANTED).status == status
+
+
+def test_the_page_needs_none_and_holds_no_data(guarded, daemon):
+    assert guarded.request("GET", "/").content == daemon.request("GET", "/").content
 
 
 def test_health_needs_none(guarded):

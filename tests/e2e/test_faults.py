@@ -39,6 +39,7 @@ REQUESTS = {
     "protobuf": ("POST", "/v1/tensor?format=protobuf", b"\x0a\x02\x03\x04\x20\x07", PROTOBUF),
     "chunk": ("GET", "/v1/zarr/shape=5x7,chunks=4x4/tensor/c/1/1"),
     "document": ("GET", "/v1/zarr/shape=5x7/zarr.json"),
+    "page": ("GET", "/"),
     "checkpoint": ("POST", "/v1/checkpoint", json.dumps(MANIFEST)),
 }
 FOLDER_REQUESTS = {

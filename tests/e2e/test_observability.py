@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 import schemathesis
-from harness import ROOT, TENSORWELL, Daemon
+from harness import ROOT, TENSORWELL, TIMEOUT, Daemon
 from installed import run
 from messages import TensorRequest
 from sharing import ShareDaemon, eventually
@@ -185,7 +185,8 @@ def test_the_daemon_knows_each_key_and_word_of_openapi(daemon, document):
 
 
 def test_openapi_has_each_route_with_its_methods(daemon, document):
-    routes = daemon.request("GET", "/").json()["detail"].split("the routes are ")[1].split(", ")
+    routes = daemon.request("GET", "/x").json()["detail"].split("the routes are ")[1].split(", ")
+    assert daemon.request("GET", "/v1/info").json()["routes"] == routes
     described = {path.split("{")[0]: item for path, item in document["paths"].items()}
     assert sorted(described) == sorted(routes)
     for path, item in described.items():
@@ -196,6 +197,49 @@ def test_openapi_has_each_route_with_its_methods(daemon, document):
         else:
             allowed = refusal.headers["Allow"].lower().split(", ")
         assert item.keys() - {"parameters"} == set(allowed), path
+
+
+def test_info_is_as_openapi_describes_it(daemon, document):
+    info, schemas = daemon.request("GET", "/v1/info").json(), document["components"]["schemas"]
+    assert info.keys() == schemas["Info"]["properties"].keys()
+    assert info["keys"] == schemas["Spec"]["properties"]
+    generators = info["generators"].values()
+    assert all(each.keys() == schemas["Generator"]["properties"].keys() for each in generators)
+    dists = {name for each in generators for name in each["distributions"]}
+    assert dists == set(info["keys"]["dist"]["enum"])
+
+
+def test_info_says_where_each_parameter_applies(daemon):
+    info = daemon.request("GET", "/v1/info").json()
+    placed = set()
+    for generator in info["generators"].values():
+        placed.update(generator["overlays"], generator["quantisation"])
+        placed.update(*(dist["parameters"] for dist in generator["distributions"].values()))
+    assert placed ^ info["keys"].keys() == {
+        *("shape", "dtype", "dist", "seed", "stream", "name", "seed_bytes", "generator"),
+        *("slice", "order", "format", "device"),
+    }
+    sequences = {name for name, generator in info["generators"].items() if generator["sequence"]}
+    assert sequences == {n for n in info["generators"] if n.startswith(("torch-cpu", "curand-"))}
+
+
+def test_openapi_and_info_have_all_that_a_manifest_takes(daemon, document, tmp_path):
+    def offered(manifest):
+        """The list that ends the complaint about a word that is unknown."""
+        (tmp_path / "m.json").write_text(json.dumps({"tensors": {"a": {"shape": 1}}} | manifest))
+        done = subprocess.run(
+            [TENSORWELL, "ls", tmp_path / "m.json"], capture_output=True, text=True, timeout=TIMEOUT
+        )
+        listed = re.search(r"((?:\w+(?:, | and | or ))+\w+)$", done.stderr.strip())
+        assert listed, done.stderr
+        return set(re.split(", | and | or ", listed[1]))
+
+    members = document["components"]["schemas"]["Manifest"]["properties"]
+    dataset = members["dataset"]["properties"]
+    assert offered({"colour": 1}) == members.keys()
+    formats = daemon.request("GET", "/v1/info").json()["dataset_formats"]
+    assert offered({"dataset": {"samples": 1, "per_file": 1, "format": "x"}}) == set(formats)
+    assert dataset["format"]["enum"] == formats
 
 
 def test_openapi_has_the_media_type_and_headers_of_each_format(daemon, document):

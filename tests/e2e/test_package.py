@@ -168,6 +168,11 @@ def test_the_daemons_page_has_the_options_and_defaults_of_its_help():
     assert re.findall(r"\((.*?)\)", page) == re.findall(r"\((.*?)\)", listed)
 
 
+def test_the_daemons_page_has_each_route(daemon):
+    listed = re.findall(r"^ {1,8}(/\S*)", section(manual("tensorwelld.8"), "ROUTES"), re.M)
+    assert sorted(listed) == sorted(daemon.request("GET", "/v1/info").json()["routes"])
+
+
 def test_the_tools_page_has_the_commands_options_and_keys_of_its_help():
     page = manual("tensorwell.1")
     commands = re.findall(r"^  (\w+)", section(help_of(TENSORWELL), "Commands:"), re.M)

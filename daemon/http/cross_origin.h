@@ -1,0 +1,16 @@
+/* The headers that let pages of other origins read a reply (CORS). Without --allow-origin no
+ * request is a preflight, and no origin is allowed. */
+#pragma once
+
+#include "daemon/routes/routes.h"
+
+/* The value for Access-Control-Allow-Origin, or NULL if the request names no allowed origin. */
+const char *cross_origin_grant(const struct exchange *exchange);
+
+/* Adds Vary to the reply that is set, and whatever the request's origin is granted. */
+void cross_origin_add_headers(struct exchange *exchange);
+
+/* Whether a browser is asking if it may send a request. It never has the token. */
+bool cross_origin_is_preflight(const struct exchange *exchange);
+/* Answers those, alike for every path, so that the page can go on to read a 401 or a 404. */
+extern const struct route preflight_route;
