@@ -86,6 +86,12 @@ def write_json(path, document):
     return path
 
 
+def contents(folder):
+    """The bytes of every file below it, hidden ones too, by relative path."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
 def split_header(file):
     """A safetensors file's tensors, and where their data starts."""
     start = 8 + struct.unpack("<Q", file[:8])[0]

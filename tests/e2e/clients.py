@@ -8,8 +8,7 @@ import textwrap
 from types import SimpleNamespace
 
 import installed
-from harness import PYTHON_PACKAGE, TIMEOUT
-from installed import PROGRAMS
+from harness import PROGRAMS, PYTHON_PACKAGE, TIMEOUT
 from sharing import eventually
 
 OK, ARGUMENT, SPEC, DENIED, UNAVAILABLE, BUSY, CONNECTION, CANCELLED = range(8)

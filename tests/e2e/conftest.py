@@ -1,6 +1,8 @@
+import contextlib
 import sys
 
 import pytest
+from back_ends import BACK_ENDS, daemon_on
 from harness import PYTHON_PACKAGE, STANDIN_DAEMON, Daemon
 
 # Ahead of client/python/src, which has no extension.
@@ -25,3 +27,10 @@ def standin():
     """A daemon whose every fill goes to the stand-in CUDA runtime."""
     with Daemon("--device", "cuda", program=STANDIN_DAEMON) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def back_ends():
+    """A daemon on each back end that this machine can run, by name."""
+    with contextlib.ExitStack() as stack:
+        yield {name: stack.enter_context(daemon_on(name)) for name in BACK_ENDS}

@@ -10,7 +10,6 @@ from harness import PYTHON_PACKAGE, ROOT, TIMEOUT
 
 CPU, CUDA, PINNED, ROCM, MANAGED = 1, 2, 3, 10, 13
 READ_ONLY, COPIED = 1, 2
-PROGRAMS = ROOT / "tests/e2e/programs"
 
 new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, c_char_p, ctypes.c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi)

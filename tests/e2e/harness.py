@@ -16,6 +16,7 @@ import ml_dtypes
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests" / "e2e" / "programs"
 BUILD = Path(os.environ.get("TENSORWELL_BUILD", ROOT / "build" / "default"))
 TENSORWELL = BUILD / "bin" / "tensorwell"
 TENSORWELLD = BUILD / "bin" / "tensorwelld"
@@ -56,14 +57,19 @@ class Reply:
         assert self.status in (200, 206), (self.status, self.body[:300])
         return self.body
 
+    @property
+    def shape(self):
+        return tuple(int(extent) for extent in self.headers["Tensor-Shape"].split(",") if extent)
+
     def json(self):
         return json.loads(self.body)
 
     def array(self):
         """A raw, row-major reply as an array."""
         assert self.status == 200, self.body
-        shape = [int(extent) for extent in self.headers["Tensor-Shape"].split(",") if extent]
-        return np.frombuffer(self.body, numpy_dtype(self.headers["Tensor-Dtype"])).reshape(shape)
+        return np.frombuffer(self.body, numpy_dtype(self.headers["Tensor-Dtype"])).reshape(
+            self.shape
+        )
 
 
 class Daemon:
@@ -97,6 +103,10 @@ class Daemon:
                 finally:
                     self.process.kill()
 
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
     def log(self):
         return Path(self._log.name).read_text(errors="replace")
 
@@ -119,3 +129,9 @@ class Daemon:
 
     def tensor(self, **spec):
         return self.get(spec).array()
+
+    def canonical_url(self, spec):
+        """Of a spec that must be accepted."""
+        reply = self.get(spec)
+        assert reply.status == 200, reply.body
+        return reply.headers["Content-Location"]

@@ -11,9 +11,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import BUILD, ROOT, TIMEOUT
+from harness import BUILD, PROGRAMS, TIMEOUT
 
-PROGRAMS = ROOT / "tests" / "e2e" / "programs"
 WARNINGS = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 

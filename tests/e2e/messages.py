@@ -20,6 +20,8 @@ _CLASSES = _compile()
 TensorRequest = _CLASSES["tensorwell.v1.TensorRequest"]
 Tensor = _CLASSES["tensorwell.v1.Tensor"]
 Problem = _CLASSES["tensorwell.v1.Problem"]
+BufferRequest = _CLASSES["tensorwell.v1.BufferRequest"]
+BufferReply = _CLASSES["tensorwell.v1.BufferReply"]
 
 
 def request_message(spec):

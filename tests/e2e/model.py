@@ -133,11 +133,6 @@ def seed_and_stream(spec):
     return spec.get("seed", 0) % 2**64, spec.get("stream", named) % 2**64
 
 
-def to_mp(x):
-    x = Fraction(x)
-    return mpmath.mpf(x.numerator) / x.denominator
-
-
 def from_mp(x):
     return int(mpmath.sign(x)) * abs(int(x.man)) * Fraction(2) ** int(x.exp)
 

@@ -40,10 +40,6 @@ class ShareDaemon(Daemon):
         with self._folder:
             super().__exit__(*exception)
 
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
     def shared_bytes(self):
         devices = self.request("GET", "/v1/info").json()["devices"]
         return sum(device["shared_bytes"] for device in devices)

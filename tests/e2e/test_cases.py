@@ -8,6 +8,7 @@ import model
 import numpy as np
 import pytest
 import safetensors.numpy
+from back_ends import BACK_ENDS
 from harness import Daemon, numpy_dtype
 from messages import Tensor
 from scipy import stats
@@ -190,11 +191,8 @@ def test_values_do_not_follow_the_threads_or_the_instruction_set(daemon):
         return {spec: hashlib.sha256(server.get(spec).array().tobytes()).digest() for spec in specs}
 
     want = digests(daemon)
-    engines = [("auto", 1), ("auto", 3), ("auto", 16), ("scalar", 2)]
-    with open("/proc/cpuinfo") as cpuinfo:
-        features = set(cpuinfo.read().split())
-    needs = {"avx2": {"avx2", "fma"}, "avx512": {"avx512dq", "avx512bw", "avx512vl"}}
-    engines += [(isa, 2) for isa, flags in needs.items() if flags <= features]
+    engines = [("auto", 1), ("auto", 3), ("auto", 16)]
+    engines += [(isa, 2) for isa in BACK_ENDS if isa != "cuda"]
     for isa, threads in engines:
         with Daemon("--device", "cpu", "--cpu-isa", isa, "--threads", threads) as other:
             assert digests(other) == want, (isa, threads)

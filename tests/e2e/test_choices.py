@@ -11,7 +11,6 @@ import model_choices as model
 import mpmath
 import numpy as np
 import pytest
-from back_ends import every_back_end
 from harness import numpy_dtype
 from model import COMPLEX, DTYPES, FLOATS, INTEGERS
 from scipy import stats
@@ -410,12 +409,6 @@ def test_a_permutation_reaches_the_ends_of_its_dtype(daemon, dtype, low, high):
     assert sorted(map(int, row)) == list(range(low, high))
 
 
-@pytest.fixture(scope="module")
-def back_ends():
-    with every_back_end() as daemons:
-        yield list(daemons.values())
-
-
 @pytest.mark.parametrize("keys", KINDS)
 def test_any_part_is_the_same_on_every_back_end(daemon, back_ends, keys):
     size = numpy_dtype(keys["dtype"]).itemsize
@@ -423,7 +416,7 @@ def test_any_part_is_the_same_on_every_back_end(daemon, back_ends, keys):
     for first in (0, carry):
         spec = {**keys, "shape": (first + 150, 13), "slice": f"{first}:"}
         whole = daemon.tensor(**spec)
-        for back_end in back_ends:
+        for back_end in back_ends.values():
             assert back_end.get(spec).body == whole.tobytes()
             assert back_end.get({**spec, "order": "F"}).body == whole.tobytes("F")
             assert back_end.get(spec, {"Range": "bytes=37-1234"}).body == whole.tobytes()[37:1235]
@@ -434,7 +427,7 @@ def test_any_part_is_the_same_on_every_back_end(daemon, back_ends, keys):
 
 def test_the_end_of_the_longest_distinct_row_is_the_same_on_every_back_end(back_ends):
     spec = "dist=zipf&high=1024&distinct=true&shape=3,1024&slice=:,800::37"
-    assert len({back_end.get(spec).array().tobytes() for back_end in back_ends}) == 1
+    assert len({back_end.get(spec).array().tobytes() for back_end in back_ends.values()}) == 1
 
 
 @pytest.mark.parametrize("keys", KINDS)

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 from harness import BUILD, TIMEOUT
 from installed import standin_driver
-from messages import _CLASSES
+from messages import BufferReply, BufferRequest
 from sharing import ShareDaemon
 
 from clients import OK, UNAVAILABLE, in_process, probe, succeed
@@ -169,17 +169,16 @@ def test_client_with_no_gpu_is_told_so(gpus):
 @contextlib.contextmanager
 def as_first_release(daemon):
     """Relays one connection, but refuses client_gpus and ask_for_gpus as version 1.0.0 does."""
-    request_type, reply_type = (_CLASSES[f"tensorwell.v1.Buffer{n}"] for n in ("Request", "Reply"))
 
     def relay():
         with listener.accept()[0] as client, socket.socket(socket.AF_UNIX, kind) as upstream:
             upstream.connect(daemon.socket)
             while message := client.recv(65536):
-                newest = request_type.FromString(message).ListFields()[-1][0].number
+                newest = BufferRequest.FromString(message).ListFields()[-1][0].number
                 if newest > 4:
                     old.refusals += 1
                     detail = f"BufferRequest has no field number {newest}"
-                    reply = reply_type(problem={"status": 400, "detail": detail})
+                    reply = BufferReply(problem={"status": 400, "detail": detail})
                     client.send(reply.SerializeToString())
                 else:
                     upstream.send(message)

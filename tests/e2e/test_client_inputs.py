@@ -11,8 +11,9 @@ import installed
 import ml_dtypes
 import numpy as np
 import pytest
-from exporters import PROGRAMS, Exporter, run_python
-from harness import ROOT
+from checkpoints import assert_same
+from exporters import Exporter, run_python
+from harness import PROGRAMS, ROOT
 from sharing import ShareDaemon
 
 import tensorwell
@@ -87,34 +88,23 @@ def share(server):
     return functools.partial(tensorwell.share, socket=server.socket)
 
 
-def canonical(server, query):
-    reply = server.get(query)
-    assert reply.status == 200, reply.body
-    return reply.headers["Content-Location"]
-
-
-def same(made, expected):
-    assert (made.shape, made.dtype) == (expected.shape, expected.dtype)
-    assert made.tobytes() == expected.tobytes()
-
-
 @pytest.mark.parametrize(("query", "spec"), CASES)
 def test_every_python_call_gives_the_daemons_tensor(server, client, share, query, spec):
     reply = server.get(query)
     expected, url = reply.array(), reply.headers["Content-Location"]
     fetched = client.fetch(SHAPE, **spec)
     assert fetched.url == url
-    same(fetched.array, expected)
-    same(client.tensor(SHAPE, out=np.empty_like(expected), **spec), expected)
-    same(tensorwell.tensor(SHAPE, **spec), expected)
-    same(tensorwell.tensor(url), expected)
-    same(tensorwell.tensor(SHAPE, order="F", **spec), expected)
+    assert_same(fetched.array, expected)
+    assert_same(client.tensor(SHAPE, out=np.empty_like(expected), **spec), expected)
+    assert_same(tensorwell.tensor(SHAPE, **spec), expected)
+    assert_same(tensorwell.tensor(url), expected)
+    assert_same(tensorwell.tensor(SHAPE, order="F", **spec), expected)
     for order in "CF":
-        same(tensorwell.fill(np.empty_like(expected, order=order), SHAPE, **spec), expected)
+        assert_same(tensorwell.fill(np.empty_like(expected, order=order), SHAPE, **spec), expected)
     with share(SHAPE, seed=1, **spec) as buffer:
         buffer.refill(seed=0)
         assert buffer.url == url
-        same(buffer.numpy(), expected)
+        assert_same(buffer.numpy(), expected)
     store = client.zarr_url(SHAPE, chunks=expected.shape, **spec).removeprefix(server.url)
     assert server.request("GET", f"{store}/c{'/0' * expected.ndim}").content == reply.content
 
@@ -165,7 +155,7 @@ def test_lists_may_be_pytorchs():
         torch.tensor([0.5, 3], requires_grad=True),
         [torch.tensor(0.5), torch.tensor(3)],
     ):
-        same(tensorwell.tensor(99, dist="categorical", weights=weights), expected)
+        assert_same(tensorwell.tensor(99, dist="categorical", weights=weights), expected)
     with pytest.raises(tensorwell.SpecError, match="values: a list has at most 256"):
         tensorwell.tensor(3, dist="list", values=torch.zeros(1).expand(10**12))
 
@@ -219,8 +209,12 @@ def test_zarr_readers_take_a_list(client):
     spec = {"dist": "categorical", "weights": [1, 0.5, 1e22, 1e22]}
     expected = tensorwell.tensor(SHAPE, **spec)
     zarr, xarray = pytest.importorskip("zarr"), pytest.importorskip("xarray")
-    same(zarr.open_array(client.zarr_url(SHAPE, chunks=(4, 100), **spec), mode="r")[:], expected)
-    same(xarray.open_zarr(client.zarr_url(SHAPE, group=True, **spec))["tensor"].values, expected)
+    assert_same(
+        zarr.open_array(client.zarr_url(SHAPE, chunks=(4, 100), **spec), mode="r")[:], expected
+    )
+    assert_same(
+        xarray.open_zarr(client.zarr_url(SHAPE, group=True, **spec))["tensor"].values, expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -243,7 +237,7 @@ def test_zarr_readers_take_a_list(client):
 def test_a_change_drops_the_keys_that_went_with_the_old_value(
     server, client, share, first, changes, query
 ):
-    url, expected = (canonical(server, f"shape=6,256&{text}") for text in (first, query))
+    url, expected = (server.canonical_url(f"shape=6,256&{text}") for text in (first, query))
     assert client.fetch(url, **changes).url == expected
     with share(url) as buffer:
         buffer.refill(**changes)
@@ -262,13 +256,13 @@ def test_linspace_keeps_the_shape_that_a_range_found(share):
 def test_out_supplies_the_shape_of_the_source(quant, part, dtype):
     spec = {"quant": quant, "part": part, "dtype": dtype, "dist": "normal"}
     expected = tensorwell.tensor((2, 3, 256), **spec)
-    same(tensorwell.fill(np.empty_like(expected), **spec), expected)
+    assert_same(tensorwell.fill(np.empty_like(expected), **spec), expected)
 
 
 def test_out_supplies_the_dtype_of_counts_and_with_no_quant():
     for dtype in "int64", "int16":
         made = tensorwell.fill(np.empty(SHAPE, dtype), dist="permutation", quant="none")
-        same(made, tensorwell.tensor(SHAPE, dist="permutation", dtype=dtype))
+        assert_same(made, tensorwell.tensor(SHAPE, dist="permutation", dtype=dtype))
 
 
 @pytest.mark.parametrize(
@@ -308,7 +302,7 @@ def test_a_part_must_fit_out(shape, dtype, spec, message):
 def test_an_exporter_supplies_a_narrow_dtype(dtype, code, bits, lanes):
     array = np.zeros((5, 14), np.uint8)
     tensorwell.fill(Exporter(array[:, ::2], code=code, bits=bits, lanes=lanes), dist="lognormal")
-    same(array[:, ::2], tensorwell.tensor((5, 7), dtype=dtype, dist="lognormal").view("u1"))
+    assert_same(array[:, ::2], tensorwell.tensor((5, 7), dtype=dtype, dist="lognormal").view("u1"))
     with pytest.raises(tensorwell.SpecError, match="out: its dtype"):
         tensorwell.fill(Exporter(array, code=code, bits=bits, lanes=3 - lanes))
 
@@ -319,7 +313,7 @@ def test_bytes_take_float4_but_not_the_reverse(client):
     expected = tensorwell.tensor((3, 64), quant="mxfp4")
     for write in tensorwell.fill, lambda out, shape, **spec: client.tensor(shape, out=out, **spec):
         out = torch.empty(3, 32, dtype=torch.uint8)
-        same(write(out, (3, 64), quant="mxfp4").numpy(), expected)
+        assert_same(write(out, (3, 64), quant="mxfp4").numpy(), expected)
         with pytest.raises(tensorwell.SpecError, match="^out: .*uint8"):
             write(out.view(torch.float4_e2m1fn_x2), (3, 32), dtype="uint8")
 

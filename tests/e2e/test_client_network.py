@@ -66,8 +66,7 @@ def kill_in_mid_download(first, client, timeout, pool):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(command(steps), bufsize=0, **pipes)
         head = process.stdout.read(1)
-        first.process.kill()
-        first.process.wait()
+        first.kill()
 
         def finish():
             data, lines = process.communicate(timeout=TIMEOUT)
@@ -82,8 +81,7 @@ def kill_in_mid_download(first, client, timeout, pool):
 
         @property
         def flags(self):
-            first.process.kill()
-            first.process.wait()
+            first.kill()
             killed.set()
             return super().flags
 

@@ -34,14 +34,10 @@ def elsewhere(server):
     assert decoy.connections == 0
 
 
-def canonical(server, query):
-    return server.get(query).headers["Content-Location"]
-
-
 @pytest.mark.parametrize("whole", [False, True])
 @pytest.mark.parametrize("format", ["raw", "npy", "safetensors", "json", "protobuf"])
 def test_every_call_takes_a_canonical_url(server, client, elsewhere, format, whole):
-    url = canonical(server, f"{QUERY}&format={format}")
+    url = server.canonical_url(f"{QUERY}&format={format}")
     raw, formatted = server.get(QUERY).content, server.request("GET", url).content
     if whole:
         url = f"{elsewhere}{url}#fragment"
@@ -51,13 +47,13 @@ def test_every_call_takes_a_canonical_url(server, client, elsewhere, format, who
     assert succeed(*steps, "dump")[0] == raw * 2
 
     assert client.tensor(url).tobytes() == raw
-    assert client.fetch(url).url == canonical(server, QUERY)
+    assert client.fetch(url).url == server.canonical_url(QUERY)
     chunk = client.zarr_url(url, chunks=(6, 4)).removeprefix(server.url) + "/c/0/0"
     assert server.request("GET", chunk).content == raw
     with tensorwell.share(url, socket=server.socket) as buffer:
         assert buffer.numpy().tobytes() == raw
         buffer.refill(seed=8)
-        assert buffer.url == canonical(server, QUERY.replace("seed=7", "seed=8"))
+        assert buffer.url == server.canonical_url(QUERY.replace("seed=7", "seed=8"))
 
 
 TORCH = "shape=8&generator=torch-cuda"
@@ -78,7 +74,7 @@ TORCH = "shape=8&generator=torch-cuda"
     ],
 )
 def test_keywords_change_a_url(server, client, first, keywords, query):
-    assert client.fetch(canonical(server, first), **keywords).url == canonical(server, query)
+    assert client.fetch(server.canonical_url(first), **keywords).url == server.canonical_url(query)
 
 
 @pytest.mark.parametrize("url", ["/v1/info", "/v1/tensor", "/v1/zarr?shape=4", "/?/v1/tensor?"])
@@ -119,10 +115,10 @@ def test_warnings_that_are_errors_leak_nothing(server, client):
             buffer.refill(**ODD)
         assert (server.shared_bytes(), descriptors(), memfd_mappings()) == before
         assert str(from_share.value) == str(from_tensor.value)  # their tracebacks are still alive
-        assert buffer.url == canonical(server, ODD)
+        assert buffer.url == server.canonical_url(ODD)
 
 
 def test_c_prints_no_warning(server):
-    query = canonical(server, ODD)
+    query = server.canonical_url(ODD)
     steps = f"open {server.url}", f"fetch {query} 256", f"connect {server.socket}", f"share {query}"
     assert succeed(*steps)[0] == server.get(ODD).content  # any other line would fail to parse

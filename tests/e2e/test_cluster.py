@@ -1,14 +1,9 @@
 """examples/cluster: real nginx over two daemons, and Dask behind it."""
 
 import json
-import os
-import re
-import shutil
-import socket
 import subprocess
 import sys
 import threading
-import time
 from contextlib import ExitStack, closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -17,11 +12,11 @@ import distributed
 import pytest
 import zarr
 from checkpoints import LLAMA, assert_same
-from harness import ROOT, TIMEOUT, Daemon
+from harness import ROOT, TIMEOUT
+from nginx import NGINX, Nginx, replicas
 from specs import assert_problem
 
 EXAMPLES = ROOT / "examples" / "cluster"
-NGINX = shutil.which("nginx", path=os.environ["PATH"] + ":/usr/sbin")
 SPEC = {"shape": [2000, 1900], "dist": "normal", "seed": 42}
 ARRAY = "/v1/zarr/shape=2000x1900,chunks=256x256,dist=normal,seed=42/tensor"
 CHUNKS = 64
@@ -29,50 +24,8 @@ CHUNKS = 64
 pytestmark = pytest.mark.skipif(not NGINX, reason="nginx is not installed")
 
 
-class Nginx:
-    """The example's configuration, with only its three ports changed."""
-
-    connect, request, get, tensor = Daemon.connect, Daemon.request, Daemon.get, Daemon.tensor
-
-    def __init__(self, folder, *replica_ports):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
-        ports = dict(zip(["7470", "7471", "7472"], [self.port, *replica_ports], strict=True))
-        text = (EXAMPLES / "nginx.conf").read_text()
-        config = folder / "nginx.conf"
-        config.write_text(re.sub(r"\b747\d\b", lambda port: str(ports[port[0]]), text))
-        self.process = subprocess.Popen([NGINX, "-p", folder, "-c", config])
-        deadline = time.monotonic() + TIMEOUT
-        while not (folder / "nginx.pid").exists():  # written once it listens
-            assert self.process.poll() is None and time.monotonic() < deadline
-            time.sleep(0.005)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        self.process.terminate()
-        self.process.wait(TIMEOUT)
-
-
-@contextmanager
-def replicas(folder, *flags):
-    with (
-        Daemon("--device", "cpu", "--log-requests", *flags) as first,
-        Daemon("--device", "cpu", "--log-requests", "--cpu-isa", "scalar", *flags) as second,
-        Nginx(folder, first.port, second.port) as nginx,
-    ):
-        yield nginx, first, second
-
-
 def chunks_served(replica):
     return replica.log().count("/tensor/c/")
-
-
-def kill(replica):
-    replica.process.kill()
-    replica.process.wait(TIMEOUT)
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +67,7 @@ class Killer(distributed.SchedulerPlugin):
 
     def transition(self, *details, **more):
         if self.served is None and chunks_served(self.victim) >= 4:
-            kill(self.victim)
+            self.victim.kill()
             self.served = chunks_served(self.victim) + chunks_served(self.survivor)
 
 
@@ -183,7 +136,7 @@ def test_every_route_survives_a_dead_replica(daemon, tmp_path):
     with replicas(tmp_path, "--manifests", LLAMA.parent) as (nginx, victim, _):
         etags = {nginx.request("HEAD", named).headers["ETag"] for _ in range(4)}
         assert len(etags) == 1 and named in victim.log()
-        kill(victim)
+        victim.kill()
         for _ in range(2):
             padded = manifest.ljust(32 << 20)
             assert nginx.request("POST", "/v1/checkpoint", padded).content == want
@@ -195,8 +148,8 @@ def test_every_route_survives_a_dead_replica(daemon, tmp_path):
 def test_with_no_replica_a_chunk_is_an_error_and_not_fill_values(tmp_path):
     with replicas(tmp_path) as (nginx, first, second):
         array = zarr.open_array(nginx.url + ARRAY, mode="r")
-        kill(first)
-        kill(second)
+        first.kill()
+        second.kill()
         with pytest.raises(aiohttp.ClientResponseError, match="502"):
             array[0, 0]
 
@@ -206,8 +159,8 @@ def test_a_reply_streams_and_a_cut_one_is_seen_as_cut(tmp_path):
         connection.request("GET", "/v1/tensor?shape=1e12")
         response = connection.getresponse()
         assert response.read(4000) == first.get("shape=1000").body
-        kill(first)
-        kill(second)
+        first.kill()
+        second.kill()
         assert 0 < sum(map(len, iter(lambda: response.read(1 << 20), b""))) < 1 << 30
         assert response.length > 0
 

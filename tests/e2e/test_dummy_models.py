@@ -12,7 +12,7 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
-from checkpoints import cli
+from checkpoints import cli, contents, split_header
 from harness import PYTHON_PACKAGE, ROOT, Daemon
 
 from tensorwell.model import _manifest, _output, _quantise, _source, _tokenizer
@@ -21,14 +21,6 @@ from tensorwell.model._model import Layer, Model, Tensor, Vocabulary
 
 EXAMPLES = ROOT / "examples"
 DENSE = EXAMPLES / "dummy-dense"
-
-
-def contents(folder):
-    return {
-        str(path.relative_to(folder)): path.read_bytes()
-        for path in folder.rglob("*")
-        if path.is_file()
-    }
 
 
 def python(*words):
@@ -190,8 +182,7 @@ def stored_tensors(folder, model, kind):
         _quantise.apply(kind, model, tensors)
     (folder / "m.json").write_bytes(_manifest.text(model, tensors, 7, None))
     file = cli("checkpoint", folder / "m.json").stdout
-    start = 8 + int.from_bytes(file[:8], "little")
-    header = json.loads(file[8:start])
+    header, start = split_header(file)
     return {name: file[start:][slice(*header[name]["data_offsets"])] for name in tensors}
 
 

@@ -16,7 +16,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from checkpoints import cli, peak_memory, write_json
+from checkpoints import cli, contents, peak_memory, write_json
 from harness import BUILD, ROOT, TENSORWELL, TIMEOUT
 
 MIB = 1 << 20
@@ -38,12 +38,6 @@ def dataset(samples, per_file=1, format="raw", fields=None):
 def blobs(count, size, **keys):
     """Files of `size` bytes."""
     return dataset(count, fields={"x": {"shape": [size // 4], "dist": "normal", **keys}})
-
-
-def contents(folder):
-    """Of every file, hidden ones too."""
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def overwrite(path, offset, change):

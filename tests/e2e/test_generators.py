@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from checkpoints import need_generator
 from harness import BUILD, STANDIN_DAEMON, Daemon
 
 CURAND = {"xorwow": 101, "mrg32k3a": 121, "mtgp32": 141, "philox": 161, "sobol32": 201}
@@ -26,8 +27,7 @@ LENGTH = 2 * 262144 + 9001
 
 @pytest.fixture(scope="module")
 def library(daemon):
-    if daemon.get("shape=1&generator=curand-xorwow").status == 501:
-        pytest.skip("libcurand is not installed")
+    need_generator(daemon, "curand-xorwow")
     with open(f"/proc/{daemon.process.pid}/maps") as maps:
         return ctypes.CDLL(next(line.split()[-1] for line in maps if "libcurand" in line))
 

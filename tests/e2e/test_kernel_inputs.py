@@ -41,10 +41,6 @@ SPECS = [
 each_spec = pytest.mark.parametrize("spec", SPECS, ids=lambda spec: query(spec)[12:70])
 
 
-def shape_of(reply):
-    return [int(extent) for extent in reply.headers["Tensor-Shape"].split(",")]
-
-
 def unpack(data):
     codes = np.frombuffer(data, np.uint8)
     return E2M1[np.stack([codes & 15, codes >> 4], -1)]
@@ -73,7 +69,7 @@ def test_every_decoder_and_the_canonical_url_agree(daemon, standin, spec):
 def test_each_file_verifies_until_a_bit_flips(daemon, tmp_path, spec):
     raw = daemon.get(spec)
     packed = Tensor.FromString(daemon.get({**spec, "format": "protobuf"}).content)
-    assert (list(packed.shape), packed.data) == (shape_of(raw), raw.content)
+    assert (tuple(packed.shape), packed.data) == (raw.shape, raw.content)
     assert packed.dtype == raw.headers["Tensor-Dtype"]
     for name in "x.bin", "x.npy", "x.safetensors":
         path = tmp_path / name
@@ -90,7 +86,7 @@ def test_each_file_verifies_until_a_bit_flips(daemon, tmp_path, spec):
 @each_spec
 def test_zarr_chunks_are_parts_of_the_whole(daemon, spec):
     whole = daemon.get(spec)
-    shape = shape_of(whole)
+    shape = list(whole.shape)
     elements = np.frombuffer(whole.content, np.uint8).reshape(*shape, -1)
     chunk = [(extent + 1) // 2 for extent in shape]
     keys = {**spec, "shape": "x".join(map(str, spec["shape"])), "chunks": "x".join(map(str, chunk))}

@@ -6,7 +6,6 @@ import ml_dtypes
 import model_laws
 import numpy as np
 import pytest
-from back_ends import every_back_end
 from harness import numpy_dtype, query
 from scipy import special, stats
 
@@ -323,12 +322,6 @@ def test_narrower_floats_are_rounded(daemon, spec):
         assert sample(daemon, spec, 5000, dtype).tobytes() == expected.tobytes()
 
 
-@pytest.fixture(scope="module")
-def back_ends():
-    with every_back_end() as daemons:
-        yield list(daemons.values())
-
-
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @each(METHODS)
 def test_any_part_is_that_of_the_whole_on_every_back_end(daemon, back_ends, spec, dtype):
@@ -340,7 +333,7 @@ def test_any_part_is_that_of_the_whole_on_every_back_end(daemon, back_ends, spec
         for carry in (2**32, 2**33, 2**34)
     ]
     far_wholes = [daemon.tensor(**window) for window in far]
-    for other in back_ends:
+    for other in back_ends.values():
         assert other.get(spec).content == whole.tobytes()
         assert other.get({**spec, "slice": "3:,5:120"}).content == whole[3:, 5:120].tobytes()
         assert other.get({**spec, "slice": "::3,1::7"}).content == whole[::3, 1::7].tobytes()

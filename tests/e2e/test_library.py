@@ -8,8 +8,8 @@ import tempfile
 
 import installed
 import pytest
-from harness import ROOT, TIMEOUT, Daemon
-from installed import PROGRAMS, library_folder, prefix, run, standin_driver
+from harness import PROGRAMS, ROOT, TIMEOUT, Daemon
+from installed import library_folder, prefix, run, standin_driver
 from proxy import CuttingProxy, Fault
 from sharing import ShareDaemon, eventually
 

@@ -15,6 +15,7 @@ from sharing import ShareDaemon, eventually
 from wire import (
     ENDLESS,
     LARGE_BYTES,
+    accepts,
     ask,
     assert_problem,
     connect,
@@ -35,14 +36,6 @@ OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
 def folder():
     with tempfile.TemporaryDirectory() as name:  # pytest's paths are too long for a socket
         yield Path(name)
-
-
-def accepts(daemon):
-    try:
-        connect(daemon).close()
-    except ConnectionError:
-        return False
-    return True
 
 
 def start_drain(daemon):

@@ -8,7 +8,6 @@ import select
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +20,7 @@ from wire import (
     ask,
     assert_problem,
     connect,
+    has_unread_bytes,
     has_version_1,
     head,
     metric,
@@ -173,13 +173,6 @@ def test_an_endless_body_is_cut_off(daemon):
             client.sendall(chunk)
 
 
-def unread(daemon):
-    """Whether the kernel holds bytes on a connection to the daemon."""
-    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
-    ours = [row for row in rows if f"0100007F:{daemon.port:04X}" in row[1:3]]
-    return any(row[4] != "00000000:00000000" for row in ours)
-
-
 @pytest.mark.slow
 def test_manifests_that_arrive_at_once_share_a_budget(limits):
     size = 32 << 20
@@ -190,7 +183,7 @@ def test_manifests_that_arrive_at_once_share_a_budget(limits):
         for client in clients:
             client.sendall(head("/v1/checkpoint", f"Content-Length: {size}", method="POST"))
             client.sendall(body[:-1])
-            eventually(lambda: unread(daemon), False)
+            eventually(lambda: has_unread_bytes(daemon), False)
         assert daemon.request("POST", "/v1/checkpoint", MANIFEST).status == 200
         clients[0].sendall(b" ")
         assert read_reply(clients[0]).status == 200

@@ -3,19 +3,12 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from back_ends import every_back_end
 from harness import numpy_dtype
 from specs import assert_problem
 
 FNUZ = ["float8_e4m3fnuz", "float8_e5m2fnuz"]
 E8M0 = "float8_e8m0fnu"
 DTYPES = [*FNUZ, E8M0]
-
-
-@pytest.fixture(scope="module")
-def back_ends():
-    with every_back_end() as daemons:
-        yield daemons
 
 
 def values_of(dtype):

@@ -6,7 +6,6 @@ import random
 import ml_dtypes
 import numpy as np
 import pytest
-from back_ends import every_back_end
 from model_overlays import SPECIALS, indices, overlaid, special_value
 from scipy import stats
 from specs import assert_problem, random_slice
@@ -33,12 +32,6 @@ SOURCES = [
 ]
 SHAPES = [[3, 37, 132], [9, 7000], [700, 3, 4], [150, 8], [5, 1, 12]]
 ONES = {"dist": "constant", "value": 1, "seed": 3}
-
-
-@pytest.fixture(scope="module")
-def back_ends():
-    with every_back_end() as daemons:
-        yield daemons
 
 
 def name_of(spec):

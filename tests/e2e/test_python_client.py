@@ -13,6 +13,7 @@ import installed
 import ml_dtypes
 import numpy as np
 import pytest
+from checkpoints import assert_same
 from harness import Daemon, numpy_dtype
 from proxy import CuttingProxy, Fault
 
@@ -27,11 +28,6 @@ SPEC = {"shape": (750, 1000), "dist": "normal", "seed": 5}
 def client(daemon):
     with tensorwell.Client(daemon.url) as opened:
         yield opened
-
-
-def assert_same(array, expected):
-    assert (array.shape, array.dtype) == (expected.shape, expected.dtype)
-    assert array.tobytes() == expected.tobytes()
 
 
 def test_client_knows_the_daemons_dtypes_and_keys(client):

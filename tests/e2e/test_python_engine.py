@@ -10,8 +10,9 @@ import exporters
 import ml_dtypes
 import numpy as np
 import pytest
+from checkpoints import assert_same
 from exporters import Exporter, LegacyExporter, run_python
-from harness import ROOT, numpy_dtype
+from harness import PROGRAMS, ROOT, numpy_dtype
 
 import tensorwell
 from tensorwell._layout import DTYPES
@@ -23,11 +24,6 @@ JUNK = 0xA5
 def client(daemon):
     with tensorwell.Client(daemon.url) as opened:
         yield opened
-
-
-def same(made, expected):
-    assert (made.shape, made.dtype) == (expected.shape, expected.dtype)
-    assert made.tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize(
@@ -53,7 +49,7 @@ def same(made, expected):
 )
 def test_a_tensor_is_the_clients(client, shape, spec):
     made, expected = tensorwell.tensor(shape, **spec), client.tensor(shape, **spec)
-    same(made, expected)
+    assert_same(made, expected)
     assert made.strides == expected.strides
     assert made.flags.writeable and made.flags.owndata
 
@@ -92,7 +88,7 @@ def test_an_error_is_the_clients(client, spec):
 
 
 def test_a_shape_may_be_an_iterator(client):
-    same(tensorwell.tensor(reversed((2, 3))), client.tensor(reversed((2, 3))))
+    assert_same(tensorwell.tensor(reversed((2, 3))), client.tensor(reversed((2, 3))))
 
 
 def test_an_error_may_cut_what_it_quotes_in_mid_character():
@@ -169,8 +165,8 @@ def test_a_fill_writes_its_elements_and_nothing_else(client, name):
 def test_a_fill_of_several_pieces_is_whole(client, spec):
     out = np.zeros((2101, 4202), np.float32)
     expected = client.tensor((2101, 2101), seed=1, **spec)
-    same(tensorwell.tensor((2101, 2101), seed=1, **spec), expected)
-    same(tensorwell.fill(out[:, ::2], seed=1, **spec), expected)
+    assert_same(tensorwell.tensor((2101, 2101), seed=1, **spec), expected)
+    assert_same(tensorwell.fill(out[:, ::2], seed=1, **spec), expected)
     assert not out[:, 1::2].any()
 
 
@@ -187,7 +183,7 @@ def test_a_fill_of_several_pieces_is_whole(client, spec):
 )
 def test_a_column_major_array_gets_the_same_values(client, spec):
     out = tensorwell.fill(np.empty((39, 7), np.float32, order="F"), **spec)
-    same(out, client.tensor(**{"shape": (39, 7), **spec}))
+    assert_same(out, client.tensor(**{"shape": (39, 7), **spec}))
 
 
 @pytest.mark.parametrize("part", [None, "1::2,3:"])
@@ -196,7 +192,7 @@ def test_a_new_column_major_array_of_a_sequence(client, shape, part):
     spec = {"generator": "torch-cpu", "dist": "normal", "order": "F", "slice": part}
     found = tensorwell.tensor(shape, **spec)
     assert found.flags.f_contiguous
-    same(found, client.tensor(shape, **spec))
+    assert_same(found, client.tensor(shape, **spec))
 
 
 @pytest.mark.parametrize("channels", [1, 3, 15, 16, 17, 70])
@@ -205,25 +201,27 @@ def test_few_or_many_channels_may_be_last(client, channels):
         view = np.moveaxis(out, -1, 1)
         for destination in view, view[0]:
             destination[...] = 0
-            same(tensorwell.fill(destination, seed=3), client.tensor(destination.shape, seed=3))
+            assert_same(
+                tensorwell.fill(destination, seed=3), client.tensor(destination.shape, seed=3)
+            )
 
 
 def test_a_slice_or_a_url_may_say_what_goes_in(client):
     fetched = client.fetch((6, 4), dist="normal", seed="random")
-    same(tensorwell.fill(np.empty((6, 4), "f4"), fetched.url), fetched.array)
-    same(tensorwell.fill(np.empty(4, "f4"), shape=fetched.url, slice=2), fetched.array[2])
+    assert_same(tensorwell.fill(np.empty((6, 4), "f4"), fetched.url), fetched.array)
+    assert_same(tensorwell.fill(np.empty(4, "f4"), shape=fetched.url, slice=2), fetched.array[2])
     part = tensorwell.fill(
         np.empty((3, 4), "f4"), shape=(6, 4), slice="::2", dist="normal", seed=fetched.seed
     )
-    same(part, fetched.array[::2])
+    assert_same(part, fetched.array[::2])
 
 
 def test_stop_may_stand_for_the_shape(client):
     for spec in {"stop": 4}, {"stop": 10, "slice": "6:"}:
         made = tensorwell.fill(np.empty(4, "f4"), dist="range", **spec)
-        same(made, client.tensor(dist="range", **spec))
+        assert_same(made, client.tensor(dist="range", **spec))
     made = tensorwell.fill(np.empty((2, 3), "f4"), dist="range", stop=6)
-    same(made, client.tensor((2, 3), dist="range"))
+    assert_same(made, client.tensor((2, 3), dist="range"))
 
 
 def read_only(array):
@@ -274,12 +272,12 @@ def test_any_exporter_is_filled(kind, device):
     array = np.zeros((4, 6), np.float32)
     out = kind(array[::-1, ::2], device=(device, 0))
     assert tensorwell.fill(out, seed=2) is out
-    same(out.array, tensorwell.tensor((4, 3), seed=2))
+    assert_same(out.array, tensorwell.tensor((4, 3), seed=2))
     assert not array[:, 1::2].any()
     assert out.streams == [None]
 
     tensorwell.fill(kind(array[:3], strides=None, byte_offset=24), seed=3)
-    same(array[1:], tensorwell.tensor((3, 6), seed=3))
+    assert_same(array[1:], tensorwell.tensor((3, 6), seed=3))
 
 
 def test_an_exporters_capsule_is_released_however_the_fill_ends():
@@ -294,7 +292,7 @@ def test_an_exporters_capsule_is_released_however_the_fill_ends():
     with pytest.raises(tensorwell.SpecError):
         tensorwell.fill(out, sed=1)
     assert sys.getrefcount(array) == references
-    same(array, tensorwell.tensor(5, dtype="int16", seed=1))
+    assert_same(array, tensorwell.tensor(5, dtype="int16", seed=1))
 
 
 def test_threads_do_not_disturb_each_other():
@@ -318,11 +316,11 @@ print(os.wait()[1])
 
 
 def test_another_thread_runs_during_a_fill_and_ctrl_c_stops_it():
-    assert run_python(exporters.PROGRAMS / "endless_fill.py") == "interrupted\n"
+    assert run_python(PROGRAMS / "endless_fill.py") == "interrupted\n"
 
 
 def test_the_bytes_do_not_depend_on_the_float_modes():
-    assert run_python(exporters.PROGRAMS / "float_modes.py") == "the same\n"
+    assert run_python(PROGRAMS / "float_modes.py") == "the same\n"
 
 
 def test_importing_the_package_imports_no_framework():

@@ -1,8 +1,8 @@
 """Fills of GPU memory from Python, on the stand-in CUDA runtime."""
 
 import pytest
-from exporters import PROGRAMS, run_python
-from harness import STANDIN_PYTHON_PACKAGE
+from exporters import run_python
+from harness import PROGRAMS, STANDIN_PYTHON_PACKAGE
 
 
 @pytest.mark.parametrize(

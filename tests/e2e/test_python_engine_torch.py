@@ -5,8 +5,8 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from exporters import PROGRAMS, environment, run_python
-from harness import TIMEOUT
+from exporters import environment, run_python
+from harness import PROGRAMS, TIMEOUT
 
 import tensorwell
 from tensorwell._layout import DTYPES

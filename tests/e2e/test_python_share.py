@@ -9,10 +9,11 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import exporters
 import installed
 import numpy as np
 import pytest
-from messages import _CLASSES
+from messages import BufferReply, BufferRequest
 from sharing import ShareDaemon, descriptors, memfd_mappings
 
 import tensorwell
@@ -34,20 +35,6 @@ DLPACK_TYPES = {
     "float8_e8m0fnu": (14, 8),
     "float4_e2m1fn_x2": (17, 4),
 }
-
-
-class DLTensor(ctypes.Structure):
-    _fields_ = [
-        ("data", ctypes.c_void_p),
-        ("device", ctypes.c_int32 * 2),
-        ("ndim", ctypes.c_int32),
-        ("code", ctypes.c_uint8),
-        ("bits", ctypes.c_uint8),
-        ("lanes", ctypes.c_uint16),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("byte_offset", ctypes.c_uint64),
-    ]
 
 
 @pytest.fixture(scope="module")
@@ -75,15 +62,18 @@ def gpus():
 
 
 def test_wire_format_is_googles():
-    request, reply = (_CLASSES[f"tensorwell.v1.Buffer{name}"] for name in ("Request", "Reply"))
-    sent = request.FromString(_wire.pack_request(_wire.REFILL, 2**64 - 1, "é" * 200))
-    assert sent == request(operation=request.REFILL, buffer=2**64 - 1, query="é" * 200)
-    sent = request.FromString(_wire.pack_request(_wire.SHARE, 0, "", bytes(range(160)), True))
-    assert sent == request(operation=request.SHARE, client_gpus=bytes(range(160)), ask_for_gpus=1)
-    assert _wire.unpack_reply(reply(needs_gpus=True).SerializeToString()).needs_gpus
+    sent = BufferRequest.FromString(_wire.pack_request(_wire.REFILL, 2**64 - 1, "é" * 200))
+    assert sent == BufferRequest(operation=BufferRequest.REFILL, buffer=2**64 - 1, query="é" * 200)
+    sent = BufferRequest.FromString(_wire.pack_request(_wire.SHARE, 0, "", bytes(range(160)), True))
+    assert sent == BufferRequest(
+        operation=BufferRequest.SHARE, client_gpus=bytes(range(160)), ask_for_gpus=1
+    )
+    assert _wire.unpack_reply(BufferReply(needs_gpus=True).SerializeToString()).needs_gpus
     fields = {"shape": [0, 128, 2**62], "dtype": "int8", "order": "F", "gpu_uuid": bytes(16)}
     fields["warnings"] = ["a", "é"]
-    data = reply(buffer=300, bytes=2**40, url="/u", device="cuda:7", **fields).SerializeToString()
+    data = BufferReply(
+        buffer=300, bytes=2**40, url="/u", device="cuda:7", **fields
+    ).SerializeToString()
     from_a_later_release = b"\x79" + bytes(8) + b"\x7d" + bytes(4) + b"\x7a\x01x"
     layout = (0, 128, 2**62), "int8", "F"
     expected = None, 300, layout, 2**40, b"", bytes(16), "/u", "cuda:7", False, ("a", "é")
@@ -108,7 +98,7 @@ def test_every_dtype_through_numpy_and_both_capsules(server, share, dtype, order
             buffer.refill(seed=seed + 1)
         for name, offset, version in ((b"dltensor", 0, None), (b"dltensor_versioned", 32, (1, 0))):
             capsule = buffer.__dlpack__(max_version=version)
-            tensor = DLTensor.from_address(pointer_of(capsule, name) + offset)
+            tensor = exporters.Tensor.from_address(pointer_of(capsule, name) + offset)
             assert (tensor.code, tensor.bits) == DLPACK_TYPES[dtype]
             assert tensor.bits * tensor.lanes == 8 * view.itemsize
             assert (tensor.data, tensor.byte_offset) == (view.ctypes.data, 0)

@@ -18,10 +18,6 @@ def backend(request):
         yield running
 
 
-def shape_of(reply):
-    return tuple(int(extent) for extent in reply.headers["Tensor-Shape"].split(",") if extent)
-
-
 def random_slice(rng, extent):
     kind = rng.random()
     if kind < 0.3:
@@ -42,7 +38,7 @@ def check_pieces(server, spec, whole, rng, count):
     for order in "CF":
         reply = server.get({**spec, "order": order})
         assert reply.content == whole.tobytes(order), query(spec)
-        assert shape_of(reply) == whole.shape
+        assert reply.shape == whole.shape
     for _ in range(count):
         slices = tuple(random_slice(rng, extent) for extent in whole.shape)
         order = rng.choice("CF")

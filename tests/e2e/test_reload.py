@@ -1,18 +1,10 @@
 """SIGHUP reads the token and the certificate again."""
 
-import signal
 import ssl
 import subprocess
 
 from harness import Daemon
-from sharing import eventually
-from wire import open_stream
-
-
-def hang_up(daemon, words):
-    before = daemon.log().count(words)
-    daemon.process.send_signal(signal.SIGHUP)
-    eventually(lambda: daemon.log().count(words), before + 1)
+from wire import hang_up, open_stream
 
 
 def test_the_token(tmp_path):

@@ -28,7 +28,7 @@ from buckets import (
     write_recipe,
 )
 from harness import Daemon
-from test_cluster import NGINX, Nginx, kill, replicas
+from nginx import NGINX, Nginx, replicas
 from wire import connect, head, read_reply
 
 pytestmark = pytest.mark.slow
@@ -205,7 +205,7 @@ class Killer(distributed.SchedulerPlugin):
 
     def transition(self, *details, **more):
         if self.victim.process.returncode is None and files_served(self.victim) >= 6:
-            kill(self.victim)
+            self.victim.kill()
 
 
 @needs_nginx

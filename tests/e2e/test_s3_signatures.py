@@ -15,8 +15,7 @@ from buckets import (
     sign,
 )
 from harness import TIMEOUT, Daemon
-from test_reload import hang_up
-from wire import connect, head, read_reply
+from wire import connect, hang_up, head, read_reply
 
 FILE = "/v1/s3/private/model.safetensors"
 PATHS = ["/v1/s3", "/v1/s3/private", "/v1/s3/private?location", FILE, "/v1/s3/absent/key"]

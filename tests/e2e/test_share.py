@@ -14,11 +14,9 @@ from dataclasses import dataclass
 
 import pytest
 from harness import TIMEOUT
-from messages import _CLASSES, TensorRequest
+from messages import BufferReply, BufferRequest, TensorRequest
 from sharing import ShareDaemon, eventually
 
-BufferRequest = _CLASSES["tensorwell.v1.BufferRequest"]
-BufferReply = _CLASSES["tensorwell.v1.BufferReply"]
 SHARE, REFILL, RELEASE = BufferRequest.SHARE, BufferRequest.REFILL, BufferRequest.RELEASE
 MIB = 1 << 20
 GPU_PAGE = 2 * MIB

@@ -4,13 +4,12 @@ import contextlib
 import json
 import os
 import resource
-from pathlib import Path
 
 import pytest
 from harness import Daemon
 from installed import compiler
 from sharing import ShareDaemon, eventually
-from wire import ask, assert_problem, connect, head, metric, read_reply
+from wire import ask, assert_problem, connect, has_unread_bytes, head, metric, read_reply
 
 import tensorwell
 
@@ -77,13 +76,6 @@ def test_a_client_that_says_nothing_is_no_shortage():
         assert daemon.process.wait() == 0
         idle.close()
         assert "refusing" not in daemon.log()
-
-
-def has_unread_bytes(daemon):
-    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
-    return any(
-        f"0100007F:{daemon.port:04X}" in row[1:3] and row[4] != "00000000:00000000" for row in rows
-    )
 
 
 def test_uploads_may_reach_the_stated_limit_together():

@@ -6,7 +6,6 @@ import subprocess
 
 import numpy as np
 import pytest
-from back_ends import every_back_end
 from model_overlays import storage_bytes
 from specs import assert_problem, random_slice
 
@@ -25,12 +24,6 @@ KEYS = [
     {"dedup": 7, "dedup_bytes": 5001, "compress": 1.2},
     {"dedup": 1e6, "dedup_bytes": 2**30},
 ]
-
-
-@pytest.fixture(scope="module")
-def back_ends():
-    with every_back_end() as daemons:
-        yield daemons
 
 
 def window(daemon, keys, start, length=WINDOW):

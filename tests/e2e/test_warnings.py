@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 from checkpoints import LLAMA, cli
 from harness import TENSORWELL, TENSORWELLD, TIMEOUT, Daemon
-from messages import _CLASSES
+from messages import BufferReply, BufferRequest
 from sharing import ShareDaemon
 
 DOUBTFUL = {
@@ -121,14 +121,13 @@ def test_warnings_agree_with_the_values(daemon):
 
 
 def test_the_share_socket_warns():
-    request = _CLASSES["tensorwell.v1.BufferRequest"]
     with ShareDaemon() as daemon, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as peer:
         peer.settimeout(TIMEOUT)
         peer.connect(daemon.socket)
         for spec in ("shape=4&int_scale=0", "shape=4"):
-            message = request(operation=request.SHARE, query=f"/v1/tensor?{spec}")
+            message = BufferRequest(operation=BufferRequest.SHARE, query=f"/v1/tensor?{spec}")
             peer.send(message.SerializeToString())
-            reply = _CLASSES["tensorwell.v1.BufferReply"].FromString(peer.recv(65536))
+            reply = BufferReply.FromString(peer.recv(65536))
             assert reply.bytes == 16
             assert reply.warnings == daemon.get(spec).headers.get_all("Tensor-Warning", [])
 

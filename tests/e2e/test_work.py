@@ -12,9 +12,11 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from checkpoints import need_generator
 from harness import TIMEOUT, Daemon
+from messages import BufferRequest
 from sharing import ShareDaemon, eventually
-from wire import assert_problem, begin_reply, connect, head, metric, until_closed
+from wire import accepts, assert_problem, begin_reply, connect, head, metric, until_closed
 
 # Each tensor is a few bytes, after a replay of half a gigabyte.
 SEEKING = {"generator": "curand-mtgp32", "dtype": "f64", "dist": "lognormal", "shape": 10**8}
@@ -24,14 +26,17 @@ SLOW_JSON = "/v1/tensor?shape=1048576&dtype=complex128&format=json"
 
 @pytest.fixture(scope="module")
 def curand(daemon):
-    if daemon.get("shape=1&generator=curand-mtgp32").status == 501:
-        pytest.skip("no cuRAND here")
+    need_generator(daemon, "curand-mtgp32")
 
 
 def send_seeking(client, tensors):
     manifest = {"defaults": SEEKING, "tensors": {f"t{k}": {} for k in range(tensors)}}
     body = json.dumps(manifest).encode()
     client.sendall(head("/v1/checkpoint", f"Content-Length: {len(body)}", method="POST") + body)
+
+
+def share_request(query):
+    return BufferRequest(operation=BufferRequest.SHARE, query=query).SerializeToString()
 
 
 def wait_until_working(server):
@@ -70,7 +75,7 @@ def test_seeking_ends_with_the_drain(curand, timeout, signals):
         wait_until_working(server)
         server.process.send_signal(signal.SIGTERM)
         if signals == 2:
-            eventually(lambda: is_listening(server), False)
+            eventually(lambda: accepts(server), False)
             server.process.send_signal(signal.SIGTERM)
         assert server.process.wait(TIMEOUT) == 0
 
@@ -92,11 +97,6 @@ def test_a_costly_tensor_stops_when_the_client_leaves(spec, threads):
             wait_until_working(server)
         eventually(lambda: metric(server, "aborted_requests_total"), 1)
         assert_idle(server)
-
-
-def is_listening(server):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", server.port)) == 0
 
 
 def test_the_watchdog_is_fed_and_others_are_served_during_a_seek(curand):
@@ -123,13 +123,13 @@ def test_the_watchdog_is_fed_and_others_are_served_during_a_seek(curand):
 
 
 def test_a_shared_buffers_seek_stops_when_its_client_leaves(curand):
-    query = b"generator=curand-mtgp32&dtype=f64&dist=lognormal&shape=1e8&slice=67000000"
+    query = "generator=curand-mtgp32&dtype=f64&dist=lognormal&shape=1e8&slice=67000000"
     with ShareDaemon("--threads", 1) as server:
         with contextlib.ExitStack() as clients:
             for _ in range(16):
                 client = clients.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
                 client.connect(server.socket)
-                client.send(b"\x08\x01\x22%c%b" % (len(query), query))
+                client.send(share_request(query))
             wait_until_working(server)
         assert_idle(server)
         assert metric(server, "generated_bytes_total") < 16 * 67_000_000 * 8 / 2
@@ -171,19 +171,19 @@ def test_curand_streams_past_the_limit_wait_rather_than_replay(curand):
 
 
 def test_messages_queued_by_a_client_that_has_left_are_dropped():
-    query, count = b"shape=1e8", 100
+    query, count = "shape=1e8", 100
     with ShareDaemon("--threads", 1) as server:
         server.process.send_signal(signal.SIGSTOP)
         try:
             with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
                 client.connect(server.socket)
                 for _ in range(count):
-                    client.send(b"\x08\x01\x22%c%b" % (len(query), query))
+                    client.send(share_request(query))
         finally:
             server.process.send_signal(signal.SIGCONT)
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as later:
             later.connect(server.socket)
-            later.send(b"\x08\x01\x22\x07shape=0")
+            later.send(share_request("shape=0"))
             assert later.recv(1 << 16)
         assert_idle(server)
         assert metric(server, "generated_bytes_total") == 0

@@ -9,7 +9,7 @@ import signal
 import subprocess
 
 import pytest
-from checkpoints import cli, write_json
+from checkpoints import cli, contents, write_json
 from harness import TENSORWELL, TIMEOUT, Daemon
 from sharing import eventually
 
@@ -32,10 +32,6 @@ def without_privilege():
     """Makes root obey permissions too: PR_CAPBSET_DROP of CAP_CHOWN and CAP_DAC_OVERRIDE."""
     for capability in (0, 1):
         ctypes.CDLL(None).prctl(24, capability, 0, 0, 0)
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def manifest(folder, seed, last=1000):

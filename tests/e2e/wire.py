@@ -3,12 +3,14 @@
 import ctypes
 import http.client
 import re
+import signal
 import socket
 import subprocess
 from pathlib import Path
 
 from harness import TENSORWELLD, TIMEOUT, Reply
 from prometheus_client.parser import text_string_to_metric_families
+from sharing import eventually
 
 # Far more than socket buffers hold, and cheap to make. Element i is i.
 LARGE_BYTES = 64 << 20
@@ -106,3 +108,25 @@ def has_version_1(daemon):
     library = ctypes.CDLL(re.search(r"/.*/libmicrohttpd\.so.*", maps)[0])
     library.MHD_get_version.restype = ctypes.c_char_p
     return not library.MHD_get_version().startswith(b"0.")
+
+
+def has_unread_bytes(daemon):
+    """Whether the kernel holds bytes on a connection to the daemon."""
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+    ours = [row for row in rows if f"0100007F:{daemon.port:04X}" in row[1:3]]
+    return any(row[4] != "00000000:00000000" for row in ours)
+
+
+def accepts(daemon):
+    try:
+        connect(daemon).close()
+    except ConnectionError:
+        return False
+    return True
+
+
+def hang_up(daemon, words):
+    """Sends SIGHUP, and waits for these words in the log."""
+    before = daemon.log().count(words)
+    daemon.process.send_signal(signal.SIGHUP)
+    eventually(lambda: daemon.log().count(words), before + 1)

@@ -19,7 +19,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from checkpoints import cli
+from checkpoints import cli, contents
 from harness import ROOT, Daemon
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
@@ -263,10 +263,6 @@ def hub(tmp_path_factory):
         patch.setenv("USE_HUB_KERNELS", "0")
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             yield Hub(folder, pool)
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def relative_error(values, reference):
