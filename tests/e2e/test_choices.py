@@ -523,4 +523,5 @@ def test_a_listed_value_that_vanishes_is_warned_of(daemon):
     keys = {"shape": 3, "dist": "list", "dtype": "float16"}
     warning = daemon.get({**keys, "values": [1, 1e-10, 1e-11]}).headers["Tensor-Warning"]
     assert warning.startswith("values: 1e-10 rounds to 0")
-    assert "Tensor-Warning" not in daemon.get({**keys, "values": [0, 1e-7, "nan", "inf"]}).headers
+    reply = daemon.get({**keys, "values": [0, 1e-7, "nan", "inf"]})
+    assert (reply.status, reply.headers["Tensor-Warning"]) == (200, None)

@@ -46,6 +46,8 @@ def test_token_goes_to_the_daemon_alone(daemon, proxied, listen, tmp_path, monke
     flags, expected = ("--token-file", tmp_path / "token"), daemon.get("shape=4").content
     for name in PROXY_VARIABLES:
         monkeypatch.setenv(name, proxied[name])
+    for name in "no_proxy", "NO_PROXY":
+        monkeypatch.delenv(name, raising=False)
     with (
         tempfile.TemporaryDirectory() as folder,
         Daemon("--device", "cpu", *flags, listen=listen.format(folder)) as guarded,

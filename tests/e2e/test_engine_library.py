@@ -56,7 +56,7 @@ def test_it_needs_only_the_c_library():
     if len(installed.compiler()) > 1:
         pytest.skip("a sanitizer brings libraries of its own")
     needed = needed_by(library_folder() / "libtensorwell-engine.so")
-    assert needed <= {"libc", "libm", "libdl", "libpthread", "librt", "ld"}
+    assert {"libc"} <= needed <= {"libc", "libm", "libdl", "libpthread", "librt", "ld"}
 
 
 @pytest.mark.parametrize(("language", "standard"), [("c", "c99"), ("c++", "c++11")])

@@ -574,7 +574,7 @@ def test_a_progress_bar_on_a_terminal(slow_job):
     screen, terminal = pty.openpty()
     with slow_job.writing(stderr=terminal) as process:
         os.close(terminal)
-        time.sleep(0.5)
+        time.sleep(0.5)  # only a run that has lasted a while shows a bar
         process.send_signal(signal.SIGCONT)
         shown = b""
         with suppress(OSError), open(screen, "rb", buffering=0) as file:

@@ -124,7 +124,7 @@ def test_more_curand_readers_than_generators(daemon, library):
         for name in ("xorwow", "mtgp32")
         for seed in (1, 2)
     ]
-    wanted = {target: daemon.request("GET", target).body for target in targets}
+    wanted = {target: daemon.request("GET", target).content for target in targets}
     targets *= limit // len(targets) + 1
     connections = [daemon.connect() for _ in targets]
     for connection, target in zip(connections, targets, strict=True):

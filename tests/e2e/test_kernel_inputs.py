@@ -180,10 +180,10 @@ def test_verify_needs_the_source_of_a_part(tmp_path):
     ],
 )
 def test_spellings(daemon, clean, spellings):
-    want = daemon.get(f"shape=4,8&{clean}").headers["Content-Location"]
+    want = daemon.canonical_url(f"shape=4,8&{clean}")
     for spelling in spellings:
         text = f"shape=4,8&{clean.rpartition('=')[0]}={quote(spelling)}"
-        assert daemon.get(text).headers["Content-Location"] == want
+        assert daemon.canonical_url(text) == want
 
 
 @pytest.mark.parametrize(

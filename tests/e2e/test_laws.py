@@ -424,4 +424,5 @@ def test_values_that_the_dtype_loses_are_warned_of(daemon, spec, dtype, words):
 
 @each(REALS)
 def test_laws_that_the_dtype_holds_get_no_warning(daemon, spec):
-    assert "Tensor-Warning" not in daemon.get({"shape": 1, "dtype": "float64", **spec}).headers
+    reply = daemon.get({"shape": 1, "dtype": "float64", **spec})
+    assert (reply.status, reply.headers["Tensor-Warning"]) == (200, None)

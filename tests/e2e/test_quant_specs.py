@@ -51,8 +51,8 @@ def test_the_dtype_and_shape_are_those_of_the_part(daemon, spec, dtype, shape):
     ],
 )
 def test_defaults_give_the_same_url(daemon, spec, defaults):
-    short, long = (daemon.get(f"shape=2,128&{keys}") for keys in (spec, f"{spec}&{defaults}"))
-    assert short.headers["Content-Location"] == long.headers["Content-Location"]
+    short = f"shape=2,128&{spec}"
+    assert daemon.canonical_url(short) == daemon.canonical_url(f"{short}&{defaults}")
 
 
 @pytest.mark.parametrize(

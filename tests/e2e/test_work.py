@@ -163,7 +163,7 @@ def test_curand_streams_past_the_limit_wait_rather_than_replay(curand):
     spec = "shape=4e6&generator=curand-mtgp32&dist=bits&dtype=uint32"
     with Daemon("--device", "cpu") as server:
         count = server.request("GET", "/v1/info").json()["limits"]["max_curand_generators"] + 2
-        expected = server.get(spec).body
+        expected = server.get(spec).content
         with ThreadPoolExecutor(count) as pool:
             assert all(pool.map(lambda _: server.get(spec).body == expected, range(count)))
         # Taking generators from each other at every piece made 7 times as much.
