@@ -14,15 +14,16 @@
 
 static void explain(void)
 {
-    puts("\nMANIFEST is a JSON file, - for standard input, or a recipe's folder:\n"
+    puts("\nMANIFEST names the tensors, as in:\n"
          "  {\"defaults\": {\"dtype\": \"bf16\", \"dist\": \"normal\", \"stddev\": 0.02},\n"
          "   \"rules\": [{\"match\": \"*norm.weight\", \"dist\": \"constant\", \"value\": 1}],\n"
          "   \"tensors\": {\"embed.weight\": {\"shape\": [32000, 512]}, \"norm.weight\": "
          "{\"shape\": [512]}}}\n"
          "\nA folder after -o stands for model.safetensors in it. The files of an older\n"
          "checkpoint of the same stem are replaced or removed, once the new ones are whole.\n"
-         "--shard-size outranks the manifest's shard_size, and 0 means one file, as a pipe does.\n"
-         "\nExamples:\n"
+         "--shard-size outranks the manifest's shard_size, and 0 means one file, as a pipe does.");
+    explain_manifest();
+    puts("\nExamples:\n"
          "  tensorwell checkpoint llama.json -o model.safetensors\n"
          "  tensorwell checkpoint rules.json --like real/model.safetensors.index.json \\\n"
          "      --shard-size 5GiB -o dummy/model.safetensors");

@@ -63,6 +63,27 @@ void explain_keys(void)
     putchar('\n');
 }
 
+void explain_manifest(void)
+{
+    puts("\nA manifest is a JSON file, or - for standard input, or a recipe: a folder with a\n"
+         "manifest.json, such as `python -m tensorwell.model` writes for a dummy model.\n"
+         "Its keys are those of `tensorwell get --help`.\n"
+         "\nMembers of a manifest:\n"
+         "  tensors         each tensor's keys, by name; in a dataset, those of one sample\n"
+         "  source          in a tensor: the name to take its stream from, in place of its own\n"
+         "  stored          in a tensor: another dtype or shape to declare for the same bytes\n"
+         "  defaults        keys for every tensor\n"
+         "  rules           a list of keys for some tensors; the first that matches counts\n"
+         "  match           in a rule: a glob over the tensor's name\n"
+         "  match_dtype     in a rule: a glob over the tensor's dtype\n"
+         "  shard_size      the most data in one file of a checkpoint, such as 5GB\n"
+         "  metadata        strings for the header of each safetensors file\n"
+         "  dataset         makes it a dataset, in place of a checkpoint\n"
+         "  samples         in dataset: how many there are\n"
+         "  per_file        in dataset: how many go in each file\n"
+         "  format          in dataset: tar, parquet, safetensors, npy or raw");
+}
+
 static void warn_of_query_in_name(const char *argument)
 {
     struct text rest = text_of(argument), pair;

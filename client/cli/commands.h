@@ -28,3 +28,5 @@ bool decode_arguments(struct request *request, int count, char **arguments, cons
 int report(const struct error *error);
 /* Lists the keys of a spec. */
 void explain_keys(void);
+/* Lists the members of a manifest. */
+void explain_manifest(void);

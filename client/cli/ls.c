@@ -12,10 +12,10 @@
 
 static void explain(void)
 {
-    puts("\nMANIFEST is a JSON file, a recipe's folder, or - for standard input.\n"
-         "Each line has a file's size in bytes, a tab and its path. Nothing is generated, so\n"
-         "the devices and threads make no difference.\n"
-         "\nExamples:\n"
+    puts("\nEach line has a file's size in bytes, a tab and its path. Nothing is generated, so\n"
+         "the devices and threads make no difference.");
+    explain_manifest();
+    puts("\nExamples:\n"
          "  tensorwell ls images.json | head\n"
          "  tensorwell ls llama/ --node 0/4");
 }

@@ -14,7 +14,11 @@ static const struct command *const commands[] = {&get_command, &verify_command, 
 
 static void usage(FILE *out)
 {
-    fputs("Usage: tensorwell COMMAND ...\nMake reproducible random tensors.\n\nCommands:\n", out);
+    fputs("Usage: tensorwell COMMAND ...\n"
+          "       tensorwell --help | --version\n"
+          "Make reproducible random tensors. They are not for secrets.\n"
+          "\nCommands:\n",
+          out);
     for (size_t k = 0; k < COUNT_OF(commands); k++)
         fprintf(out, "  %-12s%s\n", commands[k]->name, commands[k]->summary);
     fputs("\nExamples:\n"
@@ -22,7 +26,9 @@ static void usage(FILE *out)
           "  tensorwell get shape=4096,4096 dtype=bf16 dist=normal -o x.safetensors\n"
           "  tensorwell verify x.safetensors dist=normal\n"
           "  tensorwell write images.json -o /data/images\n"
-          "\nFor more: tensorwell COMMAND --help\n",
+          "\nFor a command's options: tensorwell COMMAND --help\n"
+          "For the keys, distributions and types: tensorwell get --help\n"
+          "For manifests: tensorwell write --help\n",
           out);
 }
 

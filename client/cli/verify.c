@@ -21,6 +21,7 @@ static void explain(void)
          "their index; or a folder that `write` made, whose files are compared byte for byte.\n"
          "The exit status is 0 if equal, 1 if not, and 2 if it could not be checked.");
     explain_keys();
+    explain_manifest();
     puts("\nExamples:\n"
          "  tensorwell verify x.npy dist=normal seed=42\n"
          "  ssh node7 cat /data/x.bin | tensorwell verify - shape=1e9 dtype=uint8 dist=bits\n"

@@ -22,10 +22,10 @@ struct write_options {
 
 static void explain(void)
 {
-    puts("\nMANIFEST is a JSON file, a recipe's folder, or - for standard input.\n"
-         "Each file appears whole or not at all, and replaces one of its name. Other files in\n"
-         "DIR stay. Any number of nodes may write their shares into one DIR at once.\n"
-         "\nExamples:\n"
+    puts("\nEach file appears whole or not at all, and replaces one of its name. Other files in\n"
+         "DIR stay. Any number of nodes may write their shares into one DIR at once.");
+    explain_manifest();
+    puts("\nExamples:\n"
          "  tensorwell write llama/ -o /models/llama\n"
          "  tensorwell write images.json -o /data/images --resume \\\n"
          "      --node $SLURM_PROCID/$SLURM_NTASKS");
