@@ -1,6 +1,6 @@
 // The tensor view: it asks for what the form describes, and shows it.
 
-const FIRST_QUERY = "dist=normal&dtype=float32&shape=4096,4096&seed=42&format=npy";
+const FIRST_QUERY = "dist=normal&shape=4096,4096&seed=42&format=npy";
 
 // From a HEAD, which makes no values.
 async function describe(spec, signal) {

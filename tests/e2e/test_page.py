@@ -291,20 +291,31 @@ def test_a_late_reply_does_not_replace_a_newer_one(page, daemon):
     assert page.text("#description").startswith("float32 [3]") and len(page.readings()) == 3
 
 
+AWKWARD = {
+    "shape": "6,8",
+    "dist": "normal",
+    "dtype": "bfloat16",
+    "stddev": "0.02",
+    "seed": 2**64 - 1,
+    "specials": "-0",
+    "special_rate": "2e-1",
+    "slice": "1:, ::2",
+    "name": "a'b\"c\\d $HOME `id` !x ??/ */ %41&seed=1+é😀",
+}
+
+
 @slow
-@pytest.mark.parametrize("server", ["served", "guarded"])
-def test_each_snippet_gives_the_same_bytes(page, daemon, request, server, tmp_path):
-    spec = {
-        "shape": "6,8",
-        "dist": "normal",
-        "dtype": "bfloat16",
-        "stddev": "0.02",
-        "seed": 2**64 - 1,
-        "specials": "-0",
-        "special_rate": "2e-1",
-        "slice": "1:, ::2",
-        "name": "a'b\"c\\d $HOME `id` !x ??/ */ %41&seed=1+é😀",
-    }
+@pytest.mark.parametrize(
+    ("server", "spec"),
+    [
+        ("served", AWKWARD),
+        ("guarded", AWKWARD),
+        ("served", {"shape": "", "dist": "poisson", "lambda": "3.5"}),
+        ("served", {"shape": "1e1x0"}),
+        ("served", {"dist": "range", "stop": "007"}),
+    ],
+)
+def test_each_snippet_gives_the_same_bytes(page, daemon, request, server, spec, tmp_path):
     expected = daemon.get(spec).content
     sign_in(page, f"{request.getfixturevalue(server).url}/#tensor?{query(spec)}")
     snippets = {name: page.snippet(name) for name in ("curl", "Command line", "Python", "C")}
