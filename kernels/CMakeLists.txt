@@ -69,7 +69,8 @@ endfunction()
 add_isa(scalar)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_isa(avx2 -mavx2 -mfma -mf16c)
-  add_isa(avx512 -mavx512f -mavx512dq -mfma -Wno-sign-conversion) # gcc's own macros, at -O0
+  # The warning is for gcc's own macros, at -O0.
+  add_isa(avx512 -mavx512f -mavx512dq -mavx512bw -mfma -Wno-sign-conversion)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_isa(neon)
 endif()

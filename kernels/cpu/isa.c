@@ -21,7 +21,8 @@ static bool has_avx512(void)
 #ifdef EMULATE_AVX512 /* in the tests */
     return has_avx2();
 #else
-    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw");
 #endif
 }
 #endif

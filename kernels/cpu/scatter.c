@@ -67,16 +67,6 @@ static void copy_rows(const struct layout *layout, struct line row, uint64_t row
     }
 }
 
-static int64_t offset_of(const struct layout *layout, uint64_t position)
-{
-    int64_t offset = 0;
-    for (int axis = 0; axis < layout->rank; axis++) {
-        offset += (int64_t)(position % layout->axes[axis].extent) * layout->axes[axis].stride;
-        position /= layout->axes[axis].extent;
-    }
-    return offset;
-}
-
 void scatter(const struct layout *layout, size_t size, uint64_t first, uint64_t count,
              const uint8_t *from, uint8_t *array)
 {
@@ -84,7 +74,7 @@ void scatter(const struct layout *layout, size_t size, uint64_t first, uint64_t 
     for (uint64_t done = 0; done < count;) {
         const uint64_t position = first + done, left = count - done;
         const struct line row = {
-            .to = array + offset_of(layout, position),
+            .to = array + layout_place(layout, position),
             .from = from + done * size,
             .to_step = layout->axes[0].stride,
             .from_step = (int64_t)size,

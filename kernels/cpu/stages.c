@@ -6,6 +6,11 @@
 
 #include "kernels/generators/torch_cpu/stages.h"
 
+LANE_FN struct groups consecutive(const struct groups *groups)
+{
+    return (struct groups){.first = groups->first, .destination = groups->destination};
+}
+
 /* The two calls let the compiler hoist whatever consecutive groups have in common. */
 #define DEFINE_SOURCE(id, source, ...)                                                             \
     static void run_##id(const struct program *restrict p, const struct groups *groups,            \
@@ -14,7 +19,7 @@
         if (groups->low)                                                                           \
             source(p, *groups, count, out);                                                        \
         else                                                                                       \
-            source(p, (struct groups){.first = groups->first}, count, out);                        \
+            source(p, consecutive(groups), count, out);                                            \
     }
 
 #define DEFINE_STAGE(id, stage, ...)                                                               \

@@ -179,7 +179,7 @@ static void run_consecutive(struct walker *w, uint64_t index, uint64_t count, ui
         uint64_t done = 0;
         if (groups > 0) {
             done = (uint64_t)groups << shift;
-            compute(w, &(struct groups){.first = group}, groups, out);
+            compute(w, &(struct groups){.first = group, .destination = out}, groups, out);
         } else {
             if (count >> shift < 2 * batch) /* too little is left to be worth splitting */
                 done = count;

@@ -31,7 +31,7 @@ LANE_FN struct vector vector_of(const uint8_t *bytes)
 /* `draw` is a constant wherever these are inlined, so one case remains. */
 LANE_FN void run_source(enum draw draw, const struct program *p, uint64_t group, uint8_t *tile)
 {
-    const struct groups groups = {group, NULL, NULL};
+    const struct groups groups = {.first = group};
 #define SOURCE_CASE(id, source, ...)                                                               \
     if (draw == (id))                                                                              \
         source(p, groups, 1, tile);

@@ -23,8 +23,10 @@ static bool write_all(struct reader *reader, int fd, uint8_t *scratch, size_t ca
         struct span span;
         if (!reader_next(reader, scratch, capacity, &span, error))
             return false;
-        if (pwrite(fd, span.data, span.length, offset) != (ssize_t)span.length)
-            return fail(error, STATUS_BUSY, "cannot make a shared buffer: %s", strerror(errno));
+        const ssize_t written = pwrite(fd, span.data, span.length, offset);
+        if (written != (ssize_t)span.length)
+            return fail(error, STATUS_BUSY, "cannot make a shared buffer: %s",
+                        strerror(written < 0 ? errno : ENOSPC));
     }
     return true;
 }

@@ -4,11 +4,13 @@
 #include <immintrin.h>
 
 #define LANES 8
-#define WAYS 3
+#define WAYS 6 /* more than the registers hold, but spilling costs less than waiting */
 #include "kernels/lanes/vector.h"
 
 LANE_FN bool any32(mask32 mask) { return _mm256_movemask_ps((__m256)mask); }
 LANE_FN bool any64(mask64 mask) { return _mm256_movemask_pd((__m256d)mask); }
+LANE_FN vu32 not_u32(vu32 x) { return ~x; }
+LANE_FN vu64 not_u64(vu64 x) { return ~x; }
 
 LANE_FN vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return _mm256_fmadd_ps(a, b, c); }
 LANE_FN vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return _mm256_fmadd_pd(a, b, c); }

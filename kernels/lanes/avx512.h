@@ -1,4 +1,4 @@
-/* Lane operations for AVX-512 F and DQ. scalar.h documents each. */
+/* Lane operations for AVX-512 F, DQ and BW. scalar.h documents each. */
 #pragma once
 
 #include <immintrin.h>
@@ -13,6 +13,12 @@ typedef float packed_f32 __attribute__((vector_size(32)));
 
 LANE_FN bool any32(mask32 mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
 LANE_FN bool any64(mask64 mask) { return any32((mask32)mask); }
+/* gcc's own ~x waits for whatever its register held, which may be the loop's last turn. */
+LANE_FN vu32 not_u32(vu32 x)
+{
+    return (vu32)_mm512_ternarylogic_epi32((__m512i)x, (__m512i)x, (__m512i)x, 0x55);
+}
+LANE_FN vu64 not_u64(vu64 x) { return (vu64)not_u32((vu32)x); }
 
 LANE_FN vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
 LANE_FN vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return _mm512_fmadd_pd(a, b, c); }

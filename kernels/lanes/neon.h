@@ -9,6 +9,8 @@
 
 LANE_FN bool any32(mask32 mask) { return vmaxvq_u32((uint32x4_t)mask); }
 LANE_FN bool any64(mask64 mask) { return any32((mask32)mask); }
+LANE_FN vu32 not_u32(vu32 x) { return ~x; }
+LANE_FN vu64 not_u64(vu64 x) { return ~x; }
 
 LANE_FN vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
 LANE_FN vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return vfmaq_f64(c, a, b); }

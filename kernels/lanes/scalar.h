@@ -61,6 +61,8 @@ LANE_FN vf32 select_f32(mask32 mask, vf32 yes, vf32 no) { return mask ? yes : no
 LANE_FN vf64 select_f64(mask64 mask, vf64 yes, vf64 no) { return mask ? yes : no; }
 LANE_FN bool any32(mask32 mask) { return mask; }
 LANE_FN bool any64(mask64 mask) { return mask; }
+LANE_FN vu32 not_u32(vu32 x) { return ~x; }
+LANE_FN vu64 not_u64(vu64 x) { return ~x; }
 
 LANE_FN vf32 fma_f32(vf32 a, vf32 b, vf32 c) { return fmaf(a, b, c); }
 LANE_FN vf64 fma_f64(vf64 a, vf64 b, vf64 c) { return fma(a, b, c); }

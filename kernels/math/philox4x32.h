@@ -36,6 +36,7 @@ LANE_FN void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4], uint8_t
 SOURCE(philox_words)
 {
     for (size_t at = 0; at < count; at += BATCH) {
+        fetch_ahead(p, groups, at, BATCH);
         vu32 words[WAYS][4];
         UNROLL
         for (size_t way = 0; way < WAYS; way++) {

@@ -21,16 +21,6 @@ static int by_bytes(const void *a, const void *b)
     return (first->bytes > second->bytes) - (first->bytes < second->bytes);
 }
 
-static uint64_t common_divisor(uint64_t a, uint64_t b)
-{
-    while (b != 0) {
-        const uint64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* For axes that interleave, as only strides set by hand do: marks each element's place in a map of
  * the `span` bytes that they cover. */
 static bool check_by_marking(const struct step *steps, int rank, uint64_t span, size_t size,

@@ -48,6 +48,16 @@ static inline uint64_t least_of(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+static inline uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+    while (b != 0) {
+        const uint64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 /* The values that are the output of a plan without an encoding. */
 static inline struct selection plan_selection(const struct plan *plan)
 {

@@ -65,6 +65,7 @@ void plan_draw(struct plan *plan, enum draw draw)
     p->group_shift = (unsigned)__builtin_ctz(p->group_bytes / p->element_bytes);
     p->lower = real_of(whole ? (double)dtype_min(dtype) : dtype_lowest(dtype));
     p->upper = real_of(whole ? (double)dtype_max(dtype) : dtype->max);
+    p->is_within_clamps = false;
     p->gain = real_of(1);
     p->mantissa_bits = dtype->mantissa_bits;
     p->min_exponent = dtype->min_exponent;
@@ -78,8 +79,8 @@ void plan_real_draw(struct plan *plan, enum draw draw32, enum draw draw64)
 void plan_within(struct plan *plan, double least, double most)
 {
     struct program *p = &plan->program;
-    bool only_clamps = p->store == STORE_F32 || p->store == STORE_F64;
-    if (only_clamps && !p->adjust && least >= p->lower.f64 && most <= p->upper.f64)
+    p->is_within_clamps = !p->adjust && least >= p->lower.f64 && most <= p->upper.f64;
+    if (p->is_within_clamps && (p->store == STORE_F32 || p->store == STORE_F64))
         p->store = STORE_NONE;
 }
 

@@ -16,7 +16,7 @@ static inline struct real real_of(double value)
 void plan_draw(struct plan *plan, enum draw draw);
 /* The same, with whichever draw computes in the dtype's W. */
 void plan_real_draw(struct plan *plan, enum draw draw32, enum draw draw64);
-/* Promises that no value lies outside [least, most], which may make the store needless. */
+/* Promises that no value lies outside [least, most], which may make its clamps needless. */
 void plan_within(struct plan *plan, double least, double most);
 /* Every element has these bits; in a complex one they are the real part. */
 void plan_constant(struct plan *plan, uint64_t bits);

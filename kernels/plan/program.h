@@ -61,6 +61,7 @@ struct program {
     enum draw draw;
     enum store store;
     bool adjust;
+    bool is_within_clamps; /* no value needs them */
     unsigned element_bytes;
     unsigned group_bytes; /* after the store */
     unsigned group_shift; /* element i is in group i >> group_shift */
@@ -109,4 +110,6 @@ struct program {
 struct groups {
     uint64_t first;
     const uint32_t *low, *high;
+    /* Where the last stage will write their bytes, or NULL if that is in the cache anyway. */
+    const uint8_t *destination;
 };

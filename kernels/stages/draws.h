@@ -67,9 +67,6 @@
     X(DRAW_JAX_UNIFORM32, jax_uniform32, VALUES_F32, MAY_BE_STORED, DRAW_JAX_WORDS32)              \
     X(DRAW_JAX_UNIFORM64, jax_uniform64, VALUES_F64, NEVER_STORED, DRAW_JAX_WORDS64)               \
     X(DRAW_JAX_NORMAL32, jax_normal32, VALUES_F32, MAY_BE_STORED, DRAW_JAX_WORDS32)                \
-    X(DRAW_JAX_NORMAL64, jax_normal64, VALUES_F64, NEVER_STORED, DRAW_JAX_WORDS64)                 \
-    CHOICE_TRANSFORMS(X)                                                                           \
-    LAW_TRANSFORMS(X)                                                                              \
-    STORAGE_TRANSFORMS(X)
+    X(DRAW_JAX_NORMAL64, jax_normal64, VALUES_F64, NEVER_STORED, DRAW_JAX_WORDS64)
 
 #define DRAWS(X) SOURCE_DRAWS(X) TRANSFORM_DRAWS(X)

@@ -1,6 +1,8 @@
 /* The last stages: int_scale, and conversion to the dtype. */
 #pragma once
 
+#include "kernels/lanes/narrow.h"
+
 /* A value from 2^23 (2^52) up is whole already, and scaling it might overflow. Adding 0 turns -0
  * into +0. */
 STAGE(adjust_f32)
@@ -27,6 +29,8 @@ STAGE(adjust_f64)
 
 LANE_FN vf32 load_clamped_f32(const struct program *p, const uint8_t *in)
 {
+    if (LANES > 1 && p->is_within_clamps) /* on a GPU, the test would cost more than it saves */
+        return load_f32(in);
     return clamp_f32(load_f32(in), p->lower.f32, p->upper.f32);
 }
 
@@ -43,8 +47,9 @@ STAGE(store_float32)
 
 STAGE(store_bfloat16)
 {
-    EACH_VECTOR (at, count, VECTOR32)
-        store_as_bf16(out + at / 2, load_clamped_f32(p, in + at));
+    EACH_PAIR (at, count, VECTOR32)
+        store_pair_as_bf16(out + at / 2, load_clamped_f32(p, in + at),
+                           load_clamped_f32(p, in + at + VECTOR32));
 }
 
 STAGE(store_float16)
@@ -53,16 +58,26 @@ STAGE(store_float16)
         store_as_f16(out + at / 2, load_clamped_f32(p, in + at));
 }
 
+LANE_FN void store_float8(const struct program *p, const uint8_t *in, size_t count, uint8_t *out,
+                          int mantissa_bits, int min_exponent)
+{
+    EACH_VECTOR (at, count, 4 * VECTOR32) {
+        vf32 quad[4];
+        UNROLL
+        for (size_t k = 0; k < 4; k++)
+            quad[k] = load_clamped_f32(p, in + at + k * VECTOR32);
+        store_quad_as_f8(out + at / 4, quad, mantissa_bits, min_exponent);
+    }
+}
+
 STAGE(store_e4m3)
 {
-    EACH_VECTOR (at, count, VECTOR32)
-        store_low8(out + at / 4, f8_bits(load_clamped_f32(p, in + at), 3, -6));
+    store_float8(p, in, count, out, 3, -6);
 }
 
 STAGE(store_e5m2)
 {
-    EACH_VECTOR (at, count, VECTOR32)
-        store_low8(out + at / 4, f8_bits(load_clamped_f32(p, in + at), 2, -14));
+    store_float8(p, in, count, out, 2, -14);
 }
 
 STAGE(store_fnuz)

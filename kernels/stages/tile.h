@@ -13,6 +13,7 @@
 #define VECTOR32 sizeof(vu32)
 #define VECTOR64 sizeof(vu64)
 #define LANES64 (VECTOR64 / 8)
+#define CACHE_LINE_BYTES 64
 
 /* `at` takes the byte offset of each vector, or of each two vectors. */
 #define EACH_VECTOR(at, count, bytes)                                                              \
@@ -35,6 +36,35 @@ LANE_FN void group_numbers(struct groups groups, size_t at, vu32 *low, vu32 *hig
         *low = block_order(iota_u32()) + (uint32_t)(groups.first + at);
         *high = splat_u32((uint32_t)(groups.first >> 32));
     }
+}
+
+#if LANES > 1
+LANE_FN void prefetch_bytes(const uint8_t *start, size_t length)
+{
+    UNROLL
+    for (size_t at = 0; at < length; at += CACHE_LINE_BYTES)
+        __builtin_prefetch(start + at, 1);
+}
+#endif
+
+/* Starts to bring into the cache the destination of `count` groups from the tile's `at`th. The last
+ * stage writes a tile in one burst, and would otherwise wait for memory with nothing to compute.
+ * For a store that narrows this fetches further than it must, which is cheaper than counting. */
+LANE_FN void fetch_ahead(const struct program *p, struct groups groups, size_t at, size_t count)
+{
+#if LANES > 1
+    if (!groups.destination)
+        return;
+    const uint8_t *start = groups.destination + at * p->group_bytes;
+    prefetch_bytes(start, count * GROUP_BYTES);
+    if (p->group_bytes > GROUP_BYTES)
+        prefetch_bytes(start + count * GROUP_BYTES, count * GROUP_BYTES);
+#else
+    (void)p;
+    (void)groups;
+    (void)at;
+    (void)count;
+#endif
 }
 
 LANE_FN uint64_t group_number(struct groups groups, size_t at)

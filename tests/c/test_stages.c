@@ -67,6 +67,19 @@ static void check_conversions(const struct plan *plan, const uint32_t bits[FLOAT
     }
 }
 
+/* Leaves out the clamps, as a plan does whose values all lie between them. */
+static void check_unclamped(struct plan plan, const uint32_t bits[FLOATS])
+{
+    uint32_t within[FLOATS];
+    for (size_t k = 0; k < FLOATS; k++) {
+        const double value = dtype_decode(&dtypes[DTYPE_FLOAT32], bits[k]);
+        const bool is_within = value >= plan.program.lower.f64 && value <= plan.program.upper.f64;
+        within[k] = is_within ? bits[k] : 0x3f800000; /* 1 */
+    }
+    plan.program.is_within_clamps = true;
+    check_conversions(&plan, within);
+}
+
 /* Every value that any of the types holds, every tie, and the float32 on either side of each. */
 static void narrow_floats_round_to_nearest_even_and_saturate(void **state)
 {
@@ -77,12 +90,15 @@ static void narrow_floats_round_to_nearest_even_and_saturate(void **state)
         struct plan plan;
         uint32_t bits[FLOATS];
         plan_query(&plan, "shape=1&dist=normal&dtype=%s", names[type]);
+        plan.program.is_within_clamps = false;
         for (uint32_t k = 0; k < 3 << 20; k++) {
             const uint32_t candidate = (k / 3 << 12) + k % 3 - 1;
             const bool is_nan = (candidate & 0x7fffffff) > 0x7f800000;
             bits[k % FLOATS] = is_nan ? 0 : candidate;
-            if ((k + 1) % FLOATS == 0)
+            if ((k + 1) % FLOATS == 0) {
                 check_conversions(&plan, bits);
+                check_unclamped(plan, bits);
+            }
         }
     }
 }

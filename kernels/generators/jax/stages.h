@@ -31,6 +31,7 @@ LANE_FN void jax_words(const struct program *p, struct groups groups, size_t cou
 {
     for (size_t at = 0; at < count; at += LANES) {
         vu32 low, high, x0[THREEFRY_WAYS], x1[THREEFRY_WAYS], words[4];
+        fetch_ahead(p, groups, at, LANES);
         group_numbers(groups, at, &low, &high);
         UNROLL
         for (uint32_t k = 0; k < THREEFRY_WAYS; k++) {

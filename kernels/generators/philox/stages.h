@@ -1,6 +1,8 @@
 /* The random distributions of generator `philox`, as docs/spec.md defines them. */
 #pragma once
 
+#include "kernels/generators/philox/picks.h"
+
 STAGE(randint32)
 {
     EACH_VECTOR (at, count, VECTOR32)
@@ -55,16 +57,22 @@ LANE_FN vf32 square_radius32(vu32 x)
 
 LANE_FN vf64 square_radius64(vu64 x)
 {
-    return minus_2_log_f64(one_point_f64(x >> 12) - (1 - 0x1p-53));
+    return minus_2_log_f64(open_unit_f64(x));
 }
 
+/* Box and Muller's method, in two loops: a CPU overlaps the turns of a short loop, but would wait
+ * on each step of one long chain. Between them, `out` holds the squared radii and the angles. */
 STAGE(normal32)
 {
     EACH_PAIR (at, count, VECTOR32) {
         vu32 first, second;
-        vf32 x, y;
         load_pairs32(in + at, &first, &second);
-        polar_f32(sqrt_f32(square_radius32(first)), second, &x, &y);
+        store_f32(out + at, square_radius32(first));
+        store_u32(out + at + VECTOR32, second);
+    }
+    EACH_PAIR (at, count, VECTOR32) {
+        vf32 x, y;
+        polar_f32(sqrt_f32(load_f32(out + at)), load_u32(out + at + VECTOR32), &x, &y);
         store_pairs32(out + at, bits_f32(affine_f32(x, p->scale.f32, p->shift.f32)),
                       bits_f32(affine_f32(y, p->scale.f32, p->shift.f32)));
     }
@@ -74,9 +82,13 @@ STAGE(normal64)
 {
     EACH_PAIR (at, count, VECTOR64) {
         vu64 first, second;
-        vf64 x, y;
         load_pairs64(in + at, &first, &second);
-        polar_f64(sqrt_f64(square_radius64(first)), second & ~(uint64_t)0xfff, &x, &y);
+        store_f64(out + at, square_radius64(first));
+        store_u64(out + at + VECTOR64, second & ~(uint64_t)0xfff);
+    }
+    EACH_PAIR (at, count, VECTOR64) {
+        vf64 x, y;
+        polar_f64(sqrt_f64(load_f64(out + at)), load_u64(out + at + VECTOR64), &x, &y);
         store_pairs64(out + at, bits_f64(affine_f64(x, p->scale.f64, p->shift.f64)),
                       bits_f64(affine_f64(y, p->scale.f64, p->shift.f64)));
     }
@@ -103,8 +115,14 @@ STAGE(exponential32)
         store_f32(out + at, 0.5F * square_radius32(load_u32(in + at)) / p->scale.f32);
 }
 
+/* The logarithm divides too, so a CPU gains by leaving out a division by 1. */
 STAGE(exponential64)
 {
+    if (LANES > 1 && p->scale.f64 == 1) {
+        EACH_VECTOR (at, count, VECTOR64)
+            store_f64(out + at, 0.5 * square_radius64(load_u64(in + at)));
+        return;
+    }
     EACH_VECTOR (at, count, VECTOR64)
         store_f64(out + at, 0.5 * square_radius64(load_u64(in + at)) / p->scale.f64);
 }
@@ -117,7 +135,7 @@ STAGE(truncated32)
         const float mass = p->window.mass.f32;
         vu32 x = load_u32(in + at);
         vf32 m = affine_f32(f32_from_u32(x), 0x1p-32F, 0x1p-33F);
-        vf32 rest = affine_f32(f32_from_u32(~x), 0x1p-32F, 0x1p-33F);
+        vf32 rest = affine_f32(f32_from_u32(not_u32(x)), 0x1p-32F, 0x1p-33F);
         vf32 spread = 4.0F * affine_f32(m, mass, p->window.below.f32) *
                       affine_f32(rest, mass, p->window.above.f32);
         vf32 z = quantile_f32(affine_f32(m, mass, p->window.centre.f32), spread);
@@ -131,7 +149,7 @@ STAGE(truncated64)
         const double mass = p->window.mass.f64;
         vu64 x = load_u64(in + at);
         vf64 m = affine_f64(f64_from_u64(x), 0x1p-64, 0x1p-65);
-        vf64 rest = affine_f64(f64_from_u64(~x), 0x1p-64, 0x1p-65);
+        vf64 rest = affine_f64(f64_from_u64(not_u64(x)), 0x1p-64, 0x1p-65);
         vf64 spread = 4.0 * affine_f64(m, mass, p->window.below.f64) *
                       affine_f64(rest, mass, p->window.above.f64);
         vf64 z = quantile_f64(affine_f64(m, mass, p->window.centre.f64), spread);

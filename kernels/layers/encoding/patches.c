@@ -5,16 +5,6 @@
 /* A tile of column-major output is about this many values wide, and as tall as it can be. */
 #define NARROW_TILE_VALUES 64
 
-static uint64_t common_divisor(uint64_t a, uint64_t b)
-{
-    while (b != 0) {
-        const uint64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* Goes through the sides of an interval. The blocks at its ends may lack some of the ruler's
  * outputs, or be small, and then are sides by themselves. In the *body* between them, the pattern
  * of outputs repeats, so each block of the first period begins a side. */

@@ -7,7 +7,7 @@
 
 #include "kernels/generators/philox/alias.h"
 
-/* Rows of SOURCE_DRAWS and TRANSFORM_DRAWS, in kernels/stages/draws.h. The first four write every
+/* Rows of SOURCE_DRAWS, in kernels/stages/draws.h. The first four write every
  * dtype themselves, which takes far fewer kernels than a draw for each kind of value. */
 #define CHOICE_SOURCES(X)                                                                          \
     X(DRAW_PERMUTATION, permutation, VALUES_FINAL, NEVER_STORED)                                   \
@@ -16,7 +16,6 @@
     X(DRAW_LIST, repeated_list, VALUES_FINAL, NEVER_STORED)                                        \
     X(DRAW_LINSPACE32, linspace32, VALUES_F32, MAY_BE_STORED)                                      \
     X(DRAW_LINSPACE64, linspace64, VALUES_F64, NEVER_STORED)
-#define CHOICE_TRANSFORMS(X)
 
 #define MAX_SWAPPED_SPAN 16         /* a longer one goes through the Feistel network */
 #define TAIL_SLOT (ALIAS_SLOTS - 1) /* in a long Zipf law, it stands for itself and all above */

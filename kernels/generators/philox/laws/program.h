@@ -7,12 +7,11 @@
 
 #include "kernels/generators/philox/alias.h"
 
-/* Rows of SOURCE_DRAWS and TRANSFORM_DRAWS, in kernels/stages/draws.h. All five laws are computed
+/* Rows of SOURCE_DRAWS, in kernels/stages/draws.h. All five laws are computed
  * in float64, and share two draws so that they need few CUDA kernels. */
 #define LAW_SOURCES(X)                                                                             \
     X(DRAW_LAW32, law32, VALUES_F32, ALWAYS_STORED)                                                \
     X(DRAW_LAW64, law64, VALUES_F64, ALWAYS_STORED)
-#define LAW_TRANSFORMS(X)
 
 enum law_method {
     LAW_COUNT_TABLE, /* Poisson or binomial, of a small variance */

@@ -24,7 +24,7 @@ LANE_FN size_t span_bytes(const struct law_span *span)
 
 LANE_FN void string_block(const struct program *p, unsigned string, uint64_t number, uint8_t *out)
 {
-    const struct groups numbers = {number, NULL, NULL};
+    const struct groups numbers = {.first = number};
     uint32_t keys[20];
     string_keys(p, string, keys);
     string_blocks(keys, p->stream, numbers, out);

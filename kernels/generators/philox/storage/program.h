@@ -3,11 +3,10 @@
 
 #include <stdint.h>
 
-/* Rows of SOURCE_DRAWS and TRANSFORM_DRAWS, in kernels/stages/draws.h. */
+/* Rows of SOURCE_DRAWS, in kernels/stages/draws.h. */
 #define STORAGE_SOURCES(X)                                                                         \
     X(DRAW_STORAGE, storage_groups, VALUES_FINAL, NEVER_STORED)                                    \
     X(DRAW_STORAGE_BYTES, storage_bytes, VALUES_FINAL, NEVER_STORED)
-#define STORAGE_TRANSFORMS(X)
 
 #define STORAGE_PAGE_GROUPS 256
 

@@ -52,7 +52,7 @@ LANE_FN void storage_batch(const struct program *p, struct groups groups, size_t
         memset(out, 0, BATCH * GROUP_BYTES);
         return;
     }
-    const struct groups sources = {0, low, high};
+    const struct groups sources = {.first = 0, .low = low, .high = high};
     philox_words(p, sources, BATCH, out);
     for (size_t k = 0; k < BATCH && zero_count > 0; k++)
         if (zeros[k])
@@ -73,7 +73,7 @@ LANE_FN void copy_unpadded(const struct program *p, uint64_t offset, size_t leng
     const struct storage *s = &p->storage;
     uint64_t block = offset / s->block_bytes, in_block = offset % s->block_bytes;
     uint8_t padded[BATCH * GROUP_BYTES];
-    struct groups held = {0, NULL, NULL};
+    struct groups held = {.first = 0};
     for (size_t done = 0; done < length;) {
         const uint64_t group = block * s->block_groups + in_block / GROUP_BYTES;
         if (done == 0 || group >= held.first + BATCH) {
