@@ -409,6 +409,7 @@ def test_a_permutation_reaches_the_ends_of_its_dtype(daemon, dtype, low, high):
     assert sorted(map(int, row)) == list(range(low, high))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", KINDS)
 def test_any_part_is_the_same_on_every_back_end(daemon, back_ends, keys):
     size = numpy_dtype(keys["dtype"]).itemsize

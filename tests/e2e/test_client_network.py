@@ -112,6 +112,7 @@ def test_download_outlasts_a_restart(client):
             assert (message, data == second.get(QUERY).content) == ("", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", ["C", "Python"])
 def test_download_gives_up_after_its_timeout(client):
     with ThreadPoolExecutor(1) as pool, Daemon("--device", "cpu") as first:
@@ -128,6 +129,7 @@ def test_proxy_that_answers_for_an_absent_daemon(daemon):
         assert tensorwell.Client(proxy.url).tensor(1000).tobytes() == expected
 
 
+@pytest.mark.slow
 def test_proxy_whose_daemon_never_returns(daemon):
     def outage():
         return itertools.chain([Fault(cut=1001)], itertools.repeat(Fault(status=502)))

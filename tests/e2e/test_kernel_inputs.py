@@ -65,6 +65,7 @@ def test_every_decoder_and_the_canonical_url_agree(daemon, standin, spec):
     assert "Tensor-Warning" not in want.headers
 
 
+@pytest.mark.slow
 @each_spec
 def test_each_file_verifies_until_a_bit_flips(daemon, tmp_path, spec):
     raw = daemon.get(spec)

@@ -135,6 +135,7 @@ def test_a_reply_over_the_limit_is_refused_on_each_route():
             assert_problem(reply, 400, "--max-response-bytes")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "body", "limit"),
     [
@@ -373,6 +374,7 @@ def drip(daemon, start):
     raise AssertionError("the drip outlived the deadline")
 
 
+@pytest.mark.slow
 def test_a_dripped_request_gets_a_408(impatient):
     starts = [b"GET /", head(SMALL)[:-2] + b"X: ", POST + b"Content-Length: 9000\r\n\r\n"]
     with connect(impatient) as silent, ThreadPoolExecutor(len(starts)) as pool:
@@ -383,6 +385,7 @@ def test_a_dripped_request_gets_a_408(impatient):
     eventually(lambda: metric(impatient, "requests_total", status="408"), 2)
 
 
+@pytest.mark.slow
 def test_the_request_deadline_closes_an_idle_connection_and_spares_a_long_reply(impatient):
     with open_stream(impatient) as stream, connect(impatient) as idle:
         assert ask(idle, SMALL).status == 200

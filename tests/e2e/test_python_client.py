@@ -259,7 +259,7 @@ def test_cut_stream_resumes_where_it_stopped(daemon):
         [Fault(cut=0)],
         [Fault(cut=150_001)] * 15,
         [Fault(cut=1001), Fault(ignore_range=True, cut=5), Fault(ignore_range=True)],
-        [Fault(cut=1_500_001, stall=True)],
+        pytest.param([Fault(cut=1_500_001, stall=True)], marks=pytest.mark.slow),
     ],
     ids=["before the first byte", "again and again", "range ignored", "stalled"],
 )

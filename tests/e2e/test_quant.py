@@ -71,6 +71,7 @@ SCHEMES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys, shape", SCHEMES, ids=str)
 def test_any_piece_of_a_part_equals_the_model(backend, keys, shape):
     rng = random.Random(f"{keys}{shape}")

@@ -135,6 +135,7 @@ def test_a_shared_buffers_seek_stops_when_its_client_leaves(curand):
         assert metric(server, "generated_bytes_total") < 16 * 67_000_000 * 8 / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["GET", "HEAD"])
 def test_formatting_is_counted_and_stops_when_the_client_leaves(method):
     count, whole = 100, 16 << 20
@@ -150,6 +151,7 @@ def test_formatting_is_counted_and_stops_when_the_client_leaves(method):
         assert metric(server, "generated_bytes_total") < count * whole / 2
 
 
+@pytest.mark.slow
 def test_a_client_that_closes_only_its_sending_half_gets_its_reply(daemon):
     expected = daemon.request("GET", SLOW_JSON).body
     with connect(daemon) as client:
