@@ -67,9 +67,8 @@ class Reply:
     def array(self):
         """A raw, row-major reply as an array."""
         assert self.status == 200, self.body
-        return np.frombuffer(self.body, numpy_dtype(self.headers["Tensor-Dtype"])).reshape(
-            self.shape
-        )
+        dtype = numpy_dtype(self.headers["Tensor-Dtype"])
+        return np.frombuffer(self.body, dtype).reshape(self.shape)
 
 
 class Daemon:
