@@ -182,19 +182,18 @@ static tw_status refused(const struct download *d)
 /* The spec's own escapes stay; what a URL cannot hold is escaped. */
 static char *first_url(const struct download *d, bool with_query)
 {
-    char *url = NULL;
-    size_t length = 0;
-    FILE *out = open_memstream(&url, &length);
-    if (!out)
+    const char *route = with_query ? "/v1/tensor?" : "/v1/tensor";
+    char *url = malloc(strlen(d->client->base) + strlen(route) + 3 * strlen(d->query) + 1);
+    if (!url)
         return NULL;
-    fprintf(out, "%s/v1/tensor%s", d->client->base, with_query ? "?" : "");
+    char *end = stpcpy(stpcpy(url, d->client->base), route);
     for (const unsigned char *c = (const unsigned char *)d->query; with_query && *c; c++) {
         if (*c <= ' ' || *c > '~' || *c == '#')
-            fprintf(out, "%%%02X", *c);
+            end += snprintf(end, sizeof "%00", "%%%02X", *c);
         else
-            fputc(*c, out);
+            *end++ = (char)*c;
     }
-    fclose(out);
+    *end = '\0';
     return url;
 }
 

@@ -1,4 +1,4 @@
-/* AVX-512 through SIMDe, and from their AVX2 halves the four conversions that SIMDe 0.7 lacks. */
+/* AVX-512 through SIMDe, and the few operations that SIMDe 0.7 lacks. */
 #pragma once
 #pragma GCC system_header
 
@@ -35,6 +35,13 @@
 #define _mm512_cvtps_ph(x, mode)                                                                   \
     JOINED(__m256i, __m128i, _mm256_cvtps_ph(HALF(__m512, __m256, x, 0), mode),                    \
            _mm256_cvtps_ph(HALF(__m512, __m256, x, 1), mode))
+
+#undef _mm512_cmpgt_epu16_mask
+#define _mm512_cmpgt_epu16_mask(a, b) ((__mmask32)~simde_mm512_cmple_epu16_mask(a, b))
+
+/* SIMDe 0.7 gives this name the wrong arguments. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16(a, b)
 
 typedef unsigned emulated_words __attribute__((vector_size(64)));
 typedef unsigned char emulated_bytes __attribute__((vector_size(16)));
