@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
@@ -104,6 +105,12 @@ bool listener_is_local(const struct listener *listener)
     default:
         return listener->socket.any.sa_family == AF_UNIX;
     }
+}
+
+void listener_stop_pacing(const struct listener *listener)
+{
+    if (listener_is_local(listener) && listener->socket.any.sa_family != AF_UNIX)
+        setsockopt(listener->fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 }
 
 static bool clear_path(const struct listener *listener, int type, struct error *error)

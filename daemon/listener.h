@@ -29,6 +29,9 @@ bool listener_resolve(struct listener *listener, const char *address, struct err
 bool listener_at_path(struct listener *listener, const char *path, struct error *error);
 /* Whether only this host can connect. */
 bool listener_is_local(const struct listener *listener);
+/* Loopback has no congestion, yet a host whose default is BBR paces it with timers, which costs a
+ * stream a quarter of its speed. So there, connections use Reno, which every kernel has. */
+void listener_stop_pacing(const struct listener *listener);
 
 /* A socket file gets mode 0660, and replaces one that nobody listens on. */
 bool listener_open(struct listener *listener, int type, struct error *error);

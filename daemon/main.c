@@ -93,6 +93,7 @@ static bool open_sockets(struct process *p, struct error *error)
                     p->http_listener.address);
     if (p->http_listener.fd < 0 && !listener_open(&p->http_listener, SOCK_STREAM, error))
         return false;
+    listener_stop_pacing(&p->http_listener);
     if (p->share_listener.fd < 0 && options->share_socket &&
         !(listener_at_path(&p->share_listener, options->share_socket, error) &&
           listener_open(&p->share_listener, SOCK_SEQPACKET, error)))

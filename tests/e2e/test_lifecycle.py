@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import stat
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -236,3 +237,10 @@ def test_options_come_from_the_environment_and_arguments_win(folder):
 @pytest.mark.parametrize("name", ["TENSORWELL_THREADS", "TENSORWELL_ALLOW_ANONYMOUS"])
 def test_a_bad_variable_is_named(name):
     assert name in refusal("--listen", "127.0.0.1:0", env={name: "perhaps"}, status=2)
+
+
+def test_loopback_is_not_paced(daemon):
+    with connect(daemon) as client:
+        ports = f"sport = :{client.getpeername()[1]} and dport = :{client.getsockname()[1]}"
+        command = ["ss", "--tcp", "--info", "--no-header", ports]
+        eventually(lambda: "reno" in subprocess.check_output(command, text=True).split(), True)
