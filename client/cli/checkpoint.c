@@ -1,11 +1,11 @@
 /* tensorwell checkpoint */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/cli/checkpoint_files.h"
 #include "client/cli/commands.h"
+#include "client/cli/destination.h"
 #include "client/cli/extension.h"
 #include "client/cli/input.h"
 #include "client/cli/loader.h"
@@ -39,12 +39,6 @@ static bool write_checkpoint(const struct checkpoint_place *place, struct manife
     if (ok)
         warn_of_extension(place->path, FORMAT_SAFETENSORS, "name it .safetensors");
     return ok;
-}
-
-static bool is_folder(const char *path)
-{
-    struct stat found;
-    return stat(path, &found) == 0 && S_ISDIR(found.st_mode);
 }
 
 static bool load(struct manifest *manifest, const char *path, const char *like, struct error *error)

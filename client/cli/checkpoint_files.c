@@ -30,10 +30,9 @@ static struct full_path path_in(const struct checkpoint_place *place, const char
 /* What to add to -o's name, if it is a folder's. */
 static const char *default_name(const char *output)
 {
-    struct stat found;
     if (*basename(output) == '\0')
         return "model" EXTENSION;
-    if (strcmp(output, "-") != 0 && stat(output, &found) == 0 && S_ISDIR(found.st_mode))
+    if (is_folder(output))
         return "/model" EXTENSION;
     return "";
 }

@@ -22,6 +22,12 @@ bool fail_write(const char *name, struct error *error)
     return fail_because(errno, name, error);
 }
 
+bool is_folder(const char *path)
+{
+    struct stat found;
+    return strcmp(path, "-") != 0 && stat(path, &found) == 0 && S_ISDIR(found.st_mode);
+}
+
 struct folder_name folder_of(const char *path)
 {
     struct folder_name folder = {"./"};

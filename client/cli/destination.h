@@ -27,6 +27,9 @@ bool destination_find(struct destination *destination, const char *name, struct 
 /* The error for a failed call, from errno. */
 bool fail_write(const char *name, struct error *error);
 
+/* "-" never is. */
+bool is_folder(const char *path);
+
 struct folder_name {
     char text[PATH_MAX];
 };

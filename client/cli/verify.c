@@ -3,13 +3,13 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "client/cli/check_folder.h"
 #include "client/cli/check_set.h"
 #include "client/cli/check_spec.h"
 #include "client/cli/commands.h"
+#include "client/cli/destination.h"
 
 #define EXIT_DIFFERS 1
 
@@ -61,12 +61,6 @@ static bool is_standard_input(const char *path)
 static bool exists(const char *path)
 {
     return access(path, F_OK) == 0;
-}
-
-static bool is_folder(const char *path)
-{
-    struct stat found;
-    return !is_standard_input(path) && stat(path, &found) == 0 && S_ISDIR(found.st_mode);
 }
 
 static bool verify_set(struct check *check, int count, char **paths, struct error *error)
@@ -178,6 +172,9 @@ static int run(const struct command *command, int argc, char **argv)
     ok = ok && verify(&check, argc - first, argv + first, &error);
     engine_close(&check.engine);
     check.findings.style->finish(&check.findings, ok ? NULL : &error);
+    /* A reader that has left, as `head` does, still gets the verdict from the exit code. */
+    if (ok && (fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)
+        ok = fail_write("the report", &error);
     if (!ok) {
         report(&error);
         return EXIT_USAGE;

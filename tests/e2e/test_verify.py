@@ -431,3 +431,14 @@ def test_what_cannot_be_checked_exits_with_2(given, words):
     data = with_header({"w": ENTRY}, bytes(4)) if "--manifest" in given else bytes(16)
     done = cli("verify", *given, input=data, status=2)
     assert done.stdout == b"" and words in done.stderr.decode()
+
+
+@pytest.mark.parametrize("style", [[], ["--json"]])
+def test_a_report_that_cannot_be_written_is_a_failure(daemon, tmp_path, style):
+    path = tmp_path / "x.npy"
+    path.write_bytes(daemon.get(SPEC | {"format": "npy"}).content)
+    with open("/dev/full", "wb") as full:
+        command = [TENSORWELL, "verify", path, *KEYS, *style]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, timeout=TIMEOUT)
+    assert done.returncode == 2
+    assert b"No space left" in done.stderr
