@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(tensorwell VERSION 1.0.0 LANGUAGES C
+project(tensorwell VERSION 1.1.0 LANGUAGES C
   DESCRIPTION "Reproducible random tensors, from CPU and CUDA kernels")
 
 option(TENSORWELL_CUDA "Build the CUDA back end if nvcc is found" ON)

@@ -19,7 +19,7 @@ from ._errors import (
 )
 from ._local import fill, tensor
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 __all__ = [
     "Buffer",
