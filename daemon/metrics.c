@@ -23,7 +23,6 @@ static void write_line(const char *line)
         else
             *end++ = *c;
     }
-    *end++ = '\n';
     fwrite(escaped, 1, (size_t)(end - escaped), stderr);
     free(escaped);
 }
@@ -37,10 +36,8 @@ static void log_line(const struct outcome *outcome, double seconds)
     size_t length = 0;
     char *line =
         json_line(entry, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(4), &length);
-    if (line) {
-        line[length - 1] = '\0'; /* write_line would escape the newline */
+    if (line)
         write_line(line);
-    }
     free(line);
     json_decref(entry);
 }

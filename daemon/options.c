@@ -94,7 +94,7 @@ void options_parse(struct options *options, int argc, char **argv)
         {0},
     };
     /* clang-format on */
-    const struct flag *settings = flags + 2;
+    const struct flag *settings = flags + 2; /* --help and --version have no variables */
     struct error error;
     int first_argument = 0;
     environment_warnings(&warning_log);

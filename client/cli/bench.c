@@ -1,7 +1,6 @@
 /* tensorwell bench */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "client/cli/commands.h"
 #include "client/cli/local_engine.h"

@@ -1,5 +1,4 @@
 /* tensorwell write */
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>

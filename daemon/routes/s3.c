@@ -49,10 +49,8 @@ static bool reply_document(const struct s3_request *request, struct error *error
     if (!buffer_open(&xml, error))
         return false;
     const bool is_written = write_document(xml.file, request, error);
-    if (buffer_finish(&xml, error) && is_written)
-        return reply_bytes(request->exchange, XML_MEDIA_TYPE, xml.data, xml.length, error);
-    free(xml.data);
-    return false;
+    return buffer_finish_if(&xml, is_written, error) &&
+           reply_bytes(request->exchange, XML_MEDIA_TYPE, xml.data, xml.length, error);
 }
 
 static bool check_version(const struct s3_query *query, struct error *error)

@@ -1,4 +1,4 @@
-/* The parts of a Parquet file that are not values: docs/datasets.md. The bytes that we write are
+/* The parts of a Parquet file that are not values: docs/definitions.md. The bytes that we write are
  * part of the promise. Each writer returns how many it wrote. */
 #pragma once
 

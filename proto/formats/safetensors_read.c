@@ -368,11 +368,3 @@ json_t *safetensors_json(const struct safetensors_list *list, struct error *erro
     }
     return object;
 }
-
-json_t *safetensors_read(struct text header, struct error *error)
-{
-    struct safetensors_list list;
-    json_t *object = safetensors_list(header, &list, error) ? safetensors_json(&list, error) : NULL;
-    safetensors_list_free(&list);
-    return object;
-}

@@ -36,5 +36,3 @@ struct stored_tensor safetensors_tensor(const struct safetensors_item *item);
 
 /* The list as a manifest's `tensors`. Fails on a name or a rank that no manifest can have. */
 json_t *safetensors_json(const struct safetensors_list *list, struct error *error);
-/* The same, straight from a header. */
-json_t *safetensors_read(struct text header, struct error *error);

@@ -1,4 +1,4 @@
-"""permutation, categorical and zipf, written from docs/indices.md and sharing no code with the
+"""permutation, categorical and zipf, written from docs/definitions.md and sharing no code with the
 daemon.
 
 Logarithms and powers are NumPy's, which may differ from the kernels' in the last place. That would

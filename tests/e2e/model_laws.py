@@ -1,4 +1,4 @@
-"""The laws of docs/laws.md, written from that page and sharing no code with the daemon.
+"""The laws of docs/definitions.md, written from that page and sharing no code with the daemon.
 
 The model takes its logarithms, cosines and probabilities from NumPy and mpmath, and has none of the
 kernels' series. So its counts are equal to theirs, and its floats agree but for the last few bits.

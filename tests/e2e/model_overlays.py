@@ -1,4 +1,4 @@
-"""The overlays and the storage bits, written from docs/overlays.md."""
+"""The overlays and the storage bits, written from docs/definitions.md."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Quantisation in NumPy, written from docs/quantisation.md and sharing no code with the daemon."""
+"""Quantisation in NumPy, written from docs/definitions.md and sharing no code with the daemon."""
 
 import ml_dtypes
 import numpy as np

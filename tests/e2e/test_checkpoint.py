@@ -20,9 +20,8 @@ from checkpoints import (
     split_header,
     write_json,
 )
-from harness import BUILD, STANDIN_DAEMON, Daemon
+from harness import STANDIN_DAEMON, Daemon
 from specs import assert_problem
-from test_faults import Allocations, attempt, new_spaces, walk
 
 
 @pytest.fixture(scope="module")
@@ -177,18 +176,3 @@ def test_a_name_cannot_leave_the_folder(daemon, folder):
 
 def test_without_a_folder(standin):
     assert "--manifests" in assert_problem(named(standin, "mixed"), 404)["detail"]
-
-
-@pytest.mark.parametrize("persistent", [False, True])
-def test_a_header_that_cannot_grow_fails_and_is_not_cut_short(tmp_path, persistent):
-    """It is longer than the 8 KiB with which a stream in memory starts."""
-    manifest = json.dumps({"metadata": {"note": "n" * 40_000}, "tensors": {"w": {"shape": [3]}}})
-
-    def fetch(daemon, _):
-        return attempt(daemon, "POST", "/v1/checkpoint", manifest + new_spaces())
-
-    allocations = Allocations(tmp_path / "counter")
-    env = {"FAULT_COUNTER": str(tmp_path / "counter")}
-    faulty = BUILD / "tests" / "tensorwelld-faulty"
-    with Daemon("--device", "cpu", program=faulty, env=env) as daemon:
-        walk(daemon, allocations, persistent, fetch, "")

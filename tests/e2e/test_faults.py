@@ -65,6 +65,9 @@ REQUESTS["hub-paths"] = (
     "paths=config.json&paths=absent",
     {"Content-Type": "application/x-www-form-urlencoded"},
 )
+# A header longer than the 8 KiB with which a stream in memory starts.
+LONG_HEADER = {"metadata": {"note": "n" * 40_000}, "tensors": {"w": {"shape": [3]}}}
+REQUESTS["long-header"] = ("POST", "/v1/checkpoint", json.dumps(LONG_HEADER))
 # jansson's buffer for a token grows at 16, 32, 64 and 128 bytes, and reading a number resets errno.
 LONG_KEYS = {"name": '"' + "n" * 130 + '"', "seed": "123456789012345", "shape": "[3, 4]"}
 LONG_PARTS = {

@@ -1,4 +1,4 @@
-"""Quantised parts and float4, against the model of docs/quantisation.md, on every back end."""
+"""Quantised parts and float4, against the model of docs/definitions.md, on every back end."""
 
 import hashlib
 import random

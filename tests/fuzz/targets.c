@@ -203,7 +203,11 @@ static void check_header(struct output *output, size_t tensor_count)
     char *bytes = malloc(sizeof length + length);
     memcpy(bytes, &length, sizeof length);
     require(output_read(output, (uint8_t *)bytes + sizeof length, length, &error), "and a header");
-    json_t *header = safetensors_read((struct text){bytes, sizeof length + length}, &error);
+    struct safetensors_list list;
+    require(safetensors_list((struct text){bytes, sizeof length + length}, &list, &error),
+            "which is sound");
+    json_t *header = safetensors_json(&list, &error);
+    safetensors_list_free(&list);
     require(header && json_object_size(header) == tensor_count, "our own header reads back");
     json_decref(header);
     free(bytes);

@@ -1,4 +1,4 @@
-/* The default generator, `philox`: docs/spec.md. */
+/* The default generator, `philox`: docs/definitions.md. */
 #pragma once
 
 #include "kernels/plan/generator.h"

@@ -1,4 +1,4 @@
-/* The random distributions of generator `philox`, as docs/spec.md defines them. */
+/* The random distributions of generator `philox`, as docs/definitions.md defines them. */
 #pragma once
 
 #include "kernels/generators/philox/picks.h"

@@ -1,4 +1,4 @@
-/* The encoding of a plan, as plain data. docs/quantisation.md defines its bytes.
+/* The encoding of a plan, as plain data. docs/definitions.md defines its bytes.
  *
  * The plan's values are its *source*: a stack of matrices, called *sheets*, each cut into blocks. A
  * block's greatest magnitude gives its scale, and a value with its block's scale gives a *code*.

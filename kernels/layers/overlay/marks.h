@@ -1,4 +1,4 @@
-/* The marks of the random overlays, from Philox's words. docs/overlays.md defines them. */
+/* The marks of the random overlays, from Philox's words. docs/definitions.md defines them. */
 #pragma once
 
 #include "kernels/layers/overlay/overlay.h"

@@ -1,5 +1,5 @@
 /* Permutations, weighted choices, lists and linspace: their draws, and their part of a program.
- * docs/indices.md defines them. */
+ * docs/definitions.md defines them. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
 /* Poisson, binomial, gamma, beta and Student's t: their draws, and their part of a program.
- * docs/laws.md defines the bytes. */
+ * docs/definitions.md defines the bytes. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
-/* Poisson, binomial, gamma, beta and Student's t, as docs/laws.md defines them. Each function
- * writes a span's values as float64. */
+/* Poisson, binomial, gamma, beta and Student's t, as docs/definitions.md defines them. Each
+ * function writes a span's values as float64. */
 #pragma once
 
 #include "kernels/generators/philox/laws/attempts.h"

@@ -1,4 +1,4 @@
-/* Bits that compress and repeat by a given ratio, as docs/overlays.md defines them. */
+/* Bits that compress and repeat by a given ratio, as docs/definitions.md defines them. */
 #pragma once
 
 /* Groups of the output that are consecutive groups of plain `bits`, or are all zeros. */
