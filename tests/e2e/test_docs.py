@@ -56,6 +56,11 @@ def test_a_wrong_or_untested_example_is_noticed(blocks, complaint, tmp_path):
         manual.follow(section, tmp_path)
 
 
+@pytest.mark.parametrize("page", manual.PAGES, ids=manual.name_of)
+def test_no_block_is_overlooked(page):
+    assert not re.findall(r"^[ >]*(?:```|~~~).*", manual.prose(page.read_text()), re.M)
+
+
 def test_each_excuse_is_still_needed():
     for page, piece, _ in manual.UNRUN_BLOCKS:
         assert block_of(page, piece)
