@@ -9,6 +9,13 @@
 #define GROUPS ((size_t)192) /* a multiple of every batch */
 #define FLOATS (GROUPS * GROUP_BYTES / sizeof(float))
 
+/* Every mix of all-zero and all-one words in a group. */
+static void fill_with_extremes(uint32_t words[FLOATS])
+{
+    for (size_t k = 0; k < FLOATS; k++)
+        words[k] = ((k / 4) >> (k % 4)) & 1 ? UINT32_MAX : 0;
+}
+
 static void extreme_words_give_finite_values(void **state)
 {
     (void)state;
@@ -29,8 +36,7 @@ static void extreme_words_give_finite_values(void **state)
     };
     uint32_t words[FLOATS];
     uint8_t expected[sizeof words], values[sizeof words];
-    for (size_t k = 0; k < FLOATS; k++) /* every mix of all-zero and all-one words in a group */
-        words[k] = ((k / 4) >> (k % 4)) & 1 ? UINT32_MAX : 0;
+    fill_with_extremes(words);
     for (size_t k = 0; k < 2 * COUNT_OF(specs); k++) {
         struct plan plan;
         plan_query(&plan, "shape=1&dtype=%s&%s", k % 2 ? "float64" : "float32", specs[k / 2]);
@@ -44,6 +50,49 @@ static void extreme_words_give_finite_values(void **state)
             isa->stages->draws[p->draw].transform(p, (uint8_t *)words, GROUPS, values);
             assert_same_bytes(expected, values, sizeof values, isa->name, &plan);
         }
+    }
+}
+
+/* Returns whether the plan leaves out its clamps. */
+static bool check_promise(const char *dtype, const char *keys, double last_value)
+{
+    struct plan plan;
+    plan_query(&plan, "shape=1&dtype=%s&%s=%.17g", dtype, keys, last_value);
+    const struct program *p = &plan.program;
+    if (!p->is_within_clamps)
+        return false;
+    uint32_t words[FLOATS];
+    float values[FLOATS];
+    fill_with_extremes(words);
+    scalar_stages.draws[p->draw].transform(p, (uint8_t *)words, GROUPS, (uint8_t *)values);
+    for (size_t k = 0; k < FLOATS; k++)
+        assert_true(values[k] >= p->lower.f32 && values[k] <= p->upper.f32);
+    return true;
+}
+
+/* Only vector stores leave the clamps out, so a value beyond them would differ between back ends,
+ * but too rarely for a comparison of tensors to see it. */
+static void extreme_words_need_no_clamp_that_a_plan_leaves_out(void **state)
+{
+    (void)state;
+    static const enum dtype_id ids[] = {
+        DTYPE_INT8,     DTYPE_UINT8,    DTYPE_INT16,   DTYPE_UINT16,   DTYPE_E4M3,   DTYPE_E5M2,
+        DTYPE_E4M3FNUZ, DTYPE_E5M2FNUZ, DTYPE_FLOAT16, DTYPE_BFLOAT16, DTYPE_FLOAT32};
+    for (size_t k = 0; k < COUNT_OF(ids); k++) {
+        const struct dtype *dtype = &dtypes[ids[k]];
+        const double max = dtype_is_whole(dtype) ? (double)dtype_max(dtype) : dtype->max;
+        bool any = false;
+        for (int step = 0; step < 32; step++) {
+            const double scale = max * exp2(-step / 4.0);
+            any |= check_promise(dtype->name, "dist=normal&stddev", scale);
+            any |= check_promise(dtype->name, "dist=lognormal&stddev", log(scale + 1) / 4);
+            any |= check_promise(dtype->name, "dist=exponential&rate", 1 / scale);
+            if (!dtype_is_whole(dtype)) {
+                any |= check_promise(dtype->name, "dist=gamma&alpha=1&rate", 2 / scale);
+                any |= check_promise(dtype->name, "dist=uniform&high", scale);
+            }
+        }
+        assert_true(any);
     }
 }
 
@@ -121,6 +170,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(extreme_words_give_finite_values),
+        cmocka_unit_test(extreme_words_need_no_clamp_that_a_plan_leaves_out),
         cmocka_unit_test(narrow_floats_round_to_nearest_even_and_saturate),
         cmocka_unit_test(codes_and_values_match_one_to_one),
     };
