@@ -4,9 +4,15 @@ from pathlib import Path
 
 from harness import STANDIN_DAEMON, Daemon
 
-NEEDED_FLAGS = {"scalar": [], "avx2": ["avx2", "fma"], "avx512": ["avx512dq"], "neon": ["asimd"]}
+NEEDED_FLAGS = {
+    "scalar": [],
+    "avx2": ["avx2", "fma"],
+    "avx512": ["avx512dq", "avx512bw"],
+    "neon": ["asimd"],
+}
 CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-BACK_ENDS = [*(isa for isa, needed in NEEDED_FLAGS.items() if CPU_FLAGS.issuperset(needed)), "cuda"]
+NATIVE_ISAS = [isa for isa, needed in NEEDED_FLAGS.items() if CPU_FLAGS.issuperset(needed)]
+BACK_ENDS = [*NATIVE_ISAS, "cuda"]
 
 
 def daemon_on(back_end):

@@ -8,7 +8,7 @@ import model
 import numpy as np
 import pytest
 import safetensors.numpy
-from back_ends import BACK_ENDS
+from back_ends import NATIVE_ISAS
 from harness import Daemon, numpy_dtype
 from messages import Tensor
 from scipy import stats
@@ -192,7 +192,7 @@ def test_values_do_not_follow_the_threads_or_the_instruction_set(daemon):
 
     want = digests(daemon)
     engines = [("auto", 1), ("auto", 3), ("auto", 16)]
-    engines += [(isa, 2) for isa in BACK_ENDS if isa != "cuda"]
+    engines += [(isa, 2) for isa in NATIVE_ISAS]
     for isa, threads in engines:
         with Daemon("--device", "cpu", "--cpu-isa", isa, "--threads", threads) as other:
             assert digests(other) == want, (isa, threads)

@@ -8,22 +8,16 @@ import itertools
 import platform
 import subprocess
 import sys
-from pathlib import Path
 from urllib.parse import parse_qsl
 
 import installed
 import pytest
+from back_ends import NATIVE_ISAS
 from exporters import environment
 from harness import ROOT, STANDIN_DAEMON, STANDIN_PYTHON_PACKAGE, TENSORWELL, Daemon
 
 PINNED = ROOT / "tests" / "pinned"
 X86 = platform.machine() == "x86_64"
-FLAGS = Path("/proc/cpuinfo").read_text().split()
-NATIVE = ["scalar"] + [
-    isa
-    for isa, flag in [("avx2", "avx2"), ("avx512", "avx512dq"), ("neon", "asimd")]
-    if flag in FLAGS
-]
 CROSS = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"]
 CROSS += ["-DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu"]
 
@@ -61,7 +55,7 @@ def check_targets(daemon):
         assert hashlib.sha256(daemon.request("GET", target).content).hexdigest() == digest, target
 
 
-@pytest.mark.parametrize("isa", NATIVE)
+@pytest.mark.parametrize("isa", NATIVE_ISAS)
 def test_the_daemon(isa):
     with Daemon("--device", "cpu", "--cpu-isa", isa, "--manifests", PINNED) as daemon:
         check_targets(daemon)
@@ -72,7 +66,7 @@ def test_the_daemon_on_the_stand_in_gpu():
         check_targets(daemon)
 
 
-@pytest.mark.parametrize("isa", NATIVE)
+@pytest.mark.parametrize("isa", NATIVE_ISAS)
 def test_the_engine_library(isa):
     program = installed.build(PINNED / "emit_library.c", "tensorwell-engine")
     check_tensors(program, env=environment(TENSORWELL_CPU_ISA=isa))
@@ -112,7 +106,7 @@ def test_a_written_folder(name, tmp_path):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_other_compilers(compiler, level):
     emit = build_emit("native", compiler, level)
-    for isa in NATIVE:
+    for isa in NATIVE_ISAS:
         check_tensors(emit, isa)
 
 
@@ -129,7 +123,7 @@ def test_aarch64_under_qemu(compiler, level):
 
 @pytest.mark.slow
 @pytest.mark.spread
-@pytest.mark.skipif("avx2" not in NATIVE, reason="the emulation needs AVX2")
+@pytest.mark.skipif("avx2" not in NATIVE_ISAS, reason="the emulation needs AVX2")
 def test_avx512_through_simde_on_a_processor_without_it():
     emit = build_emit("simde", "gcc", "-O1", "-DEMULATE_AVX512=ON")
     check_tensors("qemu-x86_64", "-cpu", "Haswell", emit, "avx512")
