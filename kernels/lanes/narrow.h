@@ -3,11 +3,12 @@
  *     store_pair_as_bf16   two vectors, to the bytes of store_as_bf16
  *     store_quad_as_f8     four, to the bytes of f8_bits
  *
- * x86 packs early, and so does part of the work on twice as many values to an instruction.
+ * Neither clamps. A value beyond a float8's range, as padding may be, spoils only its own byte.
  *
- * Its float8 works like minifloat_magnitude. Adding a power of two rounds x, and leaves its
- * mantissa in the low half of the sum and its exponent in the high half. One multiply-add of those
- * halves joins them, as the code times 2^(7 - mantissa_bits). */
+ * On x86 they pack to 16 bits early, so that later instructions take twice as many values. There,
+ * as in minifloat_magnitude, adding a power of two rounds x to a float8. That leaves its mantissa
+ * in the low half of the sum, and its exponent in the high half. One multiply-add of those halves
+ * joins them, as the code times 2^(7 - mantissa_bits). */
 #pragma once
 
 #if LANES >= 8
@@ -20,6 +21,7 @@ LANE_FN uint16_t f8_unbias(int mantissa_bits, int min_exponent)
     return (uint16_t)(-(127 + min_exponent + 23 - mantissa_bits) * (1 << mantissa_bits));
 }
 
+/* What the multiply-add takes each half times: 1 for the high, a power of two for the low. */
 LANE_FN vu32 f8_weights(int mantissa_bits)
 {
     return splat_u32(1U << 16 | 1U << (7 - mantissa_bits));

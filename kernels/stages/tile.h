@@ -49,7 +49,8 @@ LANE_FN void prefetch_bytes(const uint8_t *start, size_t length)
 
 /* Starts to bring into the cache the destination of `count` groups from the tile's `at`th. The last
  * stage writes a tile in one burst, and would otherwise wait for memory with nothing to compute.
- * For a store that narrows this fetches further than it must, which is cheaper than counting. */
+ * For a store that narrows this fetches further than it must, which is cheaper than counting. That
+ * may be past the output's end, where a prefetch is harmless: it never faults. */
 LANE_FN void fetch_ahead(const struct program *p, struct groups groups, size_t at, size_t count)
 {
 #if LANES > 1

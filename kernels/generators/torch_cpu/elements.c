@@ -45,7 +45,8 @@ static size_t groups_of(size_t words)
     return whole_steps(words) * sizeof(uint32_t) / GROUP_BYTES;
 }
 
-/* The stores and the remainders need only whole vectors, and not a whole batch. */
+/* A step is less than a batch, but holds two of the widest vectors. That is enough for the
+ * remainders, and for the stores of all dtypes but float8, which this generator lacks. */
 static void store(struct elements *elements, size_t words)
 {
     const struct program *p = &elements->plan->program;
