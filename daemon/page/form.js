@@ -3,8 +3,29 @@
 const FURTHER = "further"; // the field for keys that have none of their own
 const FURTHER_SCHEMA = { description: "any others, as key=value key=value" };
 
+// To start from, for the parameters that have no default.
+const SUGGESTIONS = {
+  binomial: { trials: "10" },
+  gamma: { alpha: "2" },
+  beta: { alpha: "2", beta: "5" },
+  student_t: { df: "5" },
+  categorical: { weights: "1,2,7" },
+  zipf: { high: "100" },
+  linspace: { start: "0", stop: "1" },
+  list: { values: "1,2,3" },
+};
+
 // Each field is made once, by its key, and keeps its value while it is out of the form.
 const fields = new Map();
+
+function controlOf(key) {
+  return fields.get(key).control;
+}
+
+// Only such a field's value goes in the spec.
+function isInUse({ control }) {
+  return control.isConnected && !control.disabled;
+}
 
 function choicesOf(schema) {
   return schema.type === "boolean" ? ["true", "false"] : schema.enum;
@@ -26,7 +47,7 @@ function makeField(key, schema) {
     help.textContent = purpose;
   }
   const node = html("div", { class: "field" }, label, control, error, help);
-  return { key, control, error, node };
+  return { key, control, error, node, suggestion: undefined };
 }
 
 // A choice that is made stays on offer, so that the daemon can say what is wrong with it.
@@ -63,27 +84,43 @@ function generatorOf(info, name) {
 
 // Shows what the chosen generator and distribution take.
 function arrangeForm(info) {
-  const generator = generatorOf(info, fields.get("generator").control.value);
+  const generator = generatorOf(info, controlOf("generator").value);
   const distributions = new Map(Object.entries(generator.distributions));
-  const chosen = distributions.get(fields.get("dist").control.value || info.keys.dist.enum[0]);
+  const chosen = distributions.get(controlOf("dist").value || info.keys.dist.enum[0]);
   offer(fields.get("dist"), [...distributions.keys()]);
   offer(fields.get("dtype"), chosen?.dtypes ?? info.dtypes);
   place("parameter-fields", chosen?.parameters ?? []);
   place("overlay-fields", generator.overlays);
   place("quant-fields", generator.quantisation);
+  controlOf("seed").disabled = byId("new-seed").disabled = !generator.seed;
+  controlOf("special_rate").disabled = controlOf("specials").value === "";
+  for (const key of generator.quantisation.filter((key) => key !== "quant"))
+    controlOf(key).disabled = ["", "none"].includes(controlOf("quant").value);
+}
+
+// Fills what the chosen distribution cannot do without, and takes back what the last one was given.
+// What was typed stays.
+function suggestParameters() {
+  const suggestions = SUGGESTIONS[controlOf("dist").value] ?? {};
+  for (const field of fields.values()) {
+    if (field.control.value === field.suggestion) field.control.value = "";
+    field.suggestion = field.control.value === "" ? suggestions[field.key] : undefined;
+    if (field.suggestion) field.control.value = field.suggestion;
+  }
 }
 
 function drawSeed() {
-  fields.get("seed").control.value = crypto.getRandomValues(new Uint32Array(1))[0];
+  controlOf("seed").value = crypto.getRandomValues(new Uint32Array(1))[0];
 }
 
 function readForm() {
   // A URL must always give the same tensor, so the page draws a random seed itself.
-  if (fields.get("seed").control.value.trim().toLowerCase() === "random") drawSeed();
+  if (controlOf("seed").value.trim().toLowerCase() === "random") drawSeed();
   const all = [...new FormData(byId("spec"))];
   const further = specOf(valueOf(all, FURTHER).replace(/\s+/g, "&"));
   // An empty shape is a scalar's, except where `stop` gives a range its length.
-  const needsShape = !(valueOf(all, "dist") === "range" && valueOf(all, "stop"));
+  const hasStop = valueOf(all, "stop") || valueOf(further, "stop") || valueOf(further, "limit");
+  const needsShape = !(/^a?range$/i.test(valueOf(all, "dist")) && hasStop);
   const isGiven = ([key, value]) => value !== "" || (key === "shape" && needsShape);
   return [...without(all, FURTHER).filter(isGiven), ...further];
 }
@@ -95,19 +132,20 @@ function writeForm(info, spec) {
     const choices = choicesOf(info.keys[field.key] ?? FURTHER_SCHEMA);
     if (choices) offer(field, choices, value);
     else field.control.value = value;
+    field.suggestion = undefined;
   }
   arrangeForm(info);
-  for (const { control } of fields.values()) if (!control.isConnected) control.value = "";
+  for (const field of fields.values()) if (!isInUse(field)) field.control.value = "";
   const held = new FormData(byId("spec"));
   held.delete(FURTHER);
   const rest = spec.filter(([key, value]) => {
     const isHeld = held.get(key) === value;
-    if (held.has(key) && !isHeld) fields.get(key).control.value = "";
+    if (held.has(key) && !isHeld) controlOf(key).value = "";
     if (isHeld && value) reveal(fields.get(key));
     held.delete(key);
     return !isHeld;
   });
-  fields.get(FURTHER).control.value = queryOf(rest).replaceAll("&", " ");
+  controlOf(FURTHER).value = queryOf(rest).replaceAll("&", " ");
   if (rest.length > 0) reveal(fields.get(FURTHER));
 }
 
@@ -127,7 +165,7 @@ function clearFieldErrors() {
 function showFieldError(problem) {
   if (!problem.field) return false;
   const named = fields.get(problem.field);
-  const field = named?.node.isConnected ? named : fields.get(FURTHER);
+  const field = named && isInUse(named) ? named : fields.get(FURTHER);
   field.control.setAttribute("aria-invalid", "true");
   field.error.textContent = problem.message;
   field.node.closest("details")?.setAttribute("open", "");

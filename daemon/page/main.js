@@ -95,6 +95,7 @@ function onSpecEdit(event) {
   const isChoice = event.target.matches("select");
   // A choice is taken at its change, and text at each keystroke.
   if (isChoice !== (event.type === "change")) return;
+  if (event.target.name === "dist") suggestParameters();
   arrangeForm(info);
   start(followForm, isChoice ? 0 : TYPING_PAUSE_MS);
 }

@@ -148,6 +148,47 @@ def test_its_choices_are_the_daemons(page, daemon):
 
 
 @slow
+def test_every_distribution_draws_as_soon_as_it_is_picked(page, daemon):
+    show(page, daemon, "shape=4,4")
+    for dist in page.texts("#key-dist option")[1:]:
+        page.choose("dist", dist)
+        assert not any(page.texts("#spec .error")) and f"dist={dist}&" in page.snippet("curl")
+
+
+@slow
+def test_a_suggested_value_goes_with_its_distribution_but_a_typed_one_stays(page, daemon):
+    show(page, daemon, "shape=4")
+    page.choose("dist", "zipf")
+    page.choose("dist", "uniform")
+    assert page.fragment() == "#tensor?dist=uniform&shape=4"
+    page.type("#key-high", "100")
+    for dist in "zipf", "uniform":
+        page.choose("dist", dist)
+        assert page.fragment() == f"#tensor?dist={dist}&shape=4&high=100"
+
+
+@slow
+def test_a_key_rests_while_it_cannot_apply(page, daemon):
+    show(page, daemon, "shape=32&seed=5&generator=philox")
+    page.choose("generator", "curand-sobol32")
+    assert page.fragment() == "#tensor?shape=32&generator=curand-sobol32"
+    assert not page.find("#new-seed").is_enabled() and not any(page.texts("#spec .error"))
+    page.choose("generator", "")
+    assert page.fragment() == "#tensor?shape=32&seed=5"
+
+    show(page, daemon, "shape=32&specials=0&special_rate=0.5&quant=int8&part=scales&block=row")
+    page.type("#key-specials", "")
+    for quant in "none", "":
+        page.choose("quant", quant)
+        assert page.text("#description").startswith("float32 [32]")
+        assert not any(page.texts("#spec .error"))
+    assert page.chromium.switch_to.active_element == page.find("#key-quant")
+
+    show(page, daemon, "shape=32&part=scales")
+    assert page.text("#key-further-error") == daemon.get("shape=32&part=scales").json()["detail"]
+
+
+@slow
 def test_a_link_loses_no_key(page, daemon):
     link = "shape=2&shape=3&dist=randint&dtype=np.int8&max=9&low=2&stream=5&name=a%0Ab%20%26"
     show(page, daemon, link)
@@ -161,6 +202,7 @@ def test_a_link_loses_no_key(page, daemon):
     [
         ("shape=&dist=constant&value=2.5", ["[] = 2.5"], {"min": "2.5", "stddev": "0"}),
         ("dist=range&stop=2&dtype=int8", ["[0] = 0", "[1] = 1"], {"mean": "0.5"}),
+        ("dist=arange&stop=2&dtype=int8", ["[0] = 0", "[1] = 1"], {"mean": "0.5"}),
         ("shape=2&dist=list&values=1,0&dtype=bool", ["[0] = true", "[1] = false"], {"max": "1"}),
         ("shape=1&dist=constant&value=nan", ["[0] = nan"], {"NaN": "100%"}),
         (
