@@ -3,7 +3,11 @@
 // A selection has a {count, step} for each axis, from index 0. All are BigInts, as extents are.
 
 const CORNER_SIDE = 32n;
+const CORNER_ELEMENTS = CORNER_SIDE * CORNER_SIDE;
 const SAMPLE_ELEMENTS = 32768n;
+const MAX_SOURCE_VALUES = 2n ** 26n; // that the daemon makes for one request, to quantise them
+const JSON_ELEMENT_BYTES = 64; // more than a complex128 takes
+const JSON_FRAME_BYTES = 256;
 
 function product(numbers) {
   return numbers.reduce((left, right) => left * right, 1n);
@@ -21,13 +25,21 @@ function commonDivisor(left, right) {
   return right === 0n ? left : commonDivisor(right, left % right);
 }
 
-// The start of the last two axes. A lone axis gives as many elements as two would.
-function cornerOf(shape) {
-  const most = shape.length === 1 ? CORNER_SIDE * CORNER_SIDE : CORNER_SIDE;
-  return shape.map((extent, axis) => ({
-    count: axis < shape.length - 2 ? 1n : least(extent, most),
-    step: 1n,
-  }));
+// How many of the source's values the daemon makes for each element. A scale takes its whole block,
+// and the next code in a row one more column of it.
+function costOf(canonical) {
+  const block = valueOf(canonical, "block") ?? "1x1"; // the fixed blocks are all small
+  const [rows, columns] =
+    block === "row" ? ["1", valueOf(canonical, "shape").split(",").at(-1)] : block.split("x");
+  return BigInt(rows) * (valueOf(canonical, "part") === "scales" ? BigInt(columns) : 1n);
+}
+
+// The most elements to ask for at once.
+function roomFor(canonical, maxResponseBytes) {
+  const sendable = BigInt(Math.floor((maxResponseBytes - JSON_FRAME_BYTES) / JSON_ELEMENT_BYTES));
+  const affordable = MAX_SOURCE_VALUES / (costOf(canonical) || 1n);
+  const room = [SAMPLE_ELEMENTS, sendable, affordable].reduce(least);
+  return room > 0n ? room : 1n;
 }
 
 // Up to `room` elements from the start, which lie together.
@@ -40,12 +52,18 @@ function startOf(shape, room) {
   return selection;
 }
 
+// The start of the last two axes. A lone axis gives as many elements as two would.
+function cornerOf(shape, room) {
+  const most = shape.length === 1 ? CORNER_ELEMENTS : CORNER_SIDE;
+  const corner = shape.map((extent, axis) => (axis < shape.length - 2 ? 1n : least(extent, most)));
+  return startOf(corner, room);
+}
+
 // A grid over the whole tensor. Its steps share no factor with each other or with any short period,
 // so that it does not fall in with a diagonal, a list or 2:4 sparsity.
-function gridOf(shape) {
+function gridOf(shape, room) {
   const shortestFirst = [...shape.keys()].sort((a, b) => Number(shape[a] - shape[b]));
   const selection = [];
-  let room = SAMPLE_ELEMENTS;
   let avoided = 2n * 3n * 5n * 7n;
   for (const [done, axis] of shortestFirst.entries()) {
     const share = BigInt(Math.floor(Number(room) ** (1 / (shape.length - done))));

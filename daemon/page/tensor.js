@@ -3,7 +3,7 @@
 const FIRST_QUERY = "dist=normal&shape=4096,4096&seed=42&format=npy";
 
 // From a HEAD, which makes no values.
-async function describe(spec, signal) {
+async function describe(info, spec, signal) {
   const { headers } = await ask(tensorPath(spec), signal, "HEAD");
   const canonical = specOf(headers.get("Content-Location").split("?")[1]);
   return {
@@ -11,14 +11,14 @@ async function describe(spec, signal) {
     dtype: headers.get("Tensor-Dtype"),
     bytes: Number(headers.get("Content-Length")),
     warning: headers.get("Tensor-Warning"),
-    slice: valueOf(canonical, "slice"),
-    isQuantised: valueOf(canonical, "quant") !== undefined,
+    canonical,
+    room: roomFor(canonical, info.limits.max_response_bytes),
   };
 }
 
 async function fetchPart(spec, tensor, selection, signal) {
   const keys = [...without(spec, "slice", "order", "format"), ["format", "json"]];
-  const slice = sliceText(selection, tensor.slice);
+  const slice = sliceText(selection, valueOf(tensor.canonical, "slice"));
   if (slice) keys.push(["slice", slice]);
   const count = Number(product(selection.map(({ count }) => count)));
   const values = readValues(await askText(tensorPath(keys), signal), tensor.dtype, count);
@@ -28,20 +28,21 @@ async function fetchPart(spec, tensor, selection, signal) {
 // Some generators make only elements that lie together. Those give the start of one row.
 async function fetchCorner(spec, tensor, signal) {
   try {
-    return await fetchPart(spec, tensor, cornerOf(tensor.shape), signal);
+    return await fetchPart(spec, tensor, cornerOf(tensor.shape, tensor.room), signal);
   } catch (problem) {
     if (problem.field !== "slice") throw problem;
-    const room = least(tensor.shape.at(-1), CORNER_SIDE * CORNER_SIDE);
+    const room = [tensor.shape.at(-1), CORNER_ELEMENTS, tensor.room].reduce(least);
     return fetchPart(spec, tensor, startOf(tensor.shape, room), signal);
   }
 }
 
 // Each scattered element would cost a sequence a seek, and a quantised tensor a whole block.
 async function fetchSample(info, spec, tensor, signal) {
-  const isCostly = tensor.isQuantised || generatorOf(info, valueOf(spec, "generator")).sequence;
-  const isSmall = product(tensor.shape) <= SAMPLE_ELEMENTS;
-  const selection =
-    isCostly || isSmall ? startOf(tensor.shape, SAMPLE_ELEMENTS) : gridOf(tensor.shape);
+  const { shape, canonical, room } = tensor;
+  const isCostly =
+    valueOf(canonical, "quant") || generatorOf(info, valueOf(canonical, "generator")).sequence;
+  const isSmall = product(shape) <= room;
+  const selection = isCostly || isSmall ? startOf(shape, room) : gridOf(shape, room);
   const { count, values } = await fetchPart(spec, tensor, selection, signal);
   const elements = countText(count, "element");
   let caption = `of ${elements}, spread over the tensor`;
@@ -96,7 +97,7 @@ function showSnippets(info, spec) {
 }
 
 async function loadTensor(info, spec, signal) {
-  const tensor = await describe(spec, signal);
+  const tensor = await describe(info, spec, signal);
   if (product(tensor.shape) === 0n) return { tensor };
   const [corner, sample] = await Promise.all([
     fetchCorner(spec, tensor, signal),

@@ -278,6 +278,28 @@ def test_a_huge_tensor_costs_a_corner_and_a_fair_sample(page, daemon, spec, mean
 
 
 @slow
+@pytest.mark.parametrize(
+    ("keys", "cost"),
+    [
+        ("quant=int8&part=scales", 2**20),
+        ("quant=fp8&block=1024x1024&part=scales", 2**20),
+        ("quant=int8&block=65536x1", 2**16),
+    ],
+)
+def test_large_blocks_get_a_smaller_sample(page, daemon, keys, cost):
+    show(page, daemon, f"shape={2**20},{2**20}&{keys}")
+    assert 32 <= len(page.readings()) <= 2**26 // cost == sum(count for _, count in page.bars())
+
+
+@slow
+def test_it_keeps_within_a_small_limit_on_replies(page):
+    with Daemon("--device", "cpu", "--max-response-bytes", 50_000) as daemon:
+        page.open(f"{daemon.url}/#tensor?shape=999,999&dist=normal&stddev=1e-200&dtype=complex128")
+        assert page.text("#trouble") == ""
+        assert len(page.readings()) > 500 and sum(count for _, count in page.bars()) > 500
+
+
+@slow
 def test_a_tensor_too_large_to_send_says_so(page, daemon):
     show(page, daemon, "shape=1e7,1e7")
     assert "--max-response-bytes" in page.text("#tensor-download")
