@@ -45,19 +45,17 @@ function pythonValue(value, schema) {
   return takesNumber && (isInteger || isShortDecimal) ? value : JSON.stringify(value);
 }
 
-function pythonShape(text) {
-  const extents = text.trim() ? text.split(",").map((extent) => extent.trim()) : [];
-  if (!extents.every((extent) => /^(0|[1-9]\d*)$/.test(extent))) return JSON.stringify(text);
+function pythonShape(canonical) {
+  const extents = valueOf(canonical, "shape").match(/\d+/g) ?? [];
   return `(${extents.join(", ")}${extents.length === 1 ? "," : ""})`;
 }
 
-function pythonSnippet(spec, info) {
-  const shapes = spec.filter(([key]) => key === "shape").map(([, value]) => value);
+function pythonSnippet(spec, info, canonical) {
   const keywords = without(spec, "shape", "format").map(([key, value]) => {
     const name = key === "lambda" ? "rate" : key; // the one alias that Python reserves
     return `${name}=${pythonValue(value, info.keys[name])}`;
   });
-  const all = shapes.length > 0 ? [pythonShape(shapes.join(",")), ...keywords] : keywords;
+  const all = [pythonShape(canonical), ...keywords];
   let call = all.join(", ");
   if (call.length > 80) call = `\n    ${wrapped(all.map((item) => item + ","), "\n    ")}\n`;
   const credentials = token ? ', token=os.environ["TOKEN"]' : "";

@@ -61,8 +61,10 @@ function showCharts(corner, sample) {
   drawHistogram(sample.values);
 }
 
-function showDescription({ dtype, shape, bytes, warning }) {
-  const size = `${countText(product(shape), "element")}, ${sizeText(bytes)}`;
+function showDescription({ dtype, shape, bytes, warning, canonical }) {
+  const format = valueOf(canonical, "format");
+  const size = `${countText(product(shape), "element")}, ${sizeText(bytes)}` +
+    (format === "raw" ? "" : ` as ${format}`);
   byId("description").replaceChildren(`${dtype} [${shape.join(", ")}] `, html("span", {}, size));
   byId("warnings").replaceChildren(...(warning ? [html("p", {}, `Warning: ${warning}`)] : []));
 }
@@ -86,10 +88,10 @@ function buildLanguages() {
   };
 }
 
-function showSnippets(info, spec) {
+function showSnippets(info, spec, { canonical }) {
   const show = () => {
     const language = byId("languages").querySelector(":checked").value;
-    byId("snippet").textContent = SNIPPETS[language](spec, info);
+    byId("snippet").textContent = SNIPPETS[language](spec, info, canonical);
     byId("copied").textContent = "";
   };
   byId("languages").onchange = show;
@@ -114,7 +116,7 @@ async function showTensor(info, spec, signal) {
     clearFieldErrors();
     showDescription(tensor);
     showDownload(info, spec, tensor);
-    showSnippets(info, spec);
+    showSnippets(info, spec, tensor);
     if (corner) showCharts(corner, sample);
     byId("charts").hidden = !corner;
     byId("no-values").hidden = Boolean(corner);

@@ -114,7 +114,7 @@ def test_its_policy_allows_only_its_own_script_and_style(daemon):
 @slow
 def test_picking_a_tensor_and_sharing_its_link(page, daemon):
     page.open(daemon.url)
-    assert page.text("#description") == "float32 [4096, 4096] 16,777,216 elements, 64 MiB"
+    assert page.text("#description") == "float32 [4096, 4096] 16,777,216 elements, 64 MiB as npy"
     page.choose("dist", "poisson")
     page.choose("dtype", "int16")
     page.type("#key-shape", "3x5")
@@ -403,6 +403,13 @@ def test_each_snippet_gives_the_same_bytes(page, daemon, request, server, spec, 
         installed.run(*command, env=env, cwd=tmp_path)
         assert (tmp_path / "tensor.bin").read_bytes() == expected, command
         (tmp_path / "tensor.bin").unlink()
+
+
+@slow
+@pytest.mark.parametrize("shape", ["3x4", "(3, 4)", "torch.Size([3, 4])"])
+def test_python_gets_a_tuple_however_the_shape_was_typed(page, daemon, shape):
+    show(page, daemon, {"shape": shape})
+    assert page.snippet("Python").endswith("x = client.tensor((3, 4))")
 
 
 @slow
