@@ -155,19 +155,21 @@ function reveal({ key, node }) {
 }
 
 function clearFieldErrors() {
+  byId("fault").textContent = "";
   for (const { control, error } of fields.values()) {
     control.removeAttribute("aria-invalid");
     error.textContent = "";
   }
 }
 
-// False if the problem is with no key.
+// The message also goes over the result, since its field may be out of sight. False if the problem
+// is with no key.
 function showFieldError(problem) {
   if (!problem.field) return false;
   const named = fields.get(problem.field);
   const field = named && isInUse(named) ? named : fields.get(FURTHER);
   field.control.setAttribute("aria-invalid", "true");
-  field.error.textContent = problem.message;
+  field.error.textContent = byId("fault").textContent = problem.message;
   field.node.closest("details")?.setAttribute("open", "");
   return true;
 }

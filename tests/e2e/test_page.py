@@ -336,6 +336,21 @@ def test_errors_are_beside_their_fields(page, daemon):
 
 
 @slow
+def test_an_error_is_in_sight_from_the_end_of_the_form(page):
+    def in_sight(selector):
+        box = page.run("return arguments[0].getBoundingClientRect()", page.find(selector))
+        return page.text(selector) if box["top"] >= 0 else None
+
+    with Daemon("--device", "cpu") as daemon:
+        page.open(f"{daemon.url}/#tensor?shape=32&dist=poisson&sparsity=0.5&quant=int8&name=a")
+        page.run("scrollTo(0, 1e4)")
+        page.type("#key-further", "shape=x")
+        assert in_sight("#key-shape-error") is None and in_sight("#fault").startswith("shape: ")
+    page.type("#key-further", "")
+    assert "does not answer" in in_sight("#trouble") and not page.text("#fault")
+
+
+@slow
 def test_a_late_reply_does_not_replace_a_newer_one(page, daemon):
     """The first replies are held back whole, so that ending their requests cannot stop them."""
     page.open(f"{daemon.url}/#tensor?shape=1")
