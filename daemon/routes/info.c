@@ -134,8 +134,10 @@ static json_t *route_paths(void)
 
 static json_t *dataset_format_names(void)
 {
-    return json_pack("[s, s, s, s, s]", dataset_tar.name, dataset_parquet.name,
-                     dataset_safetensors.name, dataset_npy.name, dataset_raw.name);
+    json_t *names = json_array();
+    for (size_t k = 0; k < DATASET_FORMAT_COUNT; k++)
+        names = json_with(names, json_string(dataset_formats[k]->name));
+    return names;
 }
 
 static json_t *origin_names(const struct origins *origins)

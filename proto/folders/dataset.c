@@ -14,7 +14,7 @@
 
 #define EXAMPLE "{\"samples\": 1e6, \"per_file\": 1000, \"format\": \"tar\"}"
 
-static const struct dataset_format *const dataset_formats[] = {
+const struct dataset_format *const dataset_formats[DATASET_FORMAT_COUNT] = {
     &dataset_tar, &dataset_parquet, &dataset_safetensors, &dataset_npy, &dataset_raw,
 };
 

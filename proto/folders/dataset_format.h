@@ -86,6 +86,9 @@ struct dataset_format {
 extern const struct dataset_format dataset_tar, dataset_parquet, dataset_safetensors, dataset_npy,
     dataset_raw;
 
+#define DATASET_FORMAT_COUNT 5
+extern const struct dataset_format *const dataset_formats[DATASET_FORMAT_COUNT];
+
 /* Zeroed memory that is charged for and lasts as long as the dataset; or NULL. */
 void *dataset_allocate(struct dataset *dataset, size_t bytes, struct error *error);
 /* Moves a finished buffer's bytes to such memory. It frees them even if it fails. */

@@ -173,7 +173,9 @@ static const struct {
         },
     [KEY_DTYPE] =
         {
-            .info = {.name = "dtype", .aliases = "", .help = "element type (float32)"},
+            .info = {.name = "dtype",
+                     .aliases = "",
+                     .help = "element type (by dist: mostly float32)"},
             .set = set_dtype,
         },
     [KEY_DIST] =
