@@ -4,7 +4,7 @@
 #include <immintrin.h>
 
 #define LANES 8
-#define WAYS 6 /* more than the registers hold, but spilling costs less than waiting */
+#define WAYS 8 /* more than the registers hold, but spilling costs less than waiting */
 #include "kernels/lanes/vector.h"
 
 LANE_FN bool any32(mask32 mask) { return _mm256_movemask_ps((__m256)mask); }

@@ -8,6 +8,11 @@ LANE_FN vu32 load_low16(const uint8_t *in)
     memcpy(&low, in, sizeof low);
     return low;
 }
+#elif LANES == 8 /* gcc would convert each half by itself, and join them */
+LANE_FN vu32 load_low16(const uint8_t *in)
+{
+    return (vu32)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)in));
+}
 #else
 LANE_FN vu32 load_low16(const uint8_t *in)
 {

@@ -21,6 +21,7 @@ LANE_FN void store(float *out, vf32 x)
 
 static void widen(enum source_type source, const uint8_t *in, size_t count, float *out)
 {
+    TILE_UNROLL
     for (size_t at = 0; at < count; at += LANES)
         store(out + at, f32_from_source(source, load_low16(in + 2 * at)));
 }
