@@ -11,5 +11,5 @@ endif()
 # cpack builds nothing itself, so it would pack programs that are older than the configuration.
 execute_process(
   COMMAND ${CMAKE_COMMAND} --build ${CPACK_TENSORWELL_BUILD}
-    --target tensorwelld tensorwell libtensorwell
+    --target tensorwelld tensorwell libtensorwell libtensorwell-engine
   COMMAND_ERROR_IS_FATAL ANY)
