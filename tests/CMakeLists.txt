@@ -26,7 +26,7 @@ foreach(name choices devices encoding engine folders globs guest parser proof re
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
 
-foreach(name api strided)
+foreach(name api callers strided)
   add_executable(test_${name} c/test_${name}.c)
   target_link_libraries(test_${name} PRIVATE support engine_api standin)
   add_test(NAME ${name} COMMAND test_${name})
@@ -45,10 +45,6 @@ foreach(isa scalar avx2 avx512 neon)
     set_tests_properties(laws-${isa} PROPERTIES SKIP_RETURN_CODE 77)
   endif()
 endforeach()
-
-add_executable(test_callers c/test_callers.c)
-target_link_libraries(test_callers PRIVATE support engine_api standin)
-add_test(NAME callers COMMAND test_callers)
 
 # The locales that test_parser runs in.
 set(locales ${CMAKE_CURRENT_BINARY_DIR}/locales)

@@ -26,6 +26,7 @@ from served_datasets import (
     manifest,
     tar_members,
 )
+from wire import metric
 
 IMAGES = {
     "image": {"shape": [17, 13, 3], "dtype": "uint8"},
@@ -77,13 +78,6 @@ def listing(document):
     done = ls(document)
     assert done.returncode == 0, done.stderr
     return [(line.split("\t")[1], int(line.split("\t")[0])) for line in done.stdout.splitlines()]
-
-
-def metric(daemon, name):
-    lines = daemon.request("GET", "/metrics").content.decode().splitlines()
-    values = [float(line.split()[-1]) for line in lines if line.startswith(name)]
-    assert values
-    return sum(values)
 
 
 # Values
@@ -219,19 +213,19 @@ def test_a_range_costs_its_size_in_a_file_of_terabytes(daemon, format):
     path = served.paths(99)[0]
     size = served.size(path)
     assert size >= 150528 * 10**10
-    before = metric(daemon, "tensorwell_generated_bytes")
+    before = metric(daemon, "generated_bytes_total")
     starts = [0, size // 3, size // 2, size - 4096]
     assert [len(served.read(path, start, 4096)) for start in starts] == [4096] * 4
-    assert 0 < metric(daemon, "tensorwell_generated_bytes") - before <= 4 * 4096
+    assert 0 < metric(daemon, "generated_bytes_total") - before <= 4 * 4096
 
 
 @pytest.mark.parametrize("format", ["tar", "parquet"])
 def test_a_whole_file_makes_each_value_once(daemon, format):
     served = Served(daemon, manifest(format, 30, 30, MIXED))
     wanted = sum(served.expected(field, 0, 30).nbytes for field in MIXED)
-    before = metric(daemon, "tensorwell_generated_bytes")
+    before = metric(daemon, "generated_bytes_total")
     assert served.get(f"000.{format}").status == 200
-    assert metric(daemon, "tensorwell_generated_bytes") - before == wanted
+    assert metric(daemon, "generated_bytes_total") - before == wanted
 
 
 @pytest.mark.parametrize("format", ["tar", "parquet"])

@@ -1,4 +1,4 @@
-/* Linked with nvcc's own host object, and with --wrap for gpu_launch and cudaLaunchKernel. */
+/* Linked with nvcc's own host object, and with --wrap for each __wrap_ function below. */
 #include "tests/emulation/emulator.h"
 
 #include <dlfcn.h>

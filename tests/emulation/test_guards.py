@@ -9,8 +9,7 @@ import pytest
 from emulate import build, check, counts
 from emulate.errors import Failure
 from emulate.library import compile_library
-from emulate.ptx.parse import parse
-from emulate.ptx.translate import translate, translate_kernel
+from emulate.ptx.translate import translate
 from snippets import kernel_with, make, needs_nvcc, run_lines
 
 QUERY = "shape=1000&dist=normal&seed=1"
@@ -82,7 +81,7 @@ def real_kernels(tmp_path_factory):
 
 
 def fill_with(ptx, folder):
-    library = compile_library([translate_kernel(kernel) for kernel in parse(ptx)], folder)
+    library = compile_library(translate(ptx), folder)
     return build.run([build.OUTPUT / "count-emulated", QUERY], {"EMULATION_LIBRARY": str(library)})
 
 
