@@ -4,7 +4,9 @@
 #include <immintrin.h>
 
 #define LANES 8
-#define WAYS 8 /* more than the registers hold, but spilling costs less than waiting */
+/* More than the registers hold, but spilling costs less than waiting. Tune this on a processor
+ * without AVX-512: one that has it likes more, and does not run this code. */
+#define WAYS 6
 #include "kernels/lanes/vector.h"
 
 LANE_FN bool any32(mask32 mask) { return _mm256_movemask_ps((__m256)mask); }
