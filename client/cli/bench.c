@@ -24,6 +24,7 @@ static void explain(void)
     explain_keys();
     puts("\nExamples:\n"
          "  tensorwell bench\n"
+         "  tensorwell bench --device cuda\n"
          "  tensorwell bench dist=normal dtype=bf16 --threads 1");
 }
 
@@ -102,7 +103,7 @@ static bool bench(struct engine *engine, struct request *request, const char *la
     if (!request_plan(request, &plan, error))
         return false;
     spec_warnings(request, &plan, &warning_log);
-    struct tensor *tensor = tensor_open(engine, &plan, FOR_KEEPING, error);
+    struct tensor *tensor = tensor_open(engine, &plan, FOR_STREAMING, error);
     const bool ok = tensor && measure(tensor, label, error);
     tensor_close(tensor);
     return ok;
@@ -138,7 +139,7 @@ static int run(const struct command *command, int argc, char **argv)
     struct request request = {0};
     struct error error;
     bool ok = decode_arguments(&request, argc - first, argv + first, NULL, &error) &&
-              open_engine_for(&engine, options, 0, &error);
+              open_local_engine(&engine, options, &error);
     if (ok && first < argc)
         ok = bench(&engine, &request, "", &error);
     else if (ok)

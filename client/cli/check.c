@@ -5,7 +5,7 @@
 
 bool check_open(struct check *check, const char *path, struct error *error)
 {
-    const bool ok = input_open(&check->input, path, error);
+    const bool ok = input_open_stored(&check->input, path, error);
     check->is_cut_short = false;
     check->findings.file = check->input.name;
     return ok;

@@ -71,6 +71,13 @@ static uint64_t count_absent(void *context, const struct crew_file *file)
     return 0;
 }
 
+static void close_file(struct crew_file *file)
+{
+    disk_file_close(&file->disk);
+    if (file->fd >= 0)
+        close(file->fd);
+}
+
 static bool begin_file(void *context, struct crew_file *file, struct error *error)
 {
     const struct checker *checker = context;
@@ -80,14 +87,15 @@ static bool begin_file(void *context, struct crew_file *file, struct error *erro
                       O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     const int cause = file->fd >= 0 && fstat(file->fd, &found) == 0 ? 0 : errno;
     const uint64_t size = (uint64_t)found.st_size;
-    if (S_ISREG(found.st_mode))
+    if (S_ISREG(found.st_mode)) {
         file->length = least_of(size, file->stat.size);
+        file->disk = disk_file_open(file->fd, &found);
+    }
     if (S_ISREG(found.st_mode) && size == file->stat.size)
         return true;
     struct notes *notes = notes_of(file);
     if (!notes) {
-        if (file->fd >= 0)
-            close(file->fd);
+        close_file(file);
         return fail_memory(error);
     }
     if (is_absence(cause)) {
@@ -104,16 +112,12 @@ static bool begin_file(void *context, struct crew_file *file, struct error *erro
 }
 
 /* Returns 0 or an errno. */
-static int read_piece(int fd, const struct crew_piece *piece)
+static int read_piece(const struct disk_file *disk, const struct crew_piece *piece)
 {
-    for (size_t done = 0; done < piece->bytes.length;) {
-        const ssize_t got = TEMP_FAILURE_RETRY(pread(
-            fd, piece->spare + done, piece->bytes.length - done, (off_t)(piece->offset + done)));
-        if (got <= 0)
-            return got < 0 ? errno : ENODATA; /* it has been cut since it was opened */
-        done += (size_t)got;
-    }
-    return 0;
+    const ssize_t got = disk_file_read(disk, piece->spare, piece->bytes.length, piece->offset);
+    if (got < 0)
+        return errno;
+    return (size_t)got < piece->bytes.length ? ENODATA : 0; /* it was cut after it was opened */
 }
 
 static bool note_read_error(struct checker *checker, struct crew_file *file, int cause)
@@ -144,7 +148,7 @@ static bool compare_piece(void *context, struct crew_file *file, const struct cr
                           struct error *error)
 {
     struct checker *checker = context;
-    const int cause = read_piece(file->fd, piece);
+    const int cause = read_piece(&file->disk, piece);
     if (cause != 0)
         return note_read_error(checker, file, cause) || fail_memory(error);
     if (memcmp(piece->bytes.data, piece->spare, piece->bytes.length) == 0)
@@ -172,8 +176,7 @@ static bool end_file(void *context, unsigned thread, struct crew_file *file, str
         notes->is_copy = lookalikes_find(checker->lookalikes, file->fd, size, file->stat.path.text,
                                          &notes->original);
     }
-    if (file->fd >= 0)
-        close(file->fd);
+    close_file(file);
     return true;
 }
 

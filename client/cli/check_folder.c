@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "client/cli/check_files.h"
-#include "client/cli/crew.h"
 #include "client/cli/destination.h"
+#include "client/cli/local_engine.h"
 #include "proto/folders/recipe.h"
 #include "proto/program/log.h"
 
@@ -60,6 +60,12 @@ static void report_stray(void *context, const struct tree_entry *entry)
         search->has_stray_index = true;
 }
 
+static bool enters_any(const char *path)
+{
+    (void)path;
+    return true;
+}
+
 static void report_strays(struct check *check, const struct tree *tree,
                           struct lookalikes *lookalikes)
 {
@@ -70,7 +76,7 @@ static void report_strays(struct check *check, const struct tree *tree,
     if (stat(in_recipe, &search.manifest) != 0 && stat(check->manifest_path, &search.manifest) != 0)
         search.manifest = (struct stat){0};
     tree_walk(tree, &(struct tree_visitor){
-                        .visit = report_stray, .context = &search, .enters_strays = true});
+                        .visit = report_stray, .context = &search, .enters_stray = enters_any});
     if (search.has_stray_index && tree->folder->is_checkpoint)
         file_mismatch(&check->findings, &(struct file_fault){.kind = "hint", .path = INDEX_NAME},
                       "the manifest has no shard_size; to check the shards that this index names, "
@@ -80,7 +86,7 @@ static void report_strays(struct check *check, const struct tree *tree,
 static bool check_tree(struct check *check, const struct tree *tree, struct error *error)
 {
     struct findings *findings = &check->findings;
-    if (!crew_open_engine(&check->engine, check->options, tree, error))
+    if (!open_local_engine(&check->engine, check->options, error))
         return false;
     struct lookalikes *lookalikes = lookalikes_create(tree->folder, &check->engine);
     if (!lookalikes)
@@ -117,7 +123,9 @@ bool check_folder(struct check *check, const char *directory, struct error *erro
     check->findings.is_folder = true;
     if (!check_usage(check, error))
         return false;
-    struct tree tree = {.name = directory, .fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    struct tree tree = {.name = directory,
+                        .follows_links = true,
+                        .fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC)};
     if (tree.fd < 0)
         return fail(error, STATUS_NOT_FOUND, "cannot read %.400s: %s", directory, strerror(errno));
     struct folder *folder = folder_load(check->manifest_path, &warning_log, error);

@@ -91,8 +91,7 @@ bool check_manifest(struct check *check, struct expectation *expectation, struct
 {
     if (expectation->follows_files && !follow_file(expectation, &check->list, error))
         return false;
-    if (!expectation->has_engine &&
-        !open_engine_for(&check->engine, check->options, expectation->manifest.bytes, error))
+    if (!expectation->has_engine && !open_local_engine(&check->engine, check->options, error))
         return false;
     expectation->has_engine = true;
     if (!check_metadata(check, &expectation->loader, error))

@@ -53,7 +53,7 @@ static bool check_one(struct check *check, const struct stored_tensor *stored, s
     const struct stored_tensor expected = safetensors_stored(&plan);
     if (stored && !compare_header(&check->findings, stored, &expected))
         return true;
-    return open_engine_for(&check->engine, check->options, bytes_under_auto(&plan), error) &&
+    return open_local_engine(&check->engine, check->options, error) &&
            compare_tensor(check, stored ? stored : &raw, &plan, error);
 }
 

@@ -1,16 +1,35 @@
 /* tensorwell checkpoint */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "client/cli/checkpoint_files.h"
 #include "client/cli/commands.h"
-#include "client/cli/destination.h"
+#include "client/cli/disk/inputs.h"
+#include "client/cli/disk/save.h"
+#include "client/cli/disk/writer.h"
 #include "client/cli/extension.h"
 #include "client/cli/input.h"
 #include "client/cli/loader.h"
 #include "client/cli/local_engine.h"
 #include "proto/folders/checkpoint.h"
+
+#define EXTENSION ".safetensors"
+#define INDEX_EXTENSION ".safetensors.index.json"
+
+/* --shard-size outranks the manifest, even as 0. */
+struct shard_choice {
+    bool is_given;
+    uint64_t bytes;
+};
+
+struct checkpoint_options {
+    const char *output, *like;
+    struct shard_choice shards;
+    bool has_format;
+    struct write_options writing;
+    struct engine_options engine;
+};
 
 static void explain(void)
 {
@@ -19,8 +38,8 @@ static void explain(void)
          "   \"rules\": [{\"match\": \"*norm.weight\", \"dist\": \"constant\", \"value\": 1}],\n"
          "   \"tensors\": {\"embed.weight\": {\"shape\": [32000, 512]}, \"norm.weight\": "
          "{\"shape\": [512]}}}\n"
-         "\nA folder after -o stands for model.safetensors in it. The files of an older\n"
-         "checkpoint of the same stem are replaced or removed, once the new ones are whole.\n"
+         "\nA folder after -o stands for model.safetensors in it. A checkpoint of the same\n"
+         "stem that Tensorwell wrote is replaced once the new one is whole. Others need --force.\n"
          "--shard-size outranks the manifest's shard_size, and 0 means one file, as a pipe does.");
     explain_manifest();
     puts("\nExamples:\n"
@@ -29,15 +48,64 @@ static void explain(void)
          "      --shard-size 5GiB -o dummy/model.safetensors");
 }
 
-static bool write_checkpoint(const struct checkpoint_place *place, struct manifest *manifest,
-                             uint64_t shard_bytes, struct engine *engine, struct error *error)
+struct single_checkpoint {
+    const struct folder *folder;
+    struct engine *engine;
+};
+
+static bool read_checkpoint(void *context, consumer_fn *consume, void *consumer,
+                            struct error *error)
 {
-    const struct text stem = text_of(place->is_sharded ? place->stem : "model");
-    struct folder *folder = checkpoint_folder(manifest, stem, shard_bytes, error);
-    const bool ok = folder && checkpoint_write(place, folder, engine, error);
+    const struct single_checkpoint *checkpoint = context;
+    return drain(folder_open(checkpoint->folder, 0, checkpoint->engine, error), consume, consumer,
+                 error);
+}
+
+static bool write_single(const struct destination *destination, struct manifest *manifest,
+                         const struct checkpoint_options *options, struct engine *engine,
+                         struct error *error)
+{
+    struct folder *folder = checkpoint_folder(manifest, text_of("model"), 0, error);
+    struct file_stat file;
+    if (!folder)
+        return false;
+    const struct single single = {
+        .producer = {.run = read_checkpoint,
+                     .context = &(struct single_checkpoint){folder, engine}},
+        .size = &file.size,
+        .manifest = manifest_hash(folder),
+    };
+    const bool ok =
+        folder_stat(folder, 0, &file, error) && save(destination, &single, options->writing, error);
     folder_destroy(folder);
-    if (ok)
-        warn_of_extension(place->path, FORMAT_SAFETENSORS, "name it .safetensors");
+    return ok;
+}
+
+/* The shards take their folder and their stem from `path`. */
+static bool write_shards(const char *path, struct manifest *manifest,
+                         const struct checkpoint_options *options, struct engine *engine,
+                         struct error *error)
+{
+    char directory[PATH_MAX];
+    snprintf(directory, sizeof directory, "%.*s", (int)(basename(path) - path), path);
+    struct text stem = text_of(basename(path));
+    if (!text_take_suffix(&stem, INDEX_EXTENSION))
+        text_take_suffix(&stem, EXTENSION);
+    if (stem.length == 0)
+        stem = text_of("model");
+    struct folder *folder = checkpoint_folder(manifest, stem, options->shards.bytes, error);
+    if (!folder)
+        return false;
+    struct write_job job = {
+        .tree = {.folder = folder, .name = directory},
+        .scope = SCOPE_CHECKPOINT,
+        .options = options->writing,
+        .manifest = manifest_hash(folder),
+        .engine = engine,
+    };
+    const bool ok =
+        node_share((struct node){0}, folder, &job.tree.share, error) && writer_run(&job, error);
+    folder_destroy(folder);
     return ok;
 }
 
@@ -50,6 +118,8 @@ static bool load(struct manifest *manifest, const char *path, const char *like, 
         like = path;
         path = NULL;
     }
+    if (!inputs_add(path, error) || !inputs_add(like, error))
+        return false;
     struct loader loader;
     const bool ok =
         loader_open(&loader, path, error) && loader_load(&loader, like, manifest, error);
@@ -57,21 +127,15 @@ static bool load(struct manifest *manifest, const char *path, const char *like, 
     return ok;
 }
 
-static bool check_usage(int count, const char *path, uint64_t shard_bytes, struct error *error)
+static bool check_usage(int count, const struct checkpoint_options *options, struct error *error)
 {
     if (count != 1)
         return fail(error, STATUS_INVALID, "checkpoint needs one MANIFEST; see --help");
-    const bool to_stdout = !path || strcmp(path, "-") == 0;
-    if (to_stdout && (shard_bytes > 0 || isatty(STDOUT_FILENO)))
+    const bool to_stdout = strcmp(options->output, "-") == 0;
+    if (to_stdout && (options->shards.bytes > 0 || isatty(STDOUT_FILENO)))
         return fail(error, STATUS_INVALID, "say where to write, as in -o model.safetensors");
     return true;
 }
-
-/* --shard-size outranks the manifest, even as 0. */
-struct shard_choice {
-    bool is_given;
-    uint64_t bytes;
-};
 
 static bool flag_shard_size(void *target, const char *value, struct error *error)
 {
@@ -80,55 +144,104 @@ static bool flag_shard_size(void *target, const char *value, struct error *error
     return flag_bytes(&choice->bytes, value, error);
 }
 
-/* A pipe or a device takes the manifest's shards as the one file that it can hold. */
-static bool follow_manifest(struct checkpoint_place *place, const char *output,
-                            const struct manifest *manifest, struct shard_choice *shards,
-                            struct error *error)
+static bool flag_format(void *target, const char *value, struct error *error)
 {
-    if (shards->is_given || manifest->shard_bytes == 0 || !place->can_hold_shards)
+    *(bool *)target = true;
+    return text_is(text_trim(text_of(value)), "safetensors") ||
+           fail(error, STATUS_INVALID, "a checkpoint is always safetensors");
+}
+
+/* A folder stands for model.safetensors in it. */
+static bool find_path(char path[PATH_MAX], const char *output, struct error *error)
+{
+    const char *name = "";
+    if (*basename(output) == '\0')
+        name = "model" EXTENSION;
+    else if (is_folder(output))
+        name = "/model" EXTENSION;
+    if (snprintf(path, PATH_MAX, "%s%s", output, name) < PATH_MAX)
         return true;
-    shards->bytes = manifest->shard_bytes;
-    return checkpoint_place_find(place, output, true, error);
+    errno = ENAMETOOLONG;
+    return fail_write(output, error);
+}
+
+/* A link is followed only if -o names the link itself, and not its folder. */
+static bool find_destination(struct destination *destination, const char *path, const char *output,
+                             struct error *error)
+{
+    if (strcmp(path, output) == 0)
+        return destination_find(destination, path, error);
+    *destination = (struct destination){.kind = DESTINATION_FILE, .name = path};
+    snprintf(destination->path, sizeof destination->path, "%s", path);
+    return true;
+}
+
+/* A pipe or a device takes the manifest's shards as the one file that it can hold. */
+static bool write_checkpoint(const struct destination *destination, struct manifest *manifest,
+                             struct checkpoint_options *options, struct engine *engine,
+                             struct error *error)
+{
+    const bool is_file = destination->kind == DESTINATION_FILE;
+    if (!options->shards.is_given && is_file)
+        options->shards.bytes = manifest->shard_bytes;
+    const bool is_sharded = options->shards.bytes > 0;
+    if (is_sharded && !is_file)
+        return fail(error, STATUS_INVALID,
+                    "shards cannot go to %s; say where to write, as in -o model.safetensors",
+                    destination->name);
+    struct text name = text_of(destination->name);
+    const bool names_index = is_sharded && text_take_suffix(&name, INDEX_EXTENSION);
+    if (is_file && !options->has_format && !names_index &&
+        !check_extension(destination->name, FORMAT_SAFETENSORS, "--format=", error))
+        return false;
+    if (is_sharded)
+        return write_shards(destination->name, manifest, options, engine, error);
+    return write_single(destination, manifest, options, engine, error);
 }
 
 static int run(const struct command *command, int argc, char **argv)
 {
     static struct engine engine;
-    struct engine_options options = {0};
-    const char *path = NULL, *like = NULL;
-    struct shard_choice shards = {0};
+    struct checkpoint_options options = {.output = "-"};
     const struct flag flags[] = {
         {.name = "output",
          .letter = 'o',
          .argument = "FILE",
          .help = "write here, whole or not at all",
          .set = flag_text,
-         .target = &path},
+         .target = &options.output},
         {.name = "like",
          .argument = "FILE",
          .help = "take the tensors from this safetensors file's header, or index",
          .set = flag_text,
-         .target = &like},
+         .target = &options.like},
         {.name = "shard-size",
          .argument = "N",
          .help = "write shards of at most this much data, such as 5GB or 1.5GiB, and their index",
          .set = flag_shard_size,
-         .target = &shards},
-        ENGINE_FLAGS(options),
+         .target = &options.shards},
+        {.name = "format",
+         .argument = "safetensors",
+         .help = "allow a name that stands for another format, such as x.bin",
+         .set = flag_format,
+         .target = &options.has_format},
+        WRITE_FLAGS(options.writing),
+        ENGINE_FLAGS(options.engine),
         {0},
     };
     const int first = command_flags(command, flags, argc, argv);
     struct manifest manifest = {0};
-    struct checkpoint_place place;
+    char path[PATH_MAX];
+    struct destination destination;
     struct error error;
     /* The devices are checked first: a later shard must not be the first to find one absent. */
-    const bool ok = check_usage(argc - first, path, shards.bytes, &error) &&
-                    checkpoint_place_find(&place, path, shards.bytes > 0, &error) &&
-                    load(&manifest, argv[first], like, &error) &&
-                    follow_manifest(&place, path, &manifest, &shards, &error) &&
-                    open_engine_for(&engine, options, manifest.bytes, &error) &&
+    const bool ok = check_usage(argc - first, &options, &error) &&
+                    find_path(path, options.output, &error) &&
+                    find_destination(&destination, path, options.output, &error) &&
+                    load(&manifest, argv[first], options.like, &error) &&
+                    open_local_engine(&engine, options.engine, &error) &&
                     manifest_check_devices(&manifest, &engine, &error) &&
-                    write_checkpoint(&place, &manifest, shards.bytes, &engine, &error);
+                    write_checkpoint(&destination, &manifest, &options, &engine, &error);
     engine_close(&engine);
     manifest_free(&manifest);
     return ok ? EXIT_SUCCESS : report(&error);

@@ -1,9 +1,9 @@
 #include "client/cli/commands.h"
 
-#include <err.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/extension.h"
 #include "client/cli/input.h"
 #include "kernels/plan/generator.h"
 #include "proto/program/log.h"
@@ -12,6 +12,19 @@
 bool asks_for_help(const char *argument)
 {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+bool command_parse(const struct flag *flags, int argc, char **argv, int *first_argument,
+                   struct error *error)
+{
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        const bool is_engine_flag =
+            flag->set == flag_devices || flag->set == flag_isa || flag->set == flag_threads;
+        if (is_engine_flag &&
+            !flags_from_environment((const struct flag[]){*flag, {0}}, VARIABLE_PREFIX, error))
+            return false;
+    }
+    return flags_parse(flags, argc, argv, first_argument, error);
 }
 
 int command_flags(const struct command *command, const struct flag *flags, int argc, char **argv)
@@ -27,14 +40,14 @@ int command_flags(const struct command *command, const struct flag *flags, int a
     }
     struct error error;
     int first_argument = 0;
-    if (!flags_parse(flags, argc, argv, &first_argument, &error))
-        errx(EXIT_USAGE, "%s", error.detail);
+    if (!command_parse(flags, argc, argv, &first_argument, &error))
+        exit(report(&error));
     return first_argument;
 }
 
 int report(const struct error *error)
 {
-    warnx("%s", error->detail);
+    log_message(&standard_error_log, "%s", error->detail);
     return error->status < STATUS_INTERNAL ? EXIT_USAGE : EXIT_FAILURE;
 }
 
@@ -106,10 +119,14 @@ static void warn_of_query_in_name(const char *argument)
 bool decode_arguments(struct request *request, int count, char **arguments, const char *path,
                       struct error *error)
 {
-    for (int k = 0; k < count; k++)
-        if (is_whole_spec(text_of(arguments[k])) &&
-            !decode_form(request, text_of(arguments[k]), error))
+    bool has_url = false;
+    for (int k = 0; k < count; k++) {
+        if (!is_whole_spec(text_of(arguments[k])))
+            continue;
+        if (!decode_form(request, text_of(arguments[k]), error))
             return false;
+        has_url = has_url || strstr(arguments[k], "/tensor?");
+    }
     /* Every canonical URL has a format, so that key alone may be given again beside one. */
     const uint64_t given_format = request->given & KEY_BIT(KEY_FORMAT);
     request->given &= ~given_format;
@@ -120,9 +137,11 @@ bool decode_arguments(struct request *request, int count, char **arguments, cons
             return false;
         warn_of_query_in_name(arguments[k]);
     }
-    /* Nor does its format outrank that of x.npy. But x.bin may hold anything. */
+    /* Nor does its format outrank that of x.npy, or count as a choice for x.pt. But x.bin may hold
+     * anything. */
     const enum format named = format_of_path(path);
-    if (named == FORMAT_COUNT || named == FORMAT_RAW)
+    if (named == FORMAT_RAW ||
+        (named == FORMAT_COUNT && !(has_url && extension_misleads(path, request->format))))
         request->given |= given_format;
     return true;
 }

@@ -5,6 +5,7 @@
 #include "proto/spec/request.h"
 
 #define EXIT_USAGE 2
+#define VARIABLE_PREFIX "TENSORWELL_"
 
 struct command {
     const char *name, *arguments, *summary;
@@ -17,8 +18,10 @@ extern const struct command get_command, verify_command, checkpoint_command, ls_
     write_command, bench_command;
 
 bool asks_for_help(const char *argument);
-/* Reads the options and returns the index of the first other argument. Exits on --help or a
- * mistake. */
+/* Reads the engine's variables, and then the options, as flags_parse does. */
+bool command_parse(const struct flag *flags, int argc, char **argv, int *first_argument,
+                   struct error *error);
+/* The same, which returns the index of the first other argument. Exits on --help or a mistake. */
 int command_flags(const struct command *command, const struct flag *flags, int argc, char **argv);
 /* Adds arguments, each KEY=VALUE, a query or a URL, to a request. `path` is the tensor's file, or
  * NULL. */

@@ -4,8 +4,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "client/cli/local_engine.h"
-
 #define WINDOW 2048                     /* files that may be begun but not yet reported */
 #define CLAIM_BYTES ((uint64_t)1 << 20) /* of its part, that a thread reserves at a time */
 #define MIN_SPLIT_BYTES (2 * CLAIM_BYTES)
@@ -281,6 +279,11 @@ static void run_workers(struct crew *crew, uint8_t *buffers)
 bool crew_run(const struct crew_task *task, const struct tree *tree, struct engine *engine,
               struct error *error)
 {
+    /* The crew keeps every core busy, so the CPU's own threads would only be in its way. */
+    engine->devices[0]->look_ahead = 0;
+    /* Keep freed memory in the heap, or each small file's output would cost an mmap and munmap. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
     struct crew *crew = calloc(1, sizeof *crew);
     struct worker *workers = calloc(engine->threads, sizeof *workers);
     uint8_t *buffers = aligned_alloc(64, 2 * CREW_PIECE_BYTES * engine->threads);
@@ -308,17 +311,4 @@ bool crew_run(const struct crew_task *task, const struct tree *tree, struct engi
     free(workers);
     free(crew);
     return ok;
-}
-
-bool crew_open_engine(struct engine *engine, struct engine_options options, const struct tree *tree,
-                      struct error *error)
-{
-    if (!open_engine_for(engine, options, tree->share.bytes, error))
-        return false;
-    /* The crew keeps every core busy, so the CPU's own threads would only be in its way. */
-    engine->devices[0]->look_ahead = 0;
-    /* Keep freed memory in the heap, or each small file's output would cost an mmap and munmap. */
-    mallopt(M_MMAP_THRESHOLD, 1 << 20);
-    mallopt(M_TRIM_THRESHOLD, 4 << 20);
-    return true;
 }

@@ -5,6 +5,7 @@
  * at a time write to it, and some generators are slow to start in the middle. */
 #pragma once
 
+#include "client/cli/disk/disk_file.h"
 #include "client/cli/progress.h"
 #include "client/cli/tree.h"
 
@@ -18,6 +19,7 @@ struct crew_file {
     /* The task's, and zero at first: */
     uint64_t length; /* how many of its bytes to pass */
     int fd;
+    struct disk_file disk; /* of `fd`, for a task that reads */
     void *notes;
 };
 
@@ -48,8 +50,5 @@ struct crew_task {
                    struct error *error);
 };
 
-/* Opens an engine that suits a crew. */
-bool crew_open_engine(struct engine *engine, struct engine_options options, const struct tree *tree,
-                      struct error *error);
 bool crew_run(const struct crew_task *task, const struct tree *tree, struct engine *engine,
               struct error *error);

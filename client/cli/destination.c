@@ -49,6 +49,18 @@ bool make_folders_of(int directory, const char *path)
     return true;
 }
 
+bool sync_folder_of(const char *path, struct error *error)
+{
+    const struct folder_name folder = folder_of(path);
+    const int fd = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) /* a folder may be writable but not readable */
+        return errno == EACCES || fail_write(folder.text, error);
+    /* EINVAL is a file system that does not sync folders. */
+    const bool ok = fsync(fd) == 0 || errno == EINVAL || fail_write(folder.text, error);
+    close(fd);
+    return ok;
+}
+
 /* A link in /proc stands for an open file. Its text is no path to write to. */
 static bool is_in_proc(const char *path)
 {
@@ -94,23 +106,15 @@ static bool check_descriptor(const struct destination *destination, struct error
     return true;
 }
 
-static bool is_writable(const char *path)
-{
-    return faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0;
-}
-
-/* Renaming would replace a read-only file too, but its owner has asked that it stay. */
 static bool check_file(const struct destination *destination, struct error *error)
 {
     const struct folder_name folder = folder_of(destination->path);
     struct stat holder;
-    if (stat(folder.text, &holder) != 0 || !is_writable(folder.text))
+    if (stat(folder.text, &holder) != 0 || faccessat(AT_FDCWD, folder.text, W_OK, AT_EACCESS) != 0)
         return fail(error, STATUS_INTERNAL, "cannot write %.250s: %s, for the folder %.250s",
                     destination->name, strerror(errno), folder.text);
     if (!destination->exists)
         return true;
-    if (!is_writable(destination->path))
-        return fail_write(destination->name, error);
     const uid_t user = geteuid();
     const bool owns = user == 0 || user == holder.st_uid || user == destination->existing.st_uid;
     if ((holder.st_mode & S_ISVTX) && !owns)
@@ -125,8 +129,10 @@ bool destination_find(struct destination *destination, const char *name, struct 
         .name = "standard output",
         .descriptor = STDOUT_FILENO,
     };
-    if (!name || strcmp(name, "-") == 0)
+    if (!name || strcmp(name, "-") == 0) {
+        destination->exists = fstat(STDOUT_FILENO, &destination->existing) == 0;
         return true;
+    }
     destination->name = name;
     destination->exists = stat(name, &destination->existing) == 0;
     if (!destination->exists && errno != ENOENT)

@@ -24,6 +24,12 @@ struct destination {
 /* NULL or "-" is standard output. Changes nothing, and fails if the name cannot be written. */
 bool destination_find(struct destination *destination, const char *name, struct error *error);
 
+/* Whether the bytes will take up space: it is a regular file, by name or by descriptor. */
+static inline bool destination_is_on_disk(const struct destination *destination)
+{
+    return destination->kind == DESTINATION_FILE || S_ISREG(destination->existing.st_mode);
+}
+
 /* The error for a failed call, from errno. */
 bool fail_write(const char *name, struct error *error);
 
@@ -38,6 +44,8 @@ struct folder_name folder_of(const char *path);
 /* Makes that folder and those above it, under a descriptor or AT_FDCWD. Others may be making them
  * too. False, with errno, on failure. */
 bool make_folders_of(int directory, const char *path);
+/* Makes the changes to the folder that holds `path` last through a crash. */
+bool sync_folder_of(const char *path, struct error *error);
 
 static inline bool is_same_file(const struct stat *one, const struct stat *other)
 {

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "client/cli/input.h"
-#include "proto/program/log.h"
 
 /* Extensions of formats that are not ours. Others, such as .dat or .f32, promise nothing. */
 static const char foreign[] = "arrow avro bz2 ckpt csv dcm engine feather fits flac ggml gguf gz "
@@ -11,8 +10,12 @@ static const char foreign[] = "arrow avro bz2 ckpt csv dcm engine feather fits f
                               "npz onnx orc parquet pickle pkl png pq pt pth tar tflite "
                               "tfrecord tgz tif tiff tsv wav xlsx xml xz yaml yml zarr zip zst";
 
-static bool misleads(const char *path, struct text extension, enum format written)
+bool extension_misleads(const char *path, enum format written)
 {
+    const char *dot = path ? strrchr(basename(path), '.') : NULL;
+    if (!dot || !dot[1])
+        return false;
+    const struct text extension = text_of(dot + 1);
     if (format_of_path(path) != FORMAT_COUNT)
         return format_of_path(path) != written;
     if (text_is(extension, "txt"))
@@ -22,10 +25,16 @@ static bool misleads(const char *path, struct text extension, enum format writte
     return text_names(extension, "numpy", foreign);
 }
 
-void warn_of_extension(const char *path, enum format written, const char *fix)
+bool check_extension(const char *path, enum format written, const char *option, struct error *error)
 {
-    const char *dot = path ? strrchr(basename(path), '.') : NULL;
-    if (dot && dot[1] && misleads(path, text_of(dot + 1), written))
-        log_message(&warning_log, "%s gets %s, which is not what %s stands for; %s", path,
-                    written == FORMAT_RAW ? "raw bytes" : formats[written].name, dot, fix);
+    if (!extension_misleads(path, written))
+        return true;
+    return fail(error, STATUS_INVALID,
+                "%.300s would get %s, which is not what %.20s stands for; name it %s, or give %s%s "
+                "to write it all the same",
+                path, written == FORMAT_RAW ? "raw bytes" : formats[written].name,
+                strrchr(path, '.'),
+                written == FORMAT_SAFETENSORS ? ".safetensors"
+                                              : ".npy, .safetensors, .json, .pb or, for raw, .bin",
+                option, formats[written].name);
 }

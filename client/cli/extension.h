@@ -1,7 +1,11 @@
-/* Warnings about a file whose name promises something else than it holds. */
+/* Refuses a file whose name promises something else than it would hold. */
 #pragma once
 
+#include "kernels/base/error.h"
 #include "proto/spec/format.h"
 
-/* `path` may be NULL. `fix` ends the message. */
-void warn_of_extension(const char *path, enum format written, const char *fix);
+/* `path` may be NULL. */
+bool extension_misleads(const char *path, enum format written);
+/* `option` chooses a format, as in "format=". The error gives it with `written`. */
+bool check_extension(const char *path, enum format written, const char *option,
+                     struct error *error);

@@ -1,24 +1,10 @@
 /* Findings as lines. Scripts read those that are not indented, and the two values. */
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "client/cli/findings.h"
 #include "proto/formats/element.h"
-#include "proto/formats/json_scan.h"
-
-/* Replaces control characters, so that text from a file cannot send commands to the terminal. */
-static void print_plain(const char *text)
-{
-    for (; *text; text++) {
-        if (strncmp(text, ENCODED_NUL, 2) == 0) {
-            putchar('?');
-            text++;
-        } else {
-            putchar(iscntrl((unsigned char)*text) ? '?' : *text);
-        }
-    }
-}
+#include "proto/program/log.h"
 
 static void print_label(const char *label)
 {

@@ -3,16 +3,16 @@
 #include <unistd.h>
 
 #include "client/cli/commands.h"
+#include "client/cli/disk/inputs.h"
+#include "client/cli/disk/save.h"
 #include "client/cli/extension.h"
 #include "client/cli/input.h"
 #include "client/cli/preview.h"
-#include "client/cli/sink.h"
-#include "client/cli/staging.h"
-#include "proto/program/log.h"
 
 static void explain(void)
 {
     puts("\nFILE's extension picks the format: .npy, .safetensors, .json, .pb, or else raw bytes.\n"
+         "That of another format, such as .pt or .csv, needs format=.\n"
          "Without -o, a pipe gets raw bytes and a terminal a preview.");
     explain_keys();
     puts("\nExamples:\n"
@@ -23,41 +23,26 @@ static void explain(void)
          "  tensorwell get shape=8,512 dist=randint high=32000 | sha256sum");
 }
 
-static bool write_all(struct source *source, const struct destination *destination,
-                      struct error *error)
+static bool read_source(void *context, consumer_fn *consume, void *consumer, struct error *error)
 {
-    struct sink sink;
-    if (!sink_open(&sink, destination, &source->info.bytes, error))
-        return false;
-    const bool ok = source_read(source, 0, TW_TO_END, sink_write, &sink, error);
-    return sink_close(&sink, ok, error) || sink.reader_left;
+    return source_read(context, 0, TW_TO_END, consume, consumer, error);
 }
 
-/* Loaders take NAME.safetensors before the shards that NAME.safetensors.index.json lists. */
-static void warn_of_shadowed_index(const char *path)
+static bool save_tensor(struct source *source, const char *path, struct write_options options,
+                        struct error *error)
 {
-    char index[PATH_MAX + sizeof ".index.json"];
-    snprintf(index, sizeof index, "%s.index.json", path);
-    if (format_of_path(path) == FORMAT_SAFETENSORS && access(index, F_OK) == 0)
-        log_message(&warning_log, "loaders will take %s in place of the shards that %s lists", path,
-                    index);
-}
-
-static bool save(struct source *source, const char *path, struct error *error)
-{
+    const struct request *request = &source->request;
+    const struct single single = {.producer = {.run = read_source, .context = source},
+                                  .size = &source->info.bytes};
     struct destination destination;
     if (!destination_find(&destination, path, error))
         return false;
-    const bool ok = write_all(source, &destination, error) && staging_commit(error);
-    staging_discard();
-    if (!ok || destination.kind != DESTINATION_FILE)
-        return ok;
-    warn_of_extension(path, source->request.format,
-                      request_has(&source->request, KEY_FORMAT)
-                          ? "format= outranks the extension, so make the two agree"
-                          : "the formats are .npy, .safetensors, .json, .pb and, for raw, .bin");
-    warn_of_shadowed_index(path);
-    return true;
+    if (destination.kind == DESTINATION_FILE && !request_has(request, KEY_FORMAT) &&
+        !check_extension(path, request->format, "format=", error))
+        return false;
+    if (destination_is_on_disk(&destination) && !source_measure(source, error))
+        return false;
+    return inputs_add(source->token_file, error) && save(&destination, &single, options, error);
 }
 
 static int run(const struct command *command, int argc, char **argv)
@@ -65,6 +50,7 @@ static int run(const struct command *command, int argc, char **argv)
     static struct source source;
     struct request *request = &source.request;
     const char *path = NULL;
+    struct write_options writing = {0};
     const struct flag flags[] = {
         {.name = "output",
          .letter = 'o',
@@ -72,6 +58,7 @@ static int run(const struct command *command, int argc, char **argv)
          .help = "write here, whole or not at all",
          .set = flag_text,
          .target = &path},
+        WRITE_FLAGS(writing),
         SOURCE_FLAGS(source),
         {0},
     };
@@ -90,7 +77,7 @@ static int run(const struct command *command, int argc, char **argv)
     if (ok && previews)
         ok = preview(&source, &error);
     else if (ok)
-        ok = save(&source, path, &error);
+        ok = save_tensor(&source, path, writing, &error);
     source_close(&source);
     return ok ? EXIT_SUCCESS : report(&error);
 }

@@ -1,27 +1,66 @@
 #include "client/cli/input.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/cli/disk/inputs.h"
 
 static bool fail_read(const struct input *input, struct error *error)
 {
     return fail(error, STATUS_NOT_FOUND, "cannot read %s: %s", input->name, strerror(errno));
 }
 
-bool input_open(struct input *input, const char *path, struct error *error)
+/* Adds to *got, which is the count of bytes that `out` already has from the present position. */
+static bool read_more(struct input *input, char *out, size_t length, size_t *got,
+                      struct error *error)
+{
+    while (*got < length) {
+        const ssize_t more =
+            input->is_seekable
+                ? disk_file_read(&input->file, out + *got, length - *got,
+                                 input->start + input->position + *got)
+                : TEMP_FAILURE_RETRY(read(input->file.fd, out + *got, length - *got));
+        if (more <= 0)
+            return more == 0 || fail_read(input, error);
+        *got += (size_t)more;
+    }
+    return true;
+}
+
+static bool open_input(struct input *input, const char *path, bool reads_storage,
+                       struct error *error)
 {
     if (strcmp(path, "-") == 0)
-        *input = (struct input){.file = stdin, .name = "standard input"};
+        *input = (struct input){.name = "standard input", .file.fd = STDIN_FILENO};
     else
-        *input = (struct input){.file = fopen(path, "re"), .name = path};
-    if (!input->file)
+        *input = (struct input){.name = path, .file.fd = open(path, O_RDONLY | O_CLOEXEC)};
+    const int fd = input->file.fd;
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) != 0)
         return fail_read(input, error);
-    /* Reads are large, and a buffer would be one more copy. */
-    setvbuf(input->file, NULL, _IONBF, 0);
-    input->prefix_length = fread(input->prefix, 1, sizeof input->prefix, input->file);
-    return !ferror(input->file) || fail_read(input, error);
+    const off_t start = S_ISREG(file.st_mode) ? lseek(fd, 0, SEEK_CUR) : -1;
+    if (start >= 0 && start < file.st_size) {
+        input->is_seekable = true;
+        input->start = (uint64_t)start;
+        input->size = (uint64_t)(file.st_size - start);
+    }
+    if (reads_storage && (input->is_seekable || S_ISBLK(file.st_mode)))
+        input->file = disk_file_open(fd, &file);
+    return inputs_add(path, error) &&
+           read_more(input, input->prefix, sizeof input->prefix, &input->prefix_length, error);
+}
+
+bool input_open(struct input *input, const char *path, struct error *error)
+{
+    return open_input(input, path, false, error);
+}
+
+bool input_open_stored(struct input *input, const char *path, struct error *error)
+{
+    return open_input(input, path, true, error);
 }
 
 bool input_read(struct input *input, void *out, size_t length, size_t *got, struct error *error)
@@ -31,33 +70,16 @@ bool input_read(struct input *input, void *out, size_t length, size_t *got, stru
         *got = least_of(length, input->prefix_length - input->position);
         memcpy(out, input->prefix + input->position, *got);
     }
-    *got += fread((char *)out + *got, 1, length - *got, input->file);
+    const bool ok = read_more(input, out, length, got, error);
     input->position += *got;
-    return !ferror(input->file) || fail_read(input, error);
-}
-
-uint64_t input_extent(const struct input *input, off_t *offset)
-{
-    struct stat file;
-    if (fstat(fileno(input->file), &file) != 0 || !S_ISREG(file.st_mode))
-        return 0;
-    *offset = ftello(input->file);
-    if (input->position < input->prefix_length)
-        *offset -= (off_t)(input->prefix_length - input->position);
-    if (*offset < 0 || *offset >= file.st_size)
-        return 0;
-    return (uint64_t)(file.st_size - *offset);
+    return ok;
 }
 
 bool input_skip(struct input *input, uint64_t length, struct error *error)
 {
     char ignored[65536];
-    off_t offset = 0;
-    /* Seek over as much as a regular file has, and read the rest. */
-    const uint64_t extent = length > sizeof ignored ? input_extent(input, &offset) : 0;
-    const uint64_t step = least_of(length, extent);
-    if (step >= input->prefix_length && step > 0 &&
-        fseeko(input->file, offset + (off_t)step, SEEK_SET) == 0) {
+    if (input->is_seekable && input->position < input->size) {
+        const uint64_t step = least_of(length, input->size - input->position);
         input->position += step;
         length -= step;
     }
@@ -103,9 +125,10 @@ char *input_header(struct input *input, enum format format, size_t *length, stru
 
 void input_close(struct input *input)
 {
-    if (input->file)
-        fclose(input->file);
-    input->file = NULL;
+    disk_file_close(&input->file);
+    if (input->name && input->file.fd >= 0)
+        close(input->file.fd);
+    input->file.fd = -1;
 }
 
 enum format format_of_path(const char *path)

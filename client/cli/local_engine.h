@@ -3,9 +3,6 @@
 
 #include "kernels/engine/engine.h"
 
-/* Opens the devices that the options name. Under `auto`, GPUs are left alone unless a tensor needs
- * one, or making `bytes` would repay their start-up. */
-bool open_engine_for(struct engine *engine, struct engine_options options, uint64_t bytes,
-                     struct error *error);
-/* The `bytes` to pass for a plan: its size, or 0 if it names its device. */
-uint64_t bytes_under_auto(const struct plan *plan);
+/* Opens the devices that the options name. Under `auto`, a GPU is opened only for a tensor that
+ * asks for one, or whose generator runs there. */
+bool open_local_engine(struct engine *engine, struct engine_options options, struct error *error);

@@ -1,5 +1,4 @@
 /* tensorwell ls */
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,10 +26,9 @@ static bool list(const struct folder *folder, const struct share *share, struct 
         if (!folder_stat(folder, number, &file, error))
             return false;
         /* A recipe's file may have any name, and must still take one line. */
-        for (char *c = file.path.text; *c; c++)
-            if (iscntrl((unsigned char)*c))
-                *c = '?';
-        printf("%" PRIu64 "\t%s\n", file.size, file.path.text);
+        printf("%" PRIu64 "\t", file.size);
+        print_plain(file.path.text);
+        putchar('\n');
     }
     if (!ferror(stdout) && fflush(stdout) == 0)
         return true;

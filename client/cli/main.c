@@ -1,5 +1,4 @@
 /* tensorwell: chooses the command. */
-#include <err.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +31,12 @@ static void usage(FILE *out)
           out);
 }
 
+static int refuse_command(const char *name)
+{
+    log_message(&standard_error_log, "'%s' is not a command; see --help", name);
+    return EXIT_USAGE;
+}
+
 int main(int argc, char **argv)
 {
     reset_process_modes();
@@ -51,6 +56,6 @@ int main(int argc, char **argv)
     else if (strcmp(argv[1], "--version") == 0)
         puts("tensorwell " TENSORWELL_VERSION);
     else
-        errx(EXIT_USAGE, "'%s' is not a command; see --help", argv[1]);
+        return refuse_command(argv[1]);
     return EXIT_SUCCESS;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "client/cli/commands.h"
 #include "client/cli/local_engine.h"
 #include "proto/formats/tensor_output.h"
 #include "proto/program/log.h"
@@ -11,9 +12,16 @@
 #include "proto/spec/canonical.h"
 #include "proto/spec/warnings.h"
 
-static bool is_plain_auto(const struct device_list *devices)
+/* The variables may be meant for other commands, so only what the flags have changed counts. */
+static bool has_engine_flags(const struct engine_options *options)
 {
-    return devices->kind == DEVICE_AUTO && devices->count == 0;
+    struct engine_options preset = {0};
+    struct error ignored;
+    flags_from_environment((const struct flag[]){ENGINE_FLAGS(preset), {0}}, VARIABLE_PREFIX,
+                           &ignored);
+    return options->isa != preset.isa || options->threads != preset.threads ||
+           options->devices.kind != preset.devices.kind ||
+           options->devices.count != preset.devices.count;
 }
 
 static bool open_local(struct source *source, struct error *error)
@@ -21,7 +29,7 @@ static bool open_local(struct source *source, struct error *error)
     const struct plan *plan = &source->plan;
     if (source->token_file)
         return fail(error, STATUS_INVALID, "--token-file needs --server");
-    if (!open_engine_for(&source->engine, source->options, bytes_under_auto(plan), error))
+    if (!open_local_engine(&source->engine, source->options, error))
         return false;
     /* An absent device shows now, before any file is made. */
     struct tensor *tensor = tensor_open(&source->engine, plan, FOR_STREAMING, error);
@@ -42,9 +50,8 @@ static bool check_remote(tw_status status, struct error *error)
 
 static bool open_remote(struct source *source, struct error *error)
 {
-    const struct engine_options *options = &source->options;
     struct token token = {""};
-    if (options->isa || options->threads || !is_plain_auto(&options->devices))
+    if (has_engine_flags(&source->options))
         return fail(error, STATUS_INVALID,
                     "--device, --cpu-isa and --threads do not go with --server; to choose one of "
                     "the server's devices, use device=...");
@@ -66,6 +73,19 @@ bool source_open(struct source *source, struct error *error)
         warnx("seed=%" PRIu64, source->plan.spec.seed);
     spec_warnings(&source->request, &source->plan, &warning_log);
     return source->server ? open_remote(source, error) : open_local(source, error);
+}
+
+bool source_measure(struct source *source, struct error *error)
+{
+    source->info = (tw_info)TW_INFO_INIT;
+    if (source->client)
+        return check_remote(tw_describe(source->client, source->query, &source->info), error);
+    struct output *output = tensor_output(&source->request, &source->plan, &source->engine, error);
+    if (!output)
+        return false;
+    source->info.bytes = output->size;
+    output_destroy(output);
+    return true;
 }
 
 struct relay {

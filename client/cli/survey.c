@@ -4,7 +4,6 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "proto/formats/element.h"
 
@@ -14,8 +13,8 @@
 struct survey {
     struct tensor *tensor;
     bool big_endian;
-    int fd;
-    off_t offset;                 /* of the tensor in the file */
+    const struct disk_file *file;
+    uint64_t offset;              /* of the tensor in the file */
     _Atomic uint64_t taken;       /* where the next share starts */
     _Atomic uint64_t equal_bytes; /* where the first share that is not equal starts */
 };
@@ -26,7 +25,7 @@ static bool share_is_equal(const struct survey *survey, uint64_t at, uint64_t en
     struct error ignored;
     for (; at < end; at += sizeof found) {
         const size_t length = least_of(end - at, sizeof found);
-        if (pread(survey->fd, found, length, survey->offset + (off_t)at) != (ssize_t)length ||
+        if (disk_file_read(survey->file, found, length, survey->offset + at) != (ssize_t)length ||
             !tensor_read(survey->tensor, at, length, expected, &ignored))
             return false;
         if (survey->big_endian)
@@ -61,10 +60,11 @@ uint64_t survey_equal_start(const struct input *input, struct tensor *tensor, bo
     const struct plan *plan = &tensor->plan;
     struct survey survey = {.tensor = tensor,
                             .big_endian = big_endian,
-                            .fd = fileno(input->file),
+                            .file = &input->file,
+                            .offset = input->start + input->position,
                             .equal_bytes = plan->bytes};
     if (plan->bytes <= SHARE_BYTES || tensor->device->kind == DEVICE_CUDA ||
-        !tensor_has_random_access(tensor) || input_extent(input, &survey.offset) == 0)
+        !tensor_has_random_access(tensor) || !input->is_seekable)
         return 0;
     pthread_t helpers[MAX_HELPERS];
     unsigned count = 0;

@@ -29,6 +29,11 @@ uint64_t tree_end_of(const struct tree *tree, struct text directory)
     return list_from(tree, directory, '/' + 1);
 }
 
+bool tree_has_directory(const struct tree *tree, const char *directory)
+{
+    return list_from(tree, text_of(directory), '/') < tree_end_of(tree, text_of(directory));
+}
+
 struct walk {
     const struct tree *tree;
     const struct tree_visitor *visitor;
@@ -80,15 +85,15 @@ static void walk_entry(struct walk *walk)
     }
     const uint64_t first = list_from(tree, text_of(walk->path), '/');
     const uint64_t end = tree_end_of(tree, text_of(walk->path));
-    /* One of the folder's directories may be a link, as to another disk. */
-    if (first < end && is_directory(walk, 0)) {
+    if (first < end && is_directory(walk, tree->follows_links ? 0 : AT_SYMLINK_NOFOLLOW)) {
         const bool has_own = first < tree->share.end && end > tree->share.first &&
                              tree->share.first < tree->share.end;
         if (has_own && !walk_directory(walk))
             visit(walk, (struct tree_entry){.kind = ENTRY_UNLISTED});
         return;
     }
-    const bool enters = walk->visitor->enters_strays && is_directory(walk, AT_SYMLINK_NOFOLLOW);
+    const bool enters = walk->visitor->enters_stray && walk->visitor->enters_stray(walk->path) &&
+                        is_directory(walk, AT_SYMLINK_NOFOLLOW);
     if (!enters || !walk_directory(walk))
         visit(walk, (struct tree_entry){.kind = ENTRY_STRAY});
 }

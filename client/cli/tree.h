@@ -8,8 +8,9 @@
 struct tree {
     const struct folder *folder;
     struct share share;
-    const char *name; /* of the directory, as the user gave it */
-    int fd;           /* of the same. All paths are relative to it */
+    const char *name;   /* of the directory, as the user gave it; empty for the current one */
+    int fd;             /* of the same. All paths are relative to it */
+    bool follows_links; /* one of the folder's directories may be a link, as to another disk */
 };
 
 struct tree_path {
@@ -18,6 +19,14 @@ struct tree_path {
 /* A path with the directory's name before it, for messages. It keeps errno. */
 struct tree_path tree_path(const struct tree *tree, const char *path);
 
+/* The directory's name as a path. */
+static inline const char *tree_directory(const struct tree *tree)
+{
+    return *tree->name ? tree->name : ".";
+}
+
+/* Whether the folder has files in this directory. */
+bool tree_has_directory(const struct tree *tree, const char *directory);
 /* The number of the first file that sorts after everything in a directory, whose path is given
  * without a final '/'. */
 uint64_t tree_end_of(const struct tree *tree, struct text directory);
@@ -36,7 +45,8 @@ struct tree_entry {
 struct tree_visitor {
     void (*visit)(void *context, const struct tree_entry *entry);
     void *context;
-    bool enters_strays; /* a stray directory stands for the files in it */
+    /* Whether a stray directory stands for the files in it. NULL if none does. */
+    bool (*enters_stray)(const char *path);
 };
 
 /* Visits what is on the disk, each directory in the order of its names. It passes over other nodes'

@@ -165,7 +165,7 @@ static int run(const struct command *command, int argc, char **argv)
     int first = 0;
     bool ok = true;
     if (as_json && !any_argument(asks_for_help, argc, argv))
-        ok = flags_parse(flags, argc, argv, &first, &error);
+        ok = command_parse(flags, argc, argv, &first, &error);
     else
         first = command_flags(command, flags, argc, argv);
     check.findings.style = as_json ? &json_style : &text_style;

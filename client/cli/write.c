@@ -1,28 +1,20 @@
 /* tensorwell write */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/crew.h"
 #include "client/cli/destination.h"
-#include "client/cli/room.h"
-#include "client/cli/write_files.h"
+#include "client/cli/disk/inputs.h"
+#include "client/cli/disk/writer.h"
+#include "client/cli/local_engine.h"
 #include "proto/folders/recipe.h"
 #include "proto/program/log.h"
 
-struct write_options {
-    struct engine_options engine;
-    struct node node;
-    const char *manifest, *output;
-    bool resumes, overcommits;
-};
-
 static void explain(void)
 {
-    puts("\nEach file appears whole or not at all, and replaces one of its name. Other files in\n"
-         "DIR stay. Any number of nodes may write their shares into one DIR at once.");
+    puts("\nEach file appears whole or not at all. What Tensorwell wrote in DIR for another\n"
+         "manifest is removed. Other files stay, and one that is in the way needs --force.\n"
+         "Any number of nodes may write their shares into one DIR at once.");
     explain_manifest();
     puts("\nExamples:\n"
          "  tensorwell write llama/ -o /models/llama\n"
@@ -42,83 +34,47 @@ static bool check_usage(int count, const char *output, struct error *error)
     return true;
 }
 
-static bool check_not_recipe(const struct tree *tree, const char *manifest, struct error *error)
-{
-    struct stat directory, recipe;
-    if (strcmp(manifest, "-") == 0 || stat(manifest, &recipe) != 0 ||
-        fstat(tree->fd, &directory) != 0 || !is_same_file(&recipe, &directory))
-        return true;
-    return fail(error, STATUS_INVALID,
-                "%.400s is the recipe itself, and would no longer be one with the generated "
-                "files in it; write to another folder",
-                tree->name);
-}
-
-static bool open_directory(struct tree *tree, const struct write_options *options,
-                           enum old_files *old_files, struct error *error)
-{
-    char inside[PATH_MAX + 1];
-    snprintf(inside, sizeof inside, "%s/", tree->name);
-    if (tree->fd >= 0)
-        return true;
-    if (make_folders_of(AT_FDCWD, inside))
-        tree->fd = open(tree->name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (tree->fd < 0)
-        return fail_write(tree->name, error);
-    /* It need not be empty: another node may have been sooner, or the name may end in "..". */
-    *old_files = remove_leftovers(tree, options->resumes);
-    return true;
-}
-
-static bool write_tree(struct tree *tree, const struct write_options *options, struct error *error)
-{
-    static struct engine engine;
-    /* A directory that is not there yet is made only once the job is known to be possible. */
-    tree->fd = open(tree->name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    enum old_files old_files =
-        tree->fd >= 0 ? remove_leftovers(tree, options->resumes) : OLD_FILES_NONE;
-    const bool ok = (options->overcommits || check_room(tree, old_files, error)) &&
-                    crew_open_engine(&engine, options->engine, tree, error) &&
-                    open_directory(tree, options, &old_files, error) &&
-                    check_not_recipe(tree, options->manifest, error) &&
-                    write_files(tree, old_files, &engine, error);
-    engine_close(&engine);
-    if (tree->fd >= 0)
-        close(tree->fd);
-    return ok;
-}
-
 static int run(const struct command *command, int argc, char **argv)
 {
-    struct write_options options = {0};
+    static struct engine engine;
+    struct engine_options options = {0};
+    struct node node = {0};
+    struct write_job job = {.scope = SCOPE_FOLDER, .engine = &engine};
     const struct flag flags[] = {
         {.name = "output",
          .letter = 'o',
          .argument = "DIR",
          .help = "write into this folder, which is made if need be",
          .set = flag_text,
-         .target = &options.output},
-        NODE_FLAG(options.node),
+         .target = &job.tree.name},
+        NODE_FLAG(node),
         {.name = "resume",
-         .help = "skip the files that are there with the right size",
+         .help = "skip the files that were already written for this manifest",
          .set = flag_switch,
-         .target = &options.resumes},
-        {.name = "overcommit",
-         .help = "start even if the disk seems too small, as one that compresses may",
+         .target = &job.options.resume},
+        WRITE_FLAGS(job.options),
+        {.name = "follow-links",
+         .help = "let a dataset's numbered folders be links, as to other disks",
          .set = flag_switch,
-         .target = &options.overcommits},
-        ENGINE_FLAGS(options.engine),
+         .target = &job.tree.follows_links},
+        ENGINE_FLAGS(options),
         {0},
     };
     const int first = command_flags(command, flags, argc, argv);
     struct error error;
-    if (!check_usage(argc - first, options.output, &error))
+    if (!check_usage(argc - first, job.tree.name, &error))
         return report(&error);
-    options.manifest = argv[first];
-    struct folder *folder = folder_load(options.manifest, &warning_log, &error);
-    struct tree tree = {.folder = folder, .name = options.output};
-    const bool ok = folder && node_share(options.node, folder, &tree.share, &error) &&
-                    write_tree(&tree, &options, &error);
+    const char *manifest = argv[first];
+    struct folder *folder =
+        inputs_add(manifest, &error) ? folder_load(manifest, &warning_log, &error) : NULL;
+    if (!folder)
+        return report(&error);
+    job.tree.folder = folder;
+    job.manifest = manifest_hash(folder);
+    job.recipe = is_folder(manifest) ? manifest : NULL;
+    const bool ok = node_share(node, folder, &job.tree.share, &error) &&
+                    open_local_engine(&engine, options, &error) && writer_run(&job, &error);
+    engine_close(&engine);
     folder_destroy(folder);
     return ok ? EXIT_SUCCESS : report(&error);
 }

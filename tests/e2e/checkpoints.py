@@ -86,9 +86,18 @@ def write_json(path, document):
     return path
 
 
+def records(folder):
+    return sorted(folder.glob(".tensorwell.*"))
+
+
+def names(folder):
+    """What is directly in it, but for the writer's records."""
+    return sorted(path.name for path in set(folder.iterdir()) - set(records(folder)))
+
+
 def contents(folder):
-    """The bytes of every file below it, hidden ones too, by relative path."""
-    files = (path for path in folder.rglob("*") if path.is_file())
+    """The bytes of every file below it but the writer's records, by relative path."""
+    files = {path for path in folder.rglob("*") if path.is_file()} - set(records(folder))
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 

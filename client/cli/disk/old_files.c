@@ -1,0 +1,435 @@
+#include "client/cli/disk/old_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "client/cli/destination.h"
+#include "client/cli/disk/inputs.h"
+#include "client/cli/disk/old_bytes.h"
+#include "client/cli/progress.h"
+#include "proto/program/log.h"
+
+/* Of another node's shard, only so much is compared. That node compares the rest. */
+#define GLANCE_BYTES ((uint64_t)1 << 20)
+#define MAX_NAMED_REMOVALS 20
+
+/* One pass over the directory: first to decide, and then to remove the extra files. */
+struct pass {
+    struct old_files *old;
+    const struct write_job *job;
+    struct tree tree; /* the job's, with a share of all the files that need a look */
+    bool removes;
+    uint64_t removed;
+    struct progress progress;
+    bool has_failed;
+    struct error *error;
+};
+
+static bool fail_path(const struct write_job *job, const char *path, struct error *error)
+{
+    return fail_write(tree_path(&job->tree, path).text, error);
+}
+
+static bool is_input(const struct write_job *job, const char *path, const struct stat *found)
+{
+    struct stat target;
+    if (!S_ISLNK(found->st_mode))
+        return inputs_include(found);
+    return fstatat(job->tree.fd, path, &target, 0) == 0 && inputs_include(&target);
+}
+
+/* The one rule for replacing or removing anything. `harm` says why it cannot stay. */
+static bool check_may_go(const struct write_job *job, const char *path, const struct stat *found,
+                         bool is_precious, const char *harm, struct error *error)
+{
+    if (is_input(job, path, found))
+        return fail_input(tree_path(&job->tree, path).text, error);
+    if (is_precious && !job->options.force)
+        return fail(error, STATUS_INVALID, "%.400s %s, and %s", tree_path(&job->tree, path).text,
+                    S_ISLNK(found->st_mode) ? "is a link"
+                                            : "was edited, or not written by Tensorwell",
+                    harm);
+    /* A rename would replace a read-only file too, but its owner has asked that it stay. */
+    if (S_ISREG(found->st_mode) && faccessat(job->tree.fd, path, W_OK, AT_EACCESS) != 0 &&
+        errno != ENOENT)
+        return fail_path(job, path, error);
+    return true;
+}
+
+/* Files under the job's own names */
+
+static bool add_range(struct old_files *old, struct old_range range, struct error *error)
+{
+    if (old->range_count > 0) {
+        struct old_range *last = &old->ranges[old->range_count - 1];
+        if (last->end == range.first && last->fate == range.fate && last->mode == range.mode &&
+            last->owner == range.owner && last->group == range.group &&
+            is_same_time(last->modified, range.modified)) {
+            last->end = range.end;
+            return true;
+        }
+    }
+    if (old->range_count == old->capacity) {
+        const size_t capacity = 2 * old->capacity + 4;
+        struct old_range *ranges = reallocarray(old->ranges, capacity, sizeof *ranges);
+        if (!ranges)
+            return fail_memory(error);
+        old->ranges = ranges;
+        old->capacity = capacity;
+    }
+    old->ranges[old->range_count++] = range;
+    return true;
+}
+
+struct old_file {
+    uint64_t number;
+    struct file_stat wanted;
+    struct stat found;
+    bool is_in_share;
+};
+
+/* For a file that is not known to be ours. One that is right as far as it goes, such as an empty
+ * file or a cut copy, holds nothing that could be lost. */
+static bool judge_by_bytes(const struct write_job *job, const struct old_file *file,
+                           enum fate *fate, struct error *error)
+{
+    struct stat target;
+    *fate = FATE_REMOVE;
+    if (fstatat(job->tree.fd, file->wanted.path.text, &target, 0) != 0 ||
+        !S_ISREG(target.st_mode) || (uint64_t)target.st_size > file->wanted.size)
+        return true;
+    const uint64_t size = (uint64_t)target.st_size;
+    bool is_right = false;
+    if (!starts_right(job, file->number, file->is_in_share ? size : least_of(size, GLANCE_BYTES),
+                      &is_right, error))
+        return false;
+    if (is_right && size == file->wanted.size)
+        *fate = FATE_KEEP;
+    else if (is_right && !S_ISLNK(file->found.st_mode))
+        *fate = FATE_REPLACE;
+    return true;
+}
+
+static bool is_gone(const struct write_job *job, const struct old_file *file)
+{
+    struct stat now;
+    return fstatat(job->tree.fd, file->wanted.path.text, &now, AT_SYMLINK_NOFOLLOW) != 0 ||
+           !is_same_file(&now, &file->found);
+}
+
+static bool choose_fate(struct pass *pass, const struct old_file *file, enum fate *fate)
+{
+    const struct write_job *job = pass->job;
+    const struct write_options *options = &job->options;
+    const char *path = file->wanted.path.text;
+    const enum author author = records_author(pass->old->records, path, &file->found);
+    const bool replaces_anything = options->force && !options->resume && file->is_in_share;
+    bool is_precious = false;
+    *fate = FATE_REMOVE;
+    if (is_input(job, path, &file->found) || (author == BY_OTHERS && !replaces_anything)) {
+        if (!judge_by_bytes(job, file, fate, pass->error))
+            return false;
+        /* Another node may have removed the file meanwhile. */
+        is_precious = *fate == FATE_REMOVE && !is_gone(job, file);
+    } else if (author == FOR_THIS_MANIFEST) {
+        const bool is_whole = (uint64_t)file->found.st_size == file->wanted.size;
+        *fate = options->resume && is_whole ? FATE_KEEP : FATE_REPLACE;
+    }
+    if (*fate == FATE_REPLACE && !file->is_in_share)
+        *fate = FATE_KEEP;
+    if (*fate == FATE_REMOVE && job->tree.folder->file_count == 1 && file->is_in_share)
+        *fate = FATE_REPLACE; /* one file cannot be a mixture */
+    return *fate == FATE_KEEP || check_may_go(job, path, &file->found, is_precious,
+                                              "differs; --force replaces it", pass->error);
+}
+
+static bool judge_own_name(struct pass *pass, uint64_t number)
+{
+    const struct write_job *job = pass->job;
+    struct old_files *old = pass->old;
+    struct old_file file = {.number = number, .is_in_share = share_has(&job->tree.share, number)};
+    const struct stat *found = &file.found;
+    const char *path = file.wanted.path.text;
+    if (!folder_stat(job->tree.folder, number, &file.wanted, pass->error))
+        return false;
+    if (fstatat(job->tree.fd, path, &file.found, AT_SYMLINK_NOFOLLOW) != 0)
+        return errno == ENOENT || fail_path(job, path, pass->error);
+    if (!S_ISREG(found->st_mode) && !S_ISLNK(found->st_mode))
+        return fail(pass->error, STATUS_INTERNAL,
+                    "cannot write %.400s: it is there, and is not a file",
+                    tree_path(&job->tree, path).text);
+    struct old_range range = {.first = number,
+                              .end = number + 1,
+                              .mode = found->st_mode,
+                              .owner = found->st_uid,
+                              .group = found->st_gid};
+    if (!choose_fate(pass, &file, &range.fate))
+        return false;
+    if (!file.is_in_share) {
+        range.modified = found->st_mtim;
+        return range.fate == FATE_KEEP || add_range(old, range, pass->error);
+    }
+    if (range.fate == FATE_KEEP) {
+        old->kept.bytes += (double)file.wanted.size;
+        old->kept.files++;
+        progress_show(&pass->progress, (uint64_t)old->kept.bytes, job->tree.share.bytes);
+    } else if (found->st_nlink > 1) {
+        log_message(&warning_log, "%s has other hard links, which keep the old contents",
+                    tree_path(&job->tree, path).text);
+    } else {
+        old->freed.bytes += (double)found->st_size;
+        old->freed.files++;
+    }
+    return add_range(old, range, pass->error);
+}
+
+/* Files under other names */
+
+static bool fail_removal(const struct write_job *job, const char *path, struct error *error)
+{
+    return fail(error, STATUS_INTERNAL, "cannot remove the outdated %.400s: %s",
+                tree_path(&job->tree, path).text, strerror(errno));
+}
+
+/* Removes the directories above a path that are empty, and that the new files do not need. */
+static void remove_empty_directories(const struct tree *tree, const char *path)
+{
+    struct tree_path directory;
+    snprintf(directory.text, sizeof directory.text, "%s", path);
+    for (char *slash; (slash = strrchr(directory.text, '/'));) {
+        *slash = '\0';
+        if (tree_has_directory(tree, directory.text) ||
+            unlinkat(tree->fd, directory.text, AT_REMOVEDIR) != 0)
+            return;
+    }
+}
+
+static bool remove_extra_file(struct pass *pass, const char *path)
+{
+    const struct tree *tree = &pass->job->tree;
+    if (unlinkat(tree->fd, path, 0) != 0)
+        return errno == ENOENT || fail_removal(pass->job, path, pass->error);
+    if (pass->removed++ < MAX_NAMED_REMOVALS)
+        log_message(&standard_error_log, "removed %s, which the new files outdate",
+                    tree_path(tree, path).text);
+    remove_empty_directories(tree, path);
+    return true;
+}
+
+static bool judge_directory_name(const struct pass *pass, const char *path)
+{
+    const struct tree *tree = &pass->job->tree;
+    struct stat target;
+    if (fstatat(tree->fd, path, &target, 0) == 0 && S_ISDIR(target.st_mode))
+        return fail(pass->error, STATUS_INVALID,
+                    "%.400s is a link to a folder; --follow-links writes there",
+                    tree_path(tree, path).text);
+    errno = ENOTDIR;
+    return fail_path(pass->job, path, pass->error);
+}
+
+static bool judge_other_name(struct pass *pass, const char *path)
+{
+    const struct write_job *job = pass->job;
+    struct records *records = pass->old->records;
+    const bool is_in_family = families_have(&records->families, family_of(path));
+    struct stat found;
+    if ((!is_in_family && job->scope != SCOPE_FOLDER) ||
+        fstatat(job->tree.fd, path, &found, AT_SYMLINK_NOFOLLOW) != 0 || S_ISDIR(found.st_mode))
+        return true;
+    if (tree_has_directory(&job->tree, path))
+        return judge_directory_name(pass, path);
+    const enum author author = records_author(records, path, &found);
+    if (!is_in_family && (author == BY_OTHERS || author == BY_GET))
+        return true;
+    if (!check_may_go(job, path, &found, author == BY_OTHERS,
+                      "a loader would mistake it for one of the new files; --force removes it",
+                      pass->error))
+        return false;
+    if (pass->removes)
+        return remove_extra_file(pass, path);
+    pass->old->has_extra_files = true;
+    pass->old->freed.bytes += (double)found.st_size;
+    pass->old->freed.files++;
+    return true;
+}
+
+/* Temporary files of killed runs */
+
+static bool was_for_this_job(const struct pass *pass, const char *path, bool is_cut)
+{
+    const struct write_job *job = pass->job;
+    const struct folder *folder = job->tree.folder;
+    const uint64_t number = folder_list_from(folder, text_of(path));
+    if (number < folder->file_count && strncmp(folder->kind->path(folder, number).text, path,
+                                               strlen(path) + (is_cut ? 0 : 1)) == 0)
+        return share_has(&job->tree.share, number);
+    if (job->scope == SCOPE_FOLDER)
+        return is_generated_name(path);
+    return families_have(&pass->old->records->families, family_of(path));
+}
+
+/* A job of one file locks it before the first byte, so that several may make the same file. */
+static bool is_in_use(const struct write_job *job, const char *path)
+{
+    struct stat found;
+    const int fd = openat(job->tree.fd, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    const bool may_be_unlocked_yet =
+        job->scope == SCOPE_FILE && fstat(fd, &found) == 0 && found.st_size == 0;
+    const bool is_used =
+        may_be_unlocked_yet || (flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK);
+    close(fd);
+    return is_used;
+}
+
+static void remove_if_leftover(const struct pass *pass, const char *path)
+{
+    const struct tree *tree = &pass->job->tree;
+    struct tree_path final;
+    bool is_cut = false;
+    if (!final_name(path, &final, &is_cut) || !was_for_this_job(pass, final.text, is_cut) ||
+        is_in_use(pass->job, path))
+        return;
+    if (unlinkat(tree->fd, path, 0) == 0)
+        remove_empty_directories(tree, path);
+    else if (errno != ENOENT)
+        log_message(&warning_log, "cannot remove %s: %s", tree_path(tree, path).text,
+                    strerror(errno));
+}
+
+/* The passes */
+
+static bool visit_entry(struct pass *pass, const struct tree_entry *entry)
+{
+    if (entry->kind == ENTRY_STRAY)
+        return judge_other_name(pass, entry->path);
+    if (pass->removes)
+        return true;
+    if (entry->kind == ENTRY_HIDDEN)
+        remove_if_leftover(pass, entry->path);
+    /* A checkpoint's files were looked up by name, so its directory need not be readable. */
+    if (pass->tree.folder->is_checkpoint)
+        return true;
+    if (entry->kind == ENTRY_UNLISTED)
+        return fail_path(pass->job, entry->path, pass->error);
+    return entry->kind != ENTRY_OWN || judge_own_name(pass, entry->number);
+}
+
+static void visit(void *context, const struct tree_entry *entry)
+{
+    struct pass *pass = context;
+    if (!pass->has_failed)
+        pass->has_failed = !visit_entry(pass, entry);
+}
+
+static struct pass pass_over(struct old_files *old, struct error *error)
+{
+    struct pass pass = {.old = old, .job = old->job, .tree = old->job->tree, .error = error};
+    /* Old files in other nodes' shares would make a mixture with this node's new ones. */
+    if (pass.tree.folder->is_checkpoint || old->records->has_other_manifest)
+        pass.tree.share = (struct share){.end = pass.tree.folder->file_count};
+    return pass;
+}
+
+static bool run_pass(struct pass *pass)
+{
+    struct tree_visitor visitor = {.visit = visit, .context = pass};
+    if (pass->job->scope == SCOPE_FOLDER)
+        visitor.enters_stray = is_numbered_directory;
+    tree_walk(&pass->tree, &visitor);
+    return !pass->has_failed;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct old_range *one = left, *other = right;
+    return (one->first >= other->end) - (one->end <= other->first);
+}
+
+bool old_files_find(struct old_files *old, struct records *records, struct error *error)
+{
+    *old = (struct old_files){.job = records->job, .records = records};
+    const struct folder *folder = old->job->tree.folder;
+    struct pass pass = pass_over(old, error);
+    pass.progress = progress_start(true);
+    bool ok = true;
+    for (uint64_t number = 0; ok && folder->is_checkpoint && number < folder->file_count; number++)
+        ok = judge_own_name(&pass, number);
+    ok = ok && run_pass(&pass);
+    progress_erase(&pass.progress);
+    if (old->range_count > 0)
+        qsort(old->ranges, old->range_count, sizeof *old->ranges, compare_ranges);
+    return ok;
+}
+
+const struct old_range *old_files_at(const struct old_files *old, uint64_t number)
+{
+    if (old->range_count == 0)
+        return NULL;
+    return bsearch(&(struct old_range){.first = number, .end = number + 1}, old->ranges,
+                   old->range_count, sizeof *old->ranges, compare_ranges);
+}
+
+static bool is_modified_at(int directory, const char *path, struct timespec time)
+{
+    struct stat found;
+    return fstatat(directory, path, &found, AT_SYMLINK_NOFOLLOW) == 0 &&
+           is_same_time(found.st_mtim, time);
+}
+
+/* That node may put its new file there between a look and a removal. So the file is moved aside,
+ * looked at again, and put back if it is the new one. False, with errno, on failure. */
+static bool remove_other_nodes_file(int directory, const char *path, struct timespec modified,
+                                    uint64_t salt)
+{
+    const struct tree_path aside = temporary_name(path, salt);
+    if (!is_modified_at(directory, path, modified))
+        return true;
+    if (renameat(directory, path, directory, aside.text) != 0)
+        return false;
+    if (is_modified_at(directory, aside.text, modified))
+        return unlinkat(directory, aside.text, 0) == 0;
+    return renameat(directory, aside.text, directory, path) == 0;
+}
+
+static bool remove_range(const struct write_job *job, const struct old_range *range, uint64_t salt,
+                         struct error *error)
+{
+    const struct tree *tree = &job->tree;
+    for (uint64_t number = range->first; number < range->end; number++) {
+        const struct file_path path = tree->folder->kind->path(tree->folder, number);
+        const bool ok = share_has(&tree->share, number)
+                            ? unlinkat(tree->fd, path.text, 0) == 0
+                            : remove_other_nodes_file(tree->fd, path.text, range->modified, salt);
+        if (!ok && errno != ENOENT)
+            return fail_removal(job, path.text, error);
+    }
+    return true;
+}
+
+bool old_files_remove(struct old_files *old, uint64_t salt, struct error *error)
+{
+    struct pass pass = pass_over(old, error);
+    pass.removes = true;
+    if (old->has_extra_files && !run_pass(&pass))
+        return false;
+    if (pass.removed > MAX_NAMED_REMOVALS)
+        log_message(&standard_error_log, "removed %" PRIu64 " more outdated files",
+                    pass.removed - MAX_NAMED_REMOVALS);
+    bool has_removed = old->has_extra_files;
+    for (size_t k = 0; k < old->range_count; k++) {
+        if (old->ranges[k].fate != FATE_REMOVE)
+            continue;
+        if (!remove_range(old->job, &old->ranges[k], salt, error))
+            return false;
+        has_removed = true;
+    }
+    return !has_removed || sync_folder_of(tree_path(&old->job->tree, "").text, error);
+}
