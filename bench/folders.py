@@ -1,23 +1,26 @@
-"""Measures `write` against `cp`, and `verify` against `diff`, all in tmpfs, and prints a table.
+"""Measures `write` and `verify` beside `cp`, `diff` and `cat`, in tmpfs and on a disk.
 
 python bench/folders.py [--build build/default] [--rounds 5] [--dist normal] [--tmpfs /dev/shm]
+                        [--disk /var/tmp] [--against OTHER/bin/tensorwell]
 """
 
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import statistics
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from options import benchmark_parser
 from results import check, print_row
 from servers import tool
-from timing import command_seconds
+from timing import command_seconds, medians
 
 HEADING = """\
 | folder | command | GB/s | seconds | peer | its GB/s | ratio |
@@ -47,11 +50,24 @@ CASES = [
 ]
 
 
-def measure(case: Case, program: str, folder: Path, dist: str, rounds: int) -> None:
-    manifest, written, copied = folder / "manifest.json", folder / "written", folder / "copied"
+def print_comparison(
+    case: Case, command: str, own: float, peer: str, theirs: float, gigabytes: float
+) -> None:
+    ours = f"{gigabytes / own:.2f}", f"{own:.2f}"
+    print_row(case.name, command, *ours, peer, f"{gigabytes / theirs:.2f}", f"{theirs / own:.2f}")
+
+
+def write_manifest(case: Case, program: str, folder: Path, dist: str) -> tuple[Path, float]:
+    """Its path, and the gigabytes of its files."""
+    manifest = folder / "manifest.json"
     manifest.write_text(json.dumps(case.manifest | {"defaults": {"dist": dist}}))
     listing = subprocess.check_output([program, "ls", manifest], text=True).splitlines()
-    gigabytes = sum(int(line.split("\t")[0]) for line in listing) * 1e-9
+    return manifest, sum(int(line.split("\t")[0]) for line in listing) * 1e-9
+
+
+def measure_in_tmpfs(case: Case, program: str, folder: Path, dist: str, rounds: int) -> None:
+    manifest, gigabytes = write_manifest(case, program, folder, dist)
+    written, copied = folder / "written", folder / "copied"
     turns = []
     for _ in range(rounds):
         turns.append(
@@ -65,26 +81,68 @@ def measure(case: Case, program: str, folder: Path, dist: str, rounds: int) -> N
         shutil.rmtree(written)
         shutil.rmtree(copied)
     write, copy, verify, diff = map(statistics.median, zip(*turns, strict=True))
-    for command, own, peer, theirs in (
-        ("`write`", write, "`cp -r`", copy),
-        ("`verify`", verify, "`diff -rq`", diff),
-    ):
-        ours = f"{gigabytes / own:.2f}", f"{own:.2f}"
-        print_row(
-            case.name, command, *ours, peer, f"{gigabytes / theirs:.2f}", f"{theirs / own:.2f}"
-        )
+    print_comparison(case, "`write`", write, "`cp -r`", copy, gigabytes)
+    print_comparison(case, "`verify`", verify, "`diff -rq`", diff, gigabytes)
     check(f"`write` of {case.name}, over `cp -r`", copy / write, "at least", 0.8)
+
+
+def cold_seconds(folder: Path, *command: str | Path) -> float:
+    """Of a command that starts with none of the folder's data in the page cache."""
+    for path in folder.rglob("*"):
+        fd = os.open(path, os.O_RDONLY)
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+        os.close(fd)
+    return command_seconds(*command)
+
+
+def measure_on_disk(case: Case, program: str, folder: Path, dist: str, rounds: int) -> None:
+    manifest, gigabytes = write_manifest(case, program, folder, dist)
+    written = folder / "written"
+    subprocess.check_call([program, "write", manifest, "-o", written, "--device=cpu"])
+    cold = partial(cold_seconds, written)
+    verify, cat = medians(
+        rounds,
+        partial(cold, program, "verify", written, "--manifest", manifest, "--device=cpu"),
+        partial(cold, "sh", "-c", 'find "$0" -type f | sort | xargs cat', written),
+        warm_up=True,
+    )
+    print_comparison(case, "`verify`, from a disk", verify, "`cat`", cat, gigabytes)
+    check(f"`verify` of {case.name}, over a cold `cat`", cat / verify, "at least", 0.9)
+
+
+def measure_against(
+    case: Case, programs: tuple[str, str], folder: Path, dist: str, rounds: int
+) -> None:
+    manifest, gigabytes = write_manifest(case, programs[0], folder, dist)
+
+    def write(program: str) -> float:
+        taken = command_seconds(program, "write", manifest, "-o", folder / "out", "--device=cpu")
+        shutil.rmtree(folder / "out")
+        os.sync()
+        return taken
+
+    own, other = medians(rounds, *(partial(write, program) for program in programs), warm_up=True)
+    print_comparison(case, f"`write` to {folder.parent}", own, "the other build", other, gigabytes)
+    name = f"`write` of {case.name} to {folder.parent}, over the other build"
+    check(name, other / own, "at least", 0.95)
 
 
 def main() -> None:
     parser = benchmark_parser(__doc__, rounds=5, dist="normal")
     parser.add_argument("--tmpfs", type=Path, default=Path("/dev/shm"), help="with 2.5 GB free")
+    parser.add_argument("--disk", type=Path, default=Path("/var/tmp"), help="with 1.2 GB free")
+    parser.add_argument("--against", help="only compare `write` with this build's, in both places")
     options = parser.parse_args()
     program = tool(options.build)
     print(HEADING)
-    for case in CASES:
-        with tempfile.TemporaryDirectory(dir=options.tmpfs) as folder:
-            measure(case, program, Path(folder), options.dist, options.rounds)
+    for place, measure in ((options.tmpfs, measure_in_tmpfs), (options.disk, measure_on_disk)):
+        for case in CASES:
+            with tempfile.TemporaryDirectory(dir=place) as folder:
+                settings = Path(folder), options.dist, options.rounds
+                if options.against:
+                    measure_against(case, (program, options.against), *settings)
+                else:
+                    measure(case, program, *settings)
 
 
 if __name__ == "__main__":

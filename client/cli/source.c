@@ -6,6 +6,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/local_engine.h"
+#include "proto/formats/dispatch.h"
 #include "proto/formats/tensor_output.h"
 #include "proto/program/log.h"
 #include "proto/program/token.h"
@@ -78,6 +79,13 @@ bool source_open(struct source *source, struct error *error)
 bool source_measure(struct source *source, struct error *error)
 {
     source->info = (tw_info)TW_INFO_INIT;
+    if (source->request.format != FORMAT_JSON) {
+        struct buffer header = {0};
+        const bool ok = format_header(&source->request, &source->plan, &header, error);
+        source->info.bytes = header.length + source->plan.bytes;
+        free(header.data);
+        return ok;
+    }
     if (source->client)
         return check_remote(tw_describe(source->client, source->query, &source->info), error);
     struct output *output = tensor_output(&source->request, &source->plan, &source->engine, error);

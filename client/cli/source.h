@@ -33,7 +33,7 @@ struct source {
 
 /* Plans source->request. */
 bool source_open(struct source *source, struct error *error);
-/* Sets source->info without making the tensor. */
+/* Sets source->info.bytes before the first read. */
 bool source_measure(struct source *source, struct error *error);
 /* A length of TW_TO_END reads it all. */
 bool source_read(struct source *source, uint64_t offset, uint64_t length, consumer_fn *consume,

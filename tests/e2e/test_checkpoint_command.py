@@ -1,7 +1,6 @@
 """`tensorwell checkpoint`."""
 
 import json
-import os
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from checkpoints import (
     assert_same,
     build,
     cli,
+    names,
     split_header,
     write_json,
 )
@@ -84,7 +84,7 @@ def test_shards_and_their_index(daemon, tmp_path, size, limit):
     index_path = tmp_path / "model.safetensors.index.json"
     index, files = json.loads(index_path.read_text()), sorted(tmp_path.glob("*.safetensors"))
     count = len(files)
-    assert sorted(os.listdir(tmp_path)) == [
+    assert names(tmp_path) == [
         *(f"model-{k + 1:05}-of-{count:05}.safetensors" for k in range(count)),
         index_path.name,
     ]

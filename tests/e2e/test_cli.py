@@ -3,6 +3,7 @@
 import contextlib
 import io
 import itertools
+import json
 import os
 import pty
 import re
@@ -115,8 +116,7 @@ def test_extension_picks_the_format(daemon, get, tmp_path, name, format):
 
 
 def test_format_key_outranks_the_extension(daemon, tmp_path):
-    done = tensorwell("get", "-o", tmp_path / "x.npy", *SPEC, "format=raw")
-    assert done.returncode == 0 and b"format= outranks the extension" in done.stderr
+    output_of("get", "-o", tmp_path / "x.npy", *SPEC, "format=raw")
     assert (tmp_path / "x.npy").read_bytes() == daemon.get(QUERY).body
 
 
@@ -133,6 +133,55 @@ def test_gpu_gives_the_same_bytes(daemon, standin):
     assert output_of("get", *SPEC, "--device", "cuda:1", program=program) == expected
     assert output_of("get", *SPEC, "device=cuda:1", "--server", standin.url) == expected
     assert_fails(tensorwell("get", *SPEC, "device=cuda:2", "--server", standin.url), 1, "no cuda:2")
+
+
+@pytest.mark.parametrize(
+    "line", ["get shape=6e8 -o /dev/null", "bench shape=1e5", "verify /dev/null shape=6e8"]
+)
+def test_no_gpu_is_touched_unless_asked_for(tmp_path, line):
+    def touches_gpu(*arguments, **variables):
+        (asked := tmp_path / "asked").write_text("0 0")  # the stand-in's first call removes it
+        env = os.environ | {"STANDIN_FAULT_FILE": str(asked)} | variables
+        tensorwell(*arguments, program=BUILD / "tests" / "tensorwell-standin", env=env)
+        return not asked.exists()
+
+    assert not touches_gpu(*line.split())
+    small = line.replace("6e8", "4").split()
+    assert touches_gpu(*small, TENSORWELL_DEVICE="cuda")
+    assert not touches_gpu(*small, "--device=auto", TENSORWELL_DEVICE="cuda")
+
+
+def test_the_engines_variables_count(daemon):
+    def threads(*flags):
+        with started("get", *ENDLESS, *flags, stdout=subprocess.PIPE, env=env) as process:
+            process.stdout.read(64 << 20)
+            return len(os.listdir(f"/proc/{process.pid}/task"))
+
+    env = os.environ | {"TENSORWELL_THREADS": "5", "TENSORWELL_CPU_ISA": "scalar"}
+    assert threads() == threads("--threads=5") > threads("--threads=1")
+    assert b"(scalar)" in output_of("bench", "shape=1e5", env=env)
+    assert output_of("get", *SPEC, "--server", daemon.url, env=env) == daemon.get(QUERY).body
+    for command in ("get", "checkpoint", "write", "verify"):
+        done = tensorwell(command, env=env | {"TENSORWELL_THREADS": "many"})
+        assert_fails(done, 2, "TENSORWELL_THREADS")
+
+
+@pytest.mark.parametrize("control", ["\033", "\x9b", "\r", "\n"])
+def test_users_text_stays_text(tmp_path, control):
+    name = f"a{control}[31m"
+    (tmp_path / "m.json").write_text(json.dumps({"tensors": {name: {"shape": "bad"}}}))
+    (tmp_path / "w.json").write_text(json.dumps({"rules": [{"match": name}], "tensors": {}}))
+    for arguments in (
+        [name],
+        ["ls", name],
+        ["ls", "m.json"],
+        ["ls", "w.json"],
+        ["get", f"--{name}"],
+        ["verify", name, "shape=1"],
+        ["get", "shape=1", "-o", f"{name}/x"],
+    ):
+        lines = tensorwell(*arguments, cwd=tmp_path).stderr.decode()
+        assert "a?[31m" in lines and lines.replace("\n", "").isprintable(), arguments
 
 
 def test_help_has_examples_that_work(daemon, tmp_path):
@@ -238,7 +287,7 @@ def test_write_that_fails_halfway_leaves_the_old_file(get, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     (tmp_path / "x").write_text("old")
-    done = tensorwell(*get, *SPEC, "-o", "x", cwd=tmp_path, preexec_fn=limit_files)
+    done = tensorwell(*get, *SPEC, "-o", "x", "--force", cwd=tmp_path, preexec_fn=limit_files)
     assert_fails(done, 1, "cannot write x: File too large")
     assert (os.listdir(tmp_path), (tmp_path / "x").read_text()) == (["x"], "old")
 
@@ -261,7 +310,7 @@ def test_signal_in_mid_write_leaves_the_old_file(daemon, tmp_path, number):
 
     (tmp_path / "x").write_text("old")
     with CuttingProxy(daemon, [Fault(cut=1000, stall=True)]) as proxy:
-        arguments = "get", *SPEC, "--server", proxy.url, "-o", tmp_path / "x"
+        arguments = "get", *SPEC, "--server", proxy.url, "-o", tmp_path / "x", "--force"
         with started(*arguments, preexec_fn=undo_nohup) as process:
             eventually(written, 1003)
             process.send_signal(number)

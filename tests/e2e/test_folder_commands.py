@@ -16,7 +16,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from checkpoints import cli, contents, peak_memory, write_json
+from checkpoints import cli, contents, names, peak_memory, write_json
 from harness import BUILD, ROOT, TENSORWELL, TIMEOUT
 
 MIB = 1 << 20
@@ -300,12 +300,14 @@ def test_a_signal_leaves_no_temporary_files(slow_job, number):
     assert {kind for _, kind in slow_job.faults()} == {"missing"}
 
 
-def test_resume_skips_only_files_of_the_right_size(job):
+def test_resume_reads_no_data(job):
     data = job(dataset(4))
     data.write()
-    files = sorted(data.out.iterdir())
+    files = [data.out / path for path in data.ls()]
+    written = files[0].stat()
     overwrite(files[0], 5, b"\1")
-    files[1].write_bytes(b"short")
+    os.utime(files[0], ns=(written.st_atime_ns, written.st_mtime_ns))  # as a failing disk would
+    os.truncate(files[1], 5)
     files[2].unlink()
     data.write("--resume")
     assert data.faults() == [("000.x.bin", "damaged")]
@@ -320,7 +322,7 @@ def test_leftovers_are_told_from_other_hidden_files(recipe, tmp_path):
     for name in (*others, head + "config.json", (head + "n" * 255)[:255]):
         (out / name).touch()
     cli("write", recipe, "-o", out, "--resume")
-    assert {path.name for path in out.glob(".*")} == others
+    assert {name for name in names(out) if name.startswith(".")} == others
 
 
 def test_other_files_survive(job, tmp_path):
@@ -330,7 +332,7 @@ def test_other_files_survive(job, tmp_path):
         path.write_text("mine")
         path.chmod(0o600)
     (data.out / "000.x.bin").symlink_to(blob)
-    data.write()
+    data.write("--force")
     assert blob.read_text() == notes.read_text() == "mine"
     assert (data.out / "001.x.bin").stat().st_mode & 0o777 == 0o600
     assert data.faults() == [("notes", "extra")]
@@ -345,7 +347,7 @@ def test_a_failed_write_keeps_the_old_file(job):
     data.out.mkdir()
     (data.out / "000.x.bin").write_text("old")
     done = subprocess.run(
-        [TENSORWELL, "write", data.manifest, "-o", data.out, "--threads", "3"],
+        [TENSORWELL, "write", data.manifest, "-o", data.out, "--threads", "3", "--force"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (7 * MIB, 7 * MIB)),
         capture_output=True,
     )
@@ -368,12 +370,12 @@ def test_a_small_disk(job):
     script = """
         mount -t tmpfs -o size=7500k none out
         $0 write m.json -o out; echo refused $? $(ls -A out)
-        $0 write m.json -o out --overcommit --threads 2; echo filled $? $(ls -A out | grep -v ^0)
+        $0 write m.json -o out --overcommit --threads 2; echo filled $? $(ls -A out | grep -- -)
         $0 verify out --manifest m.json | grep -v 'is missing'
         mount -o remount,size=10500k out
         $0 write m.json -o out --node 0/2 --resume && $0 write m.json -o out --resume
         $0 verify out --manifest m.json
-        rm out/*; mount -o remount,nr_inodes=5 out
+        rm out/* out/.tensorwell.*; mount -o remount,nr_inodes=5 out
         $0 write m.json -o out
     """
     command = ["unshare", "-rm", "sh", "-c", script, TENSORWELL]
@@ -521,6 +523,12 @@ def test_a_folder_of_the_dataset_is_a_file_or_a_link(job, tmp_path):
     data.write()
     (data.out / "001").rename(tmp_path / "elsewhere")
     (data.out / "001").symlink_to(tmp_path / "elsewhere")
+    data.verify()
+    (tmp_path / "elsewhere" / "000.x.bin").unlink()
+    assert "001 is a link to a folder; --follow-links" in data.write("--force", status=2)
+    assert names(tmp_path / "elsewhere") == ["001.x.bin"]
+    data.write("--follow-links")
+    assert names(tmp_path / "elsewhere") == ["000.x.bin", "001.x.bin"]
     data.verify()
     (data.out / "001").unlink()
     (data.out / "001").touch()

@@ -108,7 +108,7 @@ def test_a_folder_of_shards_that_the_manifest_does_not_ask_for(model, tmp_path):
 
 def test_safetensors_named_json_is_no_index(model, tmp_path):
     manifest, _, _ = model
-    cli("checkpoint", manifest[1], "-o", path := tmp_path / "weights.json")
+    cli("checkpoint", manifest[1], "-o", path := tmp_path / "weights.json", "--format=safetensors")
     assert cli("verify", path, *manifest).stdout == b"equal: 32 elements\n"
 
 

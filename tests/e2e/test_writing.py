@@ -9,7 +9,7 @@ import signal
 import subprocess
 
 import pytest
-from checkpoints import cli, contents, write_json
+from checkpoints import cli, contents, names, write_json
 from harness import TENSORWELL, TIMEOUT, Daemon
 from sharing import eventually
 
@@ -93,70 +93,63 @@ def test_a_failure_in_the_last_shard_leaves_the_old_checkpoint(tmp_path, out, ol
 
 def test_a_signal_leaves_the_old_checkpoint(tmp_path, out):
     cli("checkpoint", manifest(tmp_path, 1), "-o", out, *LAYOUTS["four"])
-    last = out / "model-00004-of-00004.safetensors"
-    last.unlink()
-    os.mkfifo(last)  # the command waits here, with three shards made
     before = contents(out)
-    command = [TENSORWELL, "checkpoint", manifest(tmp_path, 2), "-o", out, *LAYOUTS["four"]]
+    slow = write_json(
+        tmp_path / "slow.json",
+        {
+            "tensors": {name: {"shape": 1000} for name in "abc"}
+            | {"d": {"shape": 2e8, "dist": "beta", "alpha": 2, "beta": 3}}
+        },
+    )
+    command = [TENSORWELL, "checkpoint", slow, "-o", out, *LAYOUTS["four"], "--threads=1"]
     with subprocess.Popen(command) as process:
         try:
-            eventually(lambda: len(list(out.glob(".tensorwell-*"))), 3)
+            eventually(lambda: len(list(out.glob(".tensorwell-*"))), 4)
         finally:
             process.terminate()
         assert process.wait(TIMEOUT) == -signal.SIGTERM
     assert contents(out) == before
 
 
-@pytest.mark.parametrize("new", LAYOUTS)
-@pytest.mark.parametrize(("old", "like"), [("single", "model.safetensors"), ("two", INDEX)])
-def test_writing_over_the_like_source(tmp_path, out, old, like, new):
-    cli("checkpoint", manifest(tmp_path, 1), "-o", out, *LAYOUTS[old])
-    rules = write_json(tmp_path / "rules.json", {"defaults": {"seed": 2}})
-    (fresh := tmp_path / "fresh").mkdir()
-    for place in (fresh, out):
-        cli("checkpoint", rules, "--like", out / like, "-o", place, *LAYOUTS[new])
-    assert contents(out) == contents(fresh)
-
-
-def test_outdated_links_go_but_not_what_they_or_the_new_name_lead_to(tmp_path, out):
+def test_outdated_links_go_but_not_what_they_lead_to(tmp_path, out):
     (blob := tmp_path / "blob").write_text("weights")
     (out / INDEX).symlink_to(blob)
     (out / "model.safetensors").symlink_to("model-00001-of-00001.safetensors")
     path = manifest(tmp_path, 1)
-    cli("checkpoint", path, "-o", out)
-    assert (blob.read_text(), (out / INDEX).is_symlink()) == ("weights", False)
+    cli("checkpoint", path, "-o", out, "--force")
+    assert (blob.read_text(), names(out)) == ("weights", ["model.safetensors"])
     assert (out / "model.safetensors").read_bytes() == cli("checkpoint", path).stdout
 
 
 @pytest.mark.parametrize("end", ["", "/", "/."])
 def test_a_folder_stands_for_model_in_it(tmp_path, out, end):
     cli("checkpoint", manifest(tmp_path, 1), "-o", f"{out}{end}")
-    assert os.listdir(out) == ["model.safetensors"]
+    assert names(out) == ["model.safetensors"]
     cli("checkpoint", manifest(tmp_path, 1), "-o", f"{out}{end}", *LAYOUTS["one"])
-    assert sorted(os.listdir(out)) == ["model-00001-of-00001.safetensors", INDEX]
+    assert names(out) == ["model-00001-of-00001.safetensors", INDEX]
 
 
 def test_shards_may_be_named_by_their_index(tmp_path, out):
     cli("checkpoint", manifest(tmp_path, 1), "-o", out)
     done = cli("checkpoint", manifest(tmp_path, 2), "-o", out / INDEX, *LAYOUTS["one"])
-    assert sorted(os.listdir(out)) == ["model-00001-of-00001.safetensors", INDEX]
+    assert names(out) == ["model-00001-of-00001.safetensors", INDEX]
     assert b"warning" not in done.stderr
 
 
-def test_shards_with_a_misleading_extension(tmp_path, out):
-    done = cli("checkpoint", manifest(tmp_path, 1), "-o", out / "x.gguf", *LAYOUTS["one"])
-    assert b"not what .gguf stands for" in done.stderr
+@pytest.mark.parametrize("layout", ["single", "one"])
+@pytest.mark.parametrize("name", ["x.gguf", "pytorch_model.bin"])
+def test_a_checkpoint_with_a_misleading_extension(tmp_path, out, layout, name):
+    command = "checkpoint", manifest(tmp_path, 1), "-o", out / name, *LAYOUTS[layout]
+    assert b"give --format=safetensors " in cli(*command, status=2).stderr
+    assert not contents(out)
+    assert not cli(*command, "--format=safetensors").stderr
+    assert cli(*command[:2]).stdout in contents(out).values()
 
 
 def test_shards_do_not_go_to_a_descriptor(tmp_path):
     (link := tmp_path / "link").symlink_to("/proc/self/fd/1")
     done = cli("checkpoint", manifest(tmp_path, 1), "-o", link, *LAYOUTS["two"], status=2)
     assert b"shards cannot go to" in done.stderr
-
-
-def test_get_says_when_it_shadows_shards(out):
-    (out / INDEX).write_text("{}")
-    assert b"in place of the shards" in cli(*GET, "-o", out / "model.safetensors").stderr
 
 
 @pytest.mark.parametrize(
@@ -220,7 +213,8 @@ def test_a_bad_name_fails_before_the_work(tmp_path, name, cause):
 def test_other_hard_links_keep_the_old_contents(tmp_path):
     (path := tmp_path / "x").write_text("old")
     os.link(path, tmp_path / "twin")
-    assert b"warning: " + bytes(path) + b" has other hard links" in cli(*GET, "-o", path).stderr
+    message = cli(*GET, "-o", path, "--force").stderr
+    assert b"warning: " + bytes(path) + b" has other hard links" in message
     assert contents(tmp_path) == {"x": cli(*GET).stdout, "twin": b"old"}
 
 
@@ -246,8 +240,14 @@ def test_the_order_of_syncs_renames_and_removals(tmp_path, out):
 
     assert calls(*GET, "-o", out / "model.safetensors") == "fsync rename fsync"
     sharded = "checkpoint", manifest(tmp_path, 1), "-o", out, *LAYOUTS["two"]
-    assert calls(*sharded) == "fsync fsync fsync rename rename fsync rename fsync unlink fsync"
-    assert calls(*sharded).startswith("fsync fsync fsync unlink fsync rename")
+    sharded += ("--threads=1",)
+    # The record and three files; the old file; the shards; the index.
+    naming = "rename rename fsync rename fsync"
+    assert calls(*sharded) == f"fsync fsync fsync fsync unlink fsync {naming}"
+    # The same bytes cannot make a mixture, so only the old record is removed.
+    assert calls(*sharded) == f"fsync fsync fsync fsync {naming} unlink"
+    reseeded = "checkpoint", manifest(tmp_path, 2), *sharded[2:]
+    assert calls(*reseeded) == f"fsync fsync fsync fsync unlink unlink unlink fsync {naming} unlink"
 
 
 @pytest.mark.parametrize(

@@ -145,8 +145,8 @@ bool records_open(struct records *records, const struct write_job *job, struct e
     if (!families_of_job(&records->families, job, error) || !list_records(records, error))
         return false;
     /* Another node may remove these records at any time, so they are read before their files are
-     * looked at. Other records are read only if a file has their stamp. */
-    for (size_t k = 0; job->scope == SCOPE_FOLDER && k < records->count; k++) {
+     * looked at. A job of one file reads only a record that has that file's stamp. */
+    for (size_t k = 0; job->scope != SCOPE_FILE && k < records->count; k++) {
         if (author_of(records, records->list[k].manifest) == FOR_OTHER_MANIFEST) {
             records->has_other_manifest = true;
             read_record(&records->list[k], &job->tree);
