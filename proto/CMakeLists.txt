@@ -21,6 +21,7 @@ add_library(proto STATIC
   folders/dataset_tar.c
   folders/folder.c
   folders/globs.c
+  folders/inheritance.c
   folders/levels.c
   folders/manifest.c
   folders/manifest_parts.c

@@ -23,6 +23,7 @@ bool expectation_load(struct expectation *expectation, const struct check *check
     struct loader *loader = &expectation->loader;
     if (!loader_open(loader, check->manifest_path, error))
         return false;
+    loader->resolver.is_verifying = true;
     expectation->follows_files = !check->like_path && !loader->resolver.levels.tensors;
     expectation->is_shard = check->is_shard;
     if (expectation->follows_files)

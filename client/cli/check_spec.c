@@ -110,6 +110,7 @@ static bool check_named(struct check *check, struct error *error)
 
 static bool check_safetensors(struct check *check, struct error *error)
 {
+    check->request.name_is_label = true;
     if (!check_read_list(check, error))
         return check_note_damage(check, error);
     return check_named(check, error) &&

@@ -243,6 +243,7 @@ bool loader_load(struct loader *loader, const char *like, struct manifest *manif
 bool loader_load_list(struct loader *loader, const struct safetensors_list *list,
                       struct manifest *manifest, struct error *error)
 {
+    loader->resolver.from_model = true;
     for (size_t k = 0; k < list->count; k++)
         if (!add_item(&loader->resolver, &list->items[k], error))
             return false;

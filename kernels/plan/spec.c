@@ -11,10 +11,10 @@ const struct dist_info dists[DIST_COUNT] = {
     [DIST_EXPONENTIAL] = {.name = "exponential", .aliases = ""},
     [DIST_TRUNCATED_NORMAL] = {.name = "truncated_normal", .aliases = ""},
     [DIST_BERNOULLI] = {.name = "bernoulli", .aliases = ""},
-    [DIST_RANGE] = {.name = "range", .aliases = "arange"},
-    [DIST_LINEAR] = {.name = "linear", .aliases = ""},
-    [DIST_IDENTITY] = {.name = "identity", .aliases = "eye"},
-    [DIST_CONSTANT] = {.name = "constant", .aliases = ""},
+    [DIST_RANGE] = {.name = "range", .aliases = "arange", .is_pattern = true},
+    [DIST_LINEAR] = {.name = "linear", .aliases = "", .is_pattern = true},
+    [DIST_IDENTITY] = {.name = "identity", .aliases = "eye", .is_pattern = true},
+    [DIST_CONSTANT] = {.name = "constant", .aliases = "", .is_pattern = true},
     [DIST_POISSON] = {.name = "poisson", .aliases = "", .counts = true},
     [DIST_BINOMIAL] = {.name = "binomial", .aliases = "", .counts = true},
     [DIST_GAMMA] = {.name = "gamma", .aliases = ""},
@@ -23,8 +23,8 @@ const struct dist_info dists[DIST_COUNT] = {
     [DIST_PERMUTATION] = {.name = "permutation", .aliases = "randperm", .counts = true},
     [DIST_CATEGORICAL] = {.name = "categorical", .aliases = "", .counts = true},
     [DIST_ZIPF] = {.name = "zipf", .aliases = "", .counts = true},
-    [DIST_LINSPACE] = {.name = "linspace", .aliases = ""},
-    [DIST_LIST] = {.name = "list", .aliases = ""},
+    [DIST_LINSPACE] = {.name = "linspace", .aliases = "", .is_pattern = true},
+    [DIST_LIST] = {.name = "list", .aliases = "", .is_pattern = true},
 };
 
 const struct param_info params[PARAM_COUNT] = {

@@ -41,6 +41,7 @@ struct dist_info {
     const char *name;
     const char *aliases; /* separated by spaces */
     bool counts;         /* its default dtype is int64, not float32 */
+    bool is_pattern;     /* it draws nothing, so the seed and the stream do not count */
 };
 extern const struct dist_info dists[DIST_COUNT];
 

@@ -139,20 +139,22 @@ static bool add_field(void *context, const char *name, json_t *keys, struct erro
     if (json_is_null(keys))
         return true; /* as in a checkpoint, this is no tensor */
     struct request request;
-    bool has_rule = false;
+    struct key_sources sources;
     if (!work_continue(error) || !check_name(name, error) ||
-        !levels_request(&resolver->levels, name, keys, &request, &has_rule, error))
+        !levels_request(&resolver->levels, name, keys, &request, &sources, error))
         return false;
     struct field *field = new_field(reading, error);
     if (!field)
         return false;
     memcpy(field->name, name, strlen(name) + 1);
     if (!plan_field(reading->dataset, field, &request, error) ||
+        !check_discarded_keys(&resolver->levels, &sources, &request, &field->plan, error) ||
+        !seed_list_add(&resolver->seeds, field->name, &sources, &request, &field->plan, error) ||
         !check_states(reading, field, error))
         return blame_field(error, field);
 
     memcpy(request.name, name, strlen(name) + 1); /* for warnings, in place of any `source` */
-    manifest_warnings_note(&resolver->warnings, &request, &field->plan, false);
+    manifest_warnings_note(&resolver->warnings, &request, &field->plan);
     reading->dataset->needs_device |= field->needs_device;
     reading->dataset->folder.starts_slowly |= field->plan.spec.generator->sequence != NULL;
     reading->bytes += field->plan.bytes;
@@ -179,5 +181,5 @@ bool dataset_read_fields(struct dataset *dataset, struct resolver *resolver, str
         if (strcmp(dataset->fields[k - 1]->name, dataset->fields[k]->name) == 0)
             return fail(error, STATUS_INVALID, "in 'tensors': '%s': is given twice",
                         dataset->fields[k]->name);
-    return true;
+    return seed_list_check(&resolver->seeds, error);
 }

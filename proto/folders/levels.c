@@ -43,11 +43,16 @@ static bool find_key(const char *name, enum key *key, struct error *error)
     return false;
 }
 
+/* An entry copied from a safetensors header spells its dtype as that format does. */
+static bool is_header_entry(const json_t *level)
+{
+    return json_is_array(json_object_get(level, "data_offsets"));
+}
+
 static bool decode_level(struct request *request, json_t *level, const char *extras,
                          struct error *error)
 {
-    /* An entry copied from a safetensors header spells its dtype as that format does. */
-    const bool from_header = json_is_array(json_object_get(level, "data_offsets"));
+    const bool from_header = is_header_entry(level);
     const char *name = NULL;
     json_t *value = NULL;
     size_t count = 0;
@@ -88,6 +93,9 @@ static uint64_t outranked_by(const struct request *request)
         keys |= keys_with_role(ROLE_DISTRIBUTION) | keys_with_role(ROLE_OVERLAY);
     if (request_has(request, KEY_OF_PARAM(PARAM_QUANT)))
         keys |= keys_with_role(ROLE_QUANT);
+    if (request_has(request, KEY_OF_PARAM(PARAM_SPECIALS)) &&
+        !spec_has(&request->spec, PARAM_SPECIALS)) /* specials=none */
+        keys |= KEY_BIT(KEY_OF_PARAM(PARAM_SPECIAL_RATE));
     if (request_has(request, KEY_SEED_BYTES))
         keys |= KEY_BIT(KEY_SEED);
     if (request_has(request, KEY_GPU))
@@ -251,6 +259,11 @@ static bool match_dtypes(const char *glob, dtype_set *matched, struct error *err
             *matched |= (dtype_set)1 << k;
     }
     globs_free(&globs);
+    if (ok && *matched == 0)
+        return fail_key(error, "match_dtype",
+                        QUOTED " matches no dtype; it takes full names in lower case, such as "
+                               "bfloat16 or int*. Without this rule the values stay as they are",
+                        QUOTE(text_of(glob)));
     return ok;
 }
 
@@ -410,7 +423,7 @@ static bool check_stored_once(const struct levels *levels, json_t *keys, struct 
 }
 
 bool levels_request(struct levels *levels, const char *name, json_t *keys, struct request *request,
-                    bool *has_rule, struct error *error)
+                    struct key_sources *sources, struct error *error)
 {
     size_t first = NO_GLOB;
     if (!check_level(levels, request, keys, TENSOR_EXTRAS, error) ||
@@ -423,9 +436,14 @@ bool levels_request(struct levels *levels, const char *name, json_t *keys, struc
     if (!count_match(levels, name, error) ||
         !globs_match_among(&levels->globs, name, filter, &first, error))
         return false;
-    *has_rule = first != NO_GLOB;
-    if (*has_rule && !inherit_rule(levels, &levels->rules[first], request, error))
-        return false;
+    *sources =
+        (struct key_sources){.own_keys = request->given, .is_header_entry = is_header_entry(keys)};
+    request->name_is_label = true;
+    if (first != NO_GLOB) {
+        sources->rule = &levels->rules[first];
+        if (!inherit_rule(levels, &levels->rules[first], request, error))
+            return false;
+    }
     inherit(request, &levels->defaults);
     return true;
 }

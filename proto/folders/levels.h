@@ -33,9 +33,16 @@ struct levels {
 bool levels_read(struct levels *levels, json_t *document, struct error *error);
 void levels_free(struct levels *levels);
 
+/* Where a tensor's keys came from. */
+struct key_sources {
+    uint64_t own_keys;       /* the KEY_BIT of each that it states itself */
+    const struct rule *rule; /* NULL if none matches */
+    bool is_header_entry;    /* it is copied from a safetensors header */
+};
+
 /* The request for one member of `tensors`, with the keys that it inherits. Its name is its
  * `source`, if it has one. Errors name the tensor if it is at fault. */
 bool levels_request(struct levels *levels, const char *name, json_t *keys, struct request *request,
-                    bool *has_rule, struct error *error);
+                    struct key_sources *sources, struct error *error);
 /* The member "stored" of keys that levels_request took, or NULL. */
 json_t *levels_stored(json_t *keys);

@@ -32,16 +32,12 @@ static void note_message(void *context, const char *message)
 }
 
 void manifest_warnings_note(struct manifest_warnings *warnings, const struct request *request,
-                            const struct plan *plan, bool is_unruled)
+                            const struct plan *plan)
 {
     if (!warnings->logger)
         return;
     struct noting noting = {.warnings = warnings, .name = request->name};
     spec_warnings(request, plan, &(struct logger){.write = note_message, .context = &noting});
-    if (is_unruled && dtype_is_whole(plan->dtype))
-        count_in(&warnings->unruled_integers, request->name,
-                 "no rule matches, so the model's integers are filled by the defaults; indices "
-                 "and masks usually need a rule, such as dist=range or dist=constant");
 }
 
 static void give(const struct logger *logger, const struct tensor_warning *warning)
@@ -55,12 +51,7 @@ static void give(const struct logger *logger, const struct tensor_warning *warni
 
 static void give_unused_rule(const struct logger *logger, const struct rule *rule, size_t number)
 {
-    if (rule->dtypes == 0)
-        log_message(logger,
-                    "rule %zu: match_dtype '%.200s' matches no dtype; it takes full names in lower "
-                    "case, such as bfloat16 or int*",
-                    number, rule->dtype_glob);
-    else if (rule->dtype_glob)
+    if (rule->dtype_glob)
         log_message(logger,
                     "rule %zu: '%.200s' with match_dtype '%.200s' matches no tensor, or only ones "
                     "that an earlier rule takes",
@@ -89,7 +80,6 @@ void manifest_warnings_give(const struct manifest_warnings *warnings, const stru
         return;
     if (levels)
         give_unused_rules(logger, levels);
-    give(logger, &warnings->unruled_integers);
     for (size_t k = 0; k < MAX_LISTED_WARNINGS; k++)
         give(logger, &warnings->listed[k]);
     if (warnings->unlisted > 0)

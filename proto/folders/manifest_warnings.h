@@ -16,12 +16,11 @@ struct tensor_warning {
 /* Set the logger, and zero the rest. With a NULL one nothing is looked at. */
 struct manifest_warnings {
     const struct logger *logger;
-    struct tensor_warning listed[MAX_LISTED_WARNINGS], unruled_integers;
+    struct tensor_warning listed[MAX_LISTED_WARNINGS];
     size_t unlisted;
 };
 
-/* `is_unruled`: the tensor is from a real model, and no rule matches it. */
 void manifest_warnings_note(struct manifest_warnings *warnings, const struct request *request,
-                            const struct plan *plan, bool is_unruled);
+                            const struct plan *plan);
 /* With `levels`, of its unused rules too. */
 void manifest_warnings_give(const struct manifest_warnings *warnings, const struct levels *levels);

@@ -92,23 +92,44 @@ static bool hold_declared(struct manifest *manifest, struct manifest_tensor *ten
     return true;
 }
 
+/* Plans a tensor, and checks what it inherits. */
+static bool plan_tensor(struct resolver *resolver, const char *name,
+                        const struct key_sources *sources, const struct request *request,
+                        struct plan *plan, struct error *error)
+{
+    const bool is_exempt = resolver->from_model && resolver->is_verifying;
+    const bool states_values =
+        (sources->own_keys & KEY_BIT(KEY_DIST)) != 0 || sources->own_keys >> KEY_FIRST_PARAM != 0;
+    const bool is_unruled =
+        sources->is_header_entry && !sources->rule && !states_values && !is_exempt;
+    if (is_unruled && resolver->from_model && !check_unruled_integers(name, request, error))
+        return false;
+    if (!request_plan(request, plan, error) ||
+        !check_discarded_keys(&resolver->levels, sources, request, plan, error))
+        return false;
+    if (is_unruled && !check_unruled_values(name, request, plan, error))
+        return false;
+    return is_exempt || seed_list_add(&resolver->seeds, name, sources, request, plan, error);
+}
+
 static bool resolve_tensor(struct resolver *resolver, struct manifest_tensor *tensor, json_t *keys,
                            struct error *error)
 {
     struct request request;
     struct plan plan;
     struct stored_tensor declared;
-    bool has_rule = false;
-    if (!levels_request(&resolver->levels, tensor->name, keys, &request, &has_rule, error))
+    struct key_sources sources;
+    if (!levels_request(&resolver->levels, tensor->name, keys, &request, &sources, error))
         return false;
-    if (!request_plan(&request, &plan, error) || !declare_tensor(keys, &plan, &declared, error))
+    if (!plan_tensor(resolver, tensor->name, &sources, &request, &plan, error) ||
+        !declare_tensor(keys, &plan, &declared, error))
         return blame_tensor(error, tensor->name);
     if (!hold_declared(&resolver->manifest, tensor, &declared, error))
         return false;
     request.format = FORMAT_RAW;
     /* The plan has the stream of any source. Warnings name the tensor itself. */
     snprintf(request.name, sizeof request.name, "%s", tensor->name);
-    manifest_warnings_note(&resolver->warnings, &request, &plan, resolver->from_model && !has_rule);
+    manifest_warnings_note(&resolver->warnings, &request, &plan);
     tensor->bytes = plan.bytes;
     tensor->needs_device =
         plan.spec.device.kind != DEVICE_AUTO || plan.spec.generator->depends_on_device;
@@ -210,7 +231,7 @@ static bool copy_settings(struct manifest *manifest, const struct levels *levels
 bool resolver_finish(struct resolver *resolver, struct manifest *manifest, struct error *error)
 {
     const size_t scratch_bytes = resolver->manifest.count * sizeof *manifest->tensors;
-    if (!work_charge(scratch_bytes, error))
+    if (!seed_list_check(&resolver->seeds, error) || !work_charge(scratch_bytes, error))
         return false;
     const bool ok =
         sort_by_name(&resolver->manifest, error) && group_by_width(&resolver->manifest, error);
@@ -220,6 +241,7 @@ bool resolver_finish(struct resolver *resolver, struct manifest *manifest, struc
     *manifest = resolver->manifest;
     resolver->manifest = (struct manifest){0};
     resolver->capacity = 0;
+    seed_list_free(&resolver->seeds);
     return true;
 }
 
@@ -233,6 +255,7 @@ void resolver_close(struct resolver *resolver)
     const size_t held_bytes = resolver->manifest.held_bytes;
     manifest_free(&resolver->manifest);
     work_refund(held_bytes);
+    seed_list_free(&resolver->seeds);
     levels_free(&resolver->levels);
     json_tree_free(&resolver->outline.tree);
 }

@@ -2,7 +2,7 @@
  * their JSON never has to be in memory all at once. */
 #pragma once
 
-#include "proto/folders/levels.h"
+#include "proto/folders/inheritance.h"
 #include "proto/folders/manifest.h"
 #include "proto/folders/manifest_warnings.h"
 #include "proto/wire/json_parse.h"
@@ -12,7 +12,10 @@ struct resolver {
     struct levels levels; /* levels.tensors says whether the text has tensors of its own */
     struct manifest manifest;
     size_t capacity;
-    bool from_model; /* the caller's to set, while it adds the tensors of a real model */
+    /* These two are the caller's to set. */
+    bool from_model;   /* the tensors being added are those of a real model's files */
+    bool is_verifying; /* nothing is written, so a model's tensors may have any values */
+    struct seed_list seeds;
     struct manifest_warnings warnings;
 };
 

@@ -125,6 +125,9 @@ bool parse_parameter(struct text text, enum param param, struct spec *spec, stru
     unsigned place = 0;
     if (param == PARAM_SCALE_DTYPE)
         text = canonical_dtype(text);
+    /* The key then stays absent, but in a manifest it still outranks a lower level's. */
+    if (info->role == ROLE_OVERLAY && info->words && text_is(text_trim(text), "none"))
+        return true;
     if (info->syntax == SYNTAX_WORDS)
         return parse_words(text, info, number, error);
     if (info->words && find_word(text, info->words, &place)) {

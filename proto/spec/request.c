@@ -5,9 +5,11 @@
 #include <string.h>
 #include <sys/random.h>
 
+#define DEFAULT_LABEL "tensor"
+
 const char *request_tensor_name(const struct request *request)
 {
-    return request->name[0] ? request->name : "tensor";
+    return request->name[0] ? request->name : DEFAULT_LABEL;
 }
 
 static bool resolve_seed_bytes(const struct request *request, struct spec *spec,
@@ -37,6 +39,40 @@ static bool resolve_seeds(const struct request *request, struct spec *spec, stru
     return true;
 }
 
+static bool draws_numbers(const struct plan *plan)
+{
+    const struct spec *spec = &plan->spec;
+    return !dists[spec->dist].is_pattern || spec_has(spec, PARAM_SPECIALS) ||
+           spec_has(spec, PARAM_SPARSITY);
+}
+
+/* The default label counts in any format, since clients change the format of a canonical URL. */
+static bool is_label(const struct request *request)
+{
+    return request->name_is_label || request->format == FORMAT_SAFETENSORS ||
+           strcmp(request->name, DEFAULT_LABEL) == 0;
+}
+
+/* Unless it is a label, a name is there to make a tensor differ from others. */
+static bool check_name_counts(const struct request *request, const struct plan *plan,
+                              struct error *error)
+{
+    const struct generator *generator = plan->spec.generator;
+    if (!request->name[0] || is_label(request) || !draws_numbers(plan))
+        return true;
+    if (!generator->has_stream)
+        return fail_key(error, "name",
+                        "would do nothing, since generator %s has no stream%s. Without name the "
+                        "values stay as they are",
+                        generator->name, generator->has_seed ? "; vary the seed instead" : "");
+    if (plan->spec.stream != xxh3_64(request->name, strlen(request->name)))
+        return fail_key(error, "name",
+                        "would do nothing, since %s chooses the stream; give only one of the two. "
+                        "Without name the values stay as they are",
+                        request->spec.has_stream ? "stream" : "seed_bytes");
+    return true;
+}
+
 bool request_plan(const struct request *request, struct plan *plan, struct error *error)
 {
     struct spec spec = request->spec;
@@ -48,5 +84,6 @@ bool request_plan(const struct request *request, struct plan *plan, struct error
         return fail_key(error, "dtype",
                         "randint makes integers, not %s; use dist=uniform for floats",
                         spec.dtype->name);
-    return resolve_seeds(request, &spec, error) && plan_create(plan, &spec, error);
+    return resolve_seeds(request, &spec, error) && plan_create(plan, &spec, error) &&
+           check_name_counts(request, plan, error);
 }

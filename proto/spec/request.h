@@ -18,6 +18,7 @@ struct request {
     uint64_t given;       /* the KEY_BIT of each key that was set */
     bool shape_continues; /* another `shape` may add an extent; a decoder clears it when done */
     bool randint;         /* dist=randint: uniform, and int64 by default */
+    bool name_is_label;   /* `name` need not choose the stream, whatever the format */
     bool random_seed;     /* seed=random */
     struct {
         uint64_t first; /* the first 8 bytes, for a generator that takes only those */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/base/guest.h"
+#include "kernels/layers/encoding/lost_blocks.h"
 #include "kernels/plan/generator.h"
 
 /* The standard normal's quantiles at 75% and 97.5%. */
@@ -24,11 +25,6 @@ struct spread {
 static struct interval around(double centre, double reach)
 {
     return (struct interval){.from = centre - reach, .to = centre + reach};
-}
-
-static double greatest_magnitude(struct interval values)
-{
-    return fmax(fabs(values.from), fabs(values.to));
 }
 
 static double clamp(double value, struct interval bounds)
@@ -366,20 +362,12 @@ static void check_whole_bounds(const struct spec *spec, const struct logger *log
 /* Some libraries' global scale is the reciprocal of this one, and gives only zeros here. */
 static void check_global_scale(const struct plan *plan, const struct logger *logger)
 {
-    const struct dtype *scales = &dtypes[DTYPE_E4M3];
-    struct spread spread;
-    if (!find_spread(plan, &spread))
-        return;
-    const double to_scale = (double)plan->encoding.global_scale / plan->encoding.recipe.reach;
-    const char *cause = NULL;
-    if (greatest_magnitude(spread.middle) * to_scale > scales->max)
-        cause = "a quarter or more of the values clip";
-    else if (dtype_round(scales, greatest_magnitude(spread.bulk) * to_scale) == 0)
-        cause = "many or all blocks are too small for a scale, and become zeros";
-    if (cause)
+    struct lost_blocks lost;
+    if (loses_blocks(plan, &lost))
         log_message(logger,
-                    "global_scale: %s; give auto, or about 2688 over the greatest magnitude",
-                    cause);
+                    "global_scale: over 1%% of the blocks %s; give auto, or about 2688 over the "
+                    "greatest magnitude",
+                    lost.fate);
 }
 
 static void check_as_guest(void (*check)(const struct plan *plan, const struct logger *logger),

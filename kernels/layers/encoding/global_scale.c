@@ -9,8 +9,6 @@
 #include "kernels/lanes/scalar.h"
 #include "kernels/math/f64.h"
 
-#define GREATEST_VALUE (448.0 * 6) /* the greatest scale times the greatest code */
-
 /* No float32 normal is this many deviations out. Other tails are cut where they are as thin. */
 #define DEVIATIONS 7.0
 #define TAIL_DEPTH (DEVIATIONS * DEVIATIONS / 2) /* -ln of a bound on the chance beyond */
@@ -164,5 +162,5 @@ double fitted_global_scale(const struct plan *plan)
     const double bound = dtype_round(dtype, fmin(bound_of(plan), dtype->max));
     if (bound == 0)
         return 1;
-    return ldexp(1, ilogb(fmin(GREATEST_VALUE / bound, FLT_MAX)));
+    return ldexp(1, ilogb(fmin(NVFP4_GREATEST_VALUE / bound, FLT_MAX)));
 }

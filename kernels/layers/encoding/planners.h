@@ -3,6 +3,8 @@
 
 #include "kernels/plan/plan.h"
 
+#define NVFP4_GREATEST_VALUE (448.0 * 6) /* the greatest scale times the greatest code */
+
 bool choose_float4(struct plan *plan, struct error *error);
 bool plan_float4(struct plan *plan, struct error *error);
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/layers/encoding/lost_blocks.h"
 #include "kernels/layers/encoding/patches.h"
 #include "kernels/layers/encoding/planners.h"
 
@@ -304,12 +305,27 @@ static bool shape_swizzled_scales(struct plan *plan, struct error *error)
     return true;
 }
 
+static bool check_default_global_scale(const struct plan *plan, struct error *error)
+{
+    struct lost_blocks lost;
+    if (plan->encoding.recipe.rule != SCALE_NVFP4 || !loses_blocks(plan, &lost))
+        return true;
+    return fail_key(
+        error, "global_scale",
+        "without it, about %.1f%% of the blocks would %s; give global_scale=auto, which "
+        "is %.9g here. With global_scale=1 the values stay as they are",
+        lost.percent, lost.fate, fitted_global_scale(plan));
+}
+
 bool plan_quant(struct plan *plan, struct error *error)
 {
     struct encoding *encoding = &plan->encoding;
     if (plan->spec.rank == 0)
         return fail_key(error, "shape", "quant needs at least one axis, as in shape=128");
+    const bool states_global_scale = spec_has(&plan->spec, PARAM_GLOBAL_SCALE);
     if (!resolve_global_scale(plan, error) || !resolve_block(plan, error))
+        return false;
+    if (!states_global_scale && !check_default_global_scale(plan, error))
         return false;
     switch (encoding->part) {
     case PART_SWIZZLED_SCALES:
