@@ -206,11 +206,13 @@ static bool add_tensors(struct resolver *resolver, const char *like, struct erro
     return ok;
 }
 
-/* Names the file if its JSON is at fault. Returns false. */
+/* Names the manifest if its JSON is at fault, or says that one is needed. Returns false. */
 static bool blame_file(const struct loader *loader, struct error *error)
 {
     if (loader->resolver.outline.is_faulty && loader->path)
         error_within(error, "%s", loader->source.name);
+    if (!loader->path && strcmp(error->field, "rules") == 0)
+        error_within(error, "this model needs a manifest of rules, with the model as --like");
     return false;
 }
 

@@ -67,7 +67,7 @@ static bool check_name_counts(const struct request *request, const struct plan *
                         generator->name, generator->has_seed ? "; vary the seed instead" : "");
     if (plan->spec.stream != xxh3_64(request->name, strlen(request->name)))
         return fail_key(error, "name",
-                        "would do nothing, since %s chooses the stream; give only one of the two. "
+                        "would do nothing, since %s is given; give only one of the two. "
                         "Without name the values stay as they are",
                         request->spec.has_stream ? "stream" : "seed_bytes");
     return true;

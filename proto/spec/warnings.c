@@ -397,6 +397,6 @@ void spec_warnings(const struct request *request, const struct plan *plan,
         check_as_guest(check_bernoulli, plan, logger);
     else if (find_spread(plan, &spread) && !is_plainly_fine(spec, &spread))
         check_as_guest(check_spread, plan, logger);
-    else if (spec_has_word(spec, PARAM_QUANT, QUANT_NVFP4))
+    else if (request_has(request, KEY_OF_PARAM(PARAM_GLOBAL_SCALE)))
         check_as_guest(check_global_scale, plan, logger);
 }

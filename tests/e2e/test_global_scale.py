@@ -1,6 +1,7 @@
-"""What `global_scale=auto` chooses, and how well that suits the values."""
+"""What `global_scale=auto` chooses, how well that suits the values, and when 1 is refused."""
 
 import math
+import re
 from urllib.parse import parse_qsl, urlsplit
 
 import model_quant
@@ -132,3 +133,59 @@ def test_auto_and_its_number_are_one_tensor(daemon):
 def test_an_empty_ramp_has_a_scale(daemon):
     url = daemon.canonical_url("shape=0,16&dist=range&start=2&quant=nvfp4&global_scale=auto")
     assert scale_in(url) == 1024
+
+
+# Each is tried with values of x on both sides of the limit.
+NEAR_THE_LIMIT = [
+    ("dist=normal&stddev={x}", [0.001, 0.003, 0.0045, 0.006, 0.02, 700, 850, 1500]),
+    ("dist=normal&mean={x}&stddev=100&dtype=bfloat16", [-2500, 2200, 2450]),
+    ("dist=normal&stddev={x}&sparsity=0.9", [0.02, 0.2, 2, 800, 1300]),
+    ("dist=normal&stddev={x}&sparsity=2:4", [0.006, 0.02]),
+    ("dist=normal&stddev={x}&int_scale=8", [0.0001, 0.005, 0.02]),
+    ("dist=normal&stddev={x}&int_scale=2", [0.001, 0.1]),
+    ("dist=uniform&low=-{x}&high={x}", [0.006, 0.007, 0.01, 2688, 2700]),
+    ("dist=truncated_normal&stddev={x}", [0.003, 0.01, 1340, 1400]),
+    ("dist=truncated_normal&stddev={x}&low=2000", [210, 600]),
+    ("dist=lognormal&stddev={x}", [2, 2.7, 4]),
+    ("dist=lognormal&mean={x}", [-7, -6.2, -5]),
+    ("dist=exponential&rate={x}", [0.002, 0.004, 150, 300]),
+    ("dist=student_t&df=3&stddev={x}", [0.006, 0.02, 200, 500]),
+    ("dist=student_t&df=1e300&stddev={x}", [0.004, 0.006]),
+    ("dist=gamma&alpha={x}", [0.002, 0.04, 0.2, 2400, 2560]),
+    ("dist=gamma&alpha=30&rate={x}", [0.015, 0.025, 5000, 6500]),
+    ("dist=beta&alpha=2&beta={x}", [300, 600, 1e12]),
+    ("dist=poisson&dtype=float32&rate={x}", [0.01, 2450, 2560]),
+    ("dist=binomial&dtype=float32&trials={x}", [5, 5000, 5200]),
+    ("dist=zipf&dtype=float32&high=1e6&exponent={x}", [1, 1.7, 2.2]),
+    ("dist=permutation&dtype=float32&high={x}", [2689, 2700]),
+    ("dist=categorical&dtype=float32&weights={x},1", [1, 1000]),
+    ("dist=bernoulli&p={x}", [0.001]),
+    ("dist=range&step={x}", [1e-8, 1e-7, 0.001, 0.01]),
+    ("dist=linspace&start=-{x}&stop={x}", [0.1, 1, 2700, 3000]),
+    ("dist=linear&delta_column={x}&delta_row=1e-6", [0.0001, 1, 6]),
+    ("dist=constant&value={x}", [0, 0.005, 0.006, 2688, -2689]),
+    ("dist=list&values={x}" + ",0" * 40, [0.001, 1, 3000]),
+    ("dist=identity&seed={x}", [0]),
+]
+
+
+@pytest.mark.parametrize("keys, values", NEAR_THE_LIMIT)
+def test_without_a_scale_it_is_refused_if_over_1_percent_of_blocks_are_lost(daemon, keys, values):
+    for x in values:
+        source = f"shape=1024,512&{keys.format(x=x)}"
+        maxima = block_maxima(daemon.get(source).array())
+        lost = 100 * np.mean((maxima > GREATEST_VALUE) | ((maxima > 0) & (maxima <= 6 * 2**-10)))
+        reply = daemon.get(f"{source}&quant=nvfp4&slice=0")
+        assert reply.status == (400 if lost > 1 else 200), (x, lost)
+        if lost > 1:
+            estimate = float(re.search(r"about ([\d.]+)%", reply.json()["detail"])[1])
+            assert estimate == pytest.approx(lost, rel=0.1, abs=0.3), x
+            fitted = daemon.get(f"{source}&quant=nvfp4&slice=0&global_scale=auto")
+            assert f"{scale_in(fitted.headers['Content-Location']):.9g} here" in reply.body.decode()
+
+
+def test_the_estimate_is_tried_on_every_distribution():
+    def named(rows):
+        return {dict(parse_qsl(keys))["dist"] for keys, _ in rows}
+
+    assert named(NEAR_THE_LIMIT) == named(FITTING)

@@ -72,7 +72,8 @@ static struct losses pattern_losses(const struct plan *plan, struct limits limit
     for (uint64_t k = 0; k < samples; k++) {
         const double place = (double)k * GOLDEN_RATIO;
         const uint64_t spread = (uint64_t)((place - floor(place)) * (double)blocks);
-        const double most = pattern_maximum(plan, samples == blocks ? k : spread);
+        const double most =
+            dtype_round(spec->dtype, pattern_maximum(plan, samples == blocks ? k : spread));
         vanished += most > 0 && most <= limits.vanishing;
         clipped += most > limits.clipping;
     }
@@ -112,19 +113,20 @@ static double truncated_cdf(double x, const struct number *given)
  * DLMF 8.17.22. That converges quickly below the mean. */
 static double beta_lower_tail(double odds, double a, double b)
 {
+    int sign = 0;
+    const double log_beta = lgamma_r(a, &sign) + lgamma_r(b, &sign) - lgamma_r(a + b, &sign);
+    const double leading = exp(-a * log1p(1 / odds) - b * log1p(odds) - log_beta) / a;
     const double x = odds / (1 + odds);
     double fraction = 1;
-    for (int m = 40; m >= 0; m--) {
+    for (int m = 8 + (int)sqrt(fmin(a, b)); m >= 0; m--) {
         fraction = 1 - (a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1)) / fraction;
         if (m > 0)
             fraction = 1 + m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m)) / fraction;
     }
-    int sign = 0;
-    const double log_beta = lgamma_r(a, &sign) + lgamma_r(b, &sign) - lgamma_r(a + b, &sign);
-    return exp(-a * log1p(1 / odds) - b * log1p(odds) - log_beta) / (a * fraction);
+    return leading / fraction;
 }
 
-/* Of a gamma of shape a over one of shape b. Gamma, beta and Student's t all reduce to this. */
+/* Of a gamma of shape a over one of shape b. Five distributions reduce to this. */
 static double gamma_ratio_cdf(double x, double a, double b)
 {
     if (x <= 0)
@@ -174,17 +176,23 @@ static double categorical_cdf(double x, const struct list *weights)
     return below / total;
 }
 
-/* Counts that matter are in the thousands, where they are nearly normal. */
-static double count_cdf(double x, double mean, double variance)
+static double gamma_cdf(double x, double shape)
 {
-    return x < 0 ? 0 : normal_cdf(floor(x) + 0.5, mean, sqrt(variance));
+    return gamma_ratio_cdf(x / HUGE_SHAPE, shape, HUGE_SHAPE);
+}
+
+static double binomial_cdf(double x, double trials, double p)
+{
+    if (x < 0 || x >= trials)
+        return x >= 0;
+    return gamma_ratio_cdf((1 - p) / p, trials - floor(x), floor(x) + 1);
 }
 
 static double cdf(const struct spec *spec, double x)
 {
     const struct number *given = spec->params;
     const double rate = given[PARAM_RATE].real, p = given[PARAM_P].real;
-    const double alpha = given[PARAM_ALPHA].real, trials = given[PARAM_TRIALS].real;
+    const double alpha = given[PARAM_ALPHA].real;
     switch (spec->dist) { /* with no default, so that the compiler asks for each new one */
     case DIST_UNIFORM:
         return uniform_cdf(x, given[PARAM_LOW].real, given[PARAM_HIGH].real);
@@ -199,15 +207,15 @@ static double cdf(const struct spec *spec, double x)
     case DIST_EXPONENTIAL:
         return x <= 0 ? 0 : -expm1(-rate * x);
     case DIST_GAMMA:
-        return gamma_ratio_cdf(rate * x / HUGE_SHAPE, alpha, HUGE_SHAPE);
+        return gamma_cdf(rate * x, alpha);
     case DIST_BETA:
         return x >= 1 ? 1 : gamma_ratio_cdf(x / (1 - x), alpha, given[PARAM_BETA].real);
     case DIST_BERNOULLI:
         return (x >= 0) * (1 - p) + (x >= 1) * p;
     case DIST_POISSON:
-        return count_cdf(x, rate, rate);
+        return x < 0 ? 0 : 1 - gamma_cdf(rate, floor(x) + 1);
     case DIST_BINOMIAL:
-        return count_cdf(x, trials * p, trials * p * (1 - p));
+        return binomial_cdf(x, given[PARAM_TRIALS].real, p);
     case DIST_PERMUTATION:
         return uniform_cdf(floor(x) + 1, given[PARAM_LOW].real, given[PARAM_HIGH].real);
     case DIST_CATEGORICAL:
@@ -231,8 +239,13 @@ static double cdf(const struct spec *spec, double x)
 static double block_within(const struct plan *plan, double limit)
 {
     const struct spec *spec = &plan->spec;
-    if (limit >= spec->dtype->max)
+    const struct dtype *dtype = spec->dtype;
+    if (limit >= dtype->max)
         return 1;
+    /* Values up to half a step above the dtype's last value within the limit round down to it. */
+    const int exponent = ilogb(fmax(limit, ldexp(1, dtype->min_exponent)));
+    const double step = ldexp(1, exponent - dtype->mantissa_bits);
+    limit = (floor(limit / step) + 0.5) * step;
     if (spec_has(spec, PARAM_INT_SCALE)) { /* which rounds toward 0 */
         const double steps = ldexp(1, (int)spec->params[PARAM_INT_SCALE].whole);
         limit = nextafter((floor(limit * steps) + 1) / steps, 0);
