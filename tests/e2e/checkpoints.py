@@ -39,7 +39,13 @@ OTHER_GENERATORS = [
     {"generator": "tensorflow", "dtype": "int32", "low": -5, "high": 900, "seed": 3},
     {"generator": "tensorflow-stateless", "dist": "normal", "dtype": "float64", "seed": 3},
     {"generator": "torch-cuda", "dist": "normal", "gpu": "a100", "seed": 3},
-    {"generator": "torch-cuda", "sm_count": 2, "threads_per_sm": 1024, "philox_offset": 8},
+    {
+        "generator": "torch-cuda",
+        "sm_count": 2,
+        "threads_per_sm": 1024,
+        "philox_offset": 8,
+        "seed": 0,
+    },
     {"generator": "torch-cpu", "dist": "normal", "seed": 3},
     {"generator": "torch-cpu", "dtype": "int64", "high": 2**40, "seed": 3},
     {"generator": "jax", "dist": "normal", "seed": 3},
@@ -142,11 +148,18 @@ def build(daemon, manifest):
     return reply.body
 
 
+def with_name(spec, name):
+    """The single request for a manifest's tensor. It has the name if that chooses the stream."""
+    has_stream = spec.get("generator", "philox").startswith(("philox", "tensorflow"))
+    is_used = has_stream and not spec.keys() & {"stream", "seed_bytes"}
+    return spec | {"name": name} if is_used else spec
+
+
 def assert_holds(daemon, file, specs):
     """The library reads from the file exactly these tensors, each equal to its single request."""
     loaded = dict(safetensors.deserialize(file))
     assert loaded.keys() == specs.keys()
     for name, spec in specs.items():
-        want, got = daemon.tensor(**spec, name=name), loaded[name]
+        want, got = daemon.tensor(**with_name(spec, name)), loaded[name]
         assert (got["dtype"], got["shape"]) == (STORED_NAMES[want.dtype.name], list(want.shape))
         assert bytes(got["data"]) == want.tobytes(), (name, spec)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors
+from checkpoints import with_name
 from harness import numpy_dtype
 
 FORMATS = ["tar", "parquet", "safetensors", "npy", "raw"]
@@ -50,7 +51,9 @@ class Served:
         """Samples of a field, from the single tensor that has its name."""
         keys = self.document.get("defaults", {}) | self.document["tensors"][field]
         shape = [int(self.document["dataset"]["samples"]), *keys["shape"]]
-        return self.daemon.tensor(**keys | {"shape": shape}, name=field, slice=f"{start}:{stop}")
+        return self.daemon.tensor(
+            **with_name(keys, field) | {"shape": shape}, slice=f"{start}:{stop}"
+        )
 
     def paths(self, run):
         """The files of one run of samples, in a dataset of at most 1,000 runs."""

@@ -25,7 +25,10 @@ REAL = {
     "ids": np.ones((1, 6), np.int8),
     "steps": np.ones((), np.int64),
 }
-RULES = {"defaults": {"dist": "normal", "seed": 2}, "rules": [{"match": "ids", "dist": "range"}]}
+RULES = {
+    "defaults": {"dist": "normal", "seed": 2},
+    "rules": [{"match": "ids", "dist": "range"}, {"match": "*"}],
+}
 
 
 def real_specs(**keys):
@@ -47,14 +50,19 @@ def test_like_needs_only_the_header(daemon, tmp_path):
     made = cli("checkpoint", rules, "--like", real).stdout
     assert_holds(daemon, made, ruled_specs())
     assert cli("checkpoint", rules, "--like", "-", input=file).stdout == made
-    assert_holds(daemon, cli("checkpoint", real).stdout, real_specs())
+    floats = ["embed", "norm"]
+    safetensors.numpy.save_file({name: REAL[name] for name in floats}, real)
+    specs = {name: real_specs()[name] for name in floats}
+    assert_holds(daemon, cli("checkpoint", real).stdout, specs)
 
 
 @pytest.mark.parametrize("key", ["tensors", "Tensors"])
 def test_like_keeps_the_manifests_own_tensors(daemon, tmp_path, key):
     safetensors.numpy.save_file(REAL, real := tmp_path / "real.safetensors")
     own = {"norm": {"shape": [3]}, "more": {"shape": [2]}}
-    rules = write_json(tmp_path / "rules.json", {key: own | {"steps": None}})
+    rules = write_json(
+        tmp_path / "rules.json", {key: own | {"steps": None}, "rules": [{"match": "*"}]}
+    )
     specs = real_specs() | own
     del specs["steps"]
     assert_holds(daemon, cli("checkpoint", rules, "--like", real).stdout, specs)

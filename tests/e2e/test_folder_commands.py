@@ -139,7 +139,8 @@ def test_each_format_on_any_number_of_threads(job, format):
 def test_threads_share_one_file(job, generator):
     data = job(blobs(1, 24 * MIB + 20, generator=generator))
     data.write("--threads", 6)
-    spec = f"shape=1,{6 * MIB + 5}", "dist=normal", "name=x", f"generator={generator}"
+    spec = f"shape=1,{6 * MIB + 5}", "dist=normal", f"generator={generator}"
+    spec += ("name=x",) if generator == "philox" else ()
     assert contents(data.out) == {"000.x.bin": cli("get", *spec).stdout}
 
 

@@ -199,9 +199,10 @@ def test_torch_follows_its_grid(daemon):
 
 
 def test_a_name_is_a_stream_only_where_there_are_streams(daemon):
-    for generator, is_label in [("jax", True), ("torch-cuda", True), ("tensorflow", False)]:
-        spec = {"generator": generator, "shape": 9}
-        assert (daemon.get(spec).content == daemon.get({**spec, "name": "w"}).content) == is_label
+    for generator in "jax", "torch-cuda", "curand-sobol32":
+        assert daemon.get({"generator": generator, "shape": 9, "name": "w"}).status == 400
+    spec = {"generator": "tensorflow", "shape": 9}
+    assert daemon.get(spec).content != daemon.get({**spec, "name": "w"}).content
 
 
 @pytest.mark.parametrize(

@@ -122,9 +122,10 @@ def test_a_checkpoint_holds_them_all_and_is_a_model_for_like(daemon, tmp_path):
     model, twin = tmp_path / "model.safetensors", tmp_path / "twin.safetensors"
     model.write_bytes(file)
     cli("verify", model, "--manifest", write_json(tmp_path / "m.json", {"tensors": tensors}))
-    cli("checkpoint", model, "-o", twin)
+    rules = {"rules": [{"match": "*"}]}
+    cli("checkpoint", write_json(tmp_path / "rules.json", rules), "--like", model, "-o", twin)
     assert split_header(twin.read_bytes())[0] == header
-    assert build(daemon, {"tensors": header}) == twin.read_bytes()
+    assert build(daemon, rules | {"tensors": header}) == twin.read_bytes()
 
 
 def test_pairs_in_each_format(daemon, tmp_path):
@@ -309,7 +310,7 @@ def test_a_list_is_inherited(daemon):
         (f"dtype={PAIRS}&dist=normal&stddev=100", "become 6"),
         ("dtype=f16&dist=student_t&df=3&stddev=1e-9", "round to 0"),
         ("dtype=bf16&dist=linspace&start=1000&stop=1001", "round to 1000"),
-        ("quant=nvfp4&dist=normal&stddev=0.001", "become zeros"),
+        ("quant=nvfp4&dist=normal&stddev=0.001&global_scale=1", "become zeros"),
         ("quant=nvfp4&dist=normal&global_scale=0.0015", "become zeros"),
         ("quant=nvfp4&dist=normal&global_scale=10000", "clip"),
     ],

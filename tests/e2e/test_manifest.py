@@ -144,6 +144,7 @@ def test_no_tensors(daemon):
 
 
 NORMAL = {"dist": "normal", "mean": 3, "stddev": 2, "int_scale": 2}
+STANDARD = {"dist": "normal", "mean": 0, "stddev": 1, "int_scale": -1}
 TORCH = {"generator": "torch-cuda"}
 SMALL_GPU = {"sm_count": 1, "threads_per_sm": 256}
 
@@ -161,19 +162,24 @@ SMALL_GPU = {"sm_count": 1, "threads_per_sm": 256}
         ({"shape": [2, 2]}, {}, {"shape": []}, {"shape": []}),
         ({"seed": 1}, {}, {"stream": 7}, {"seed": 1, "stream": 7}),
         ({"seed": 1}, {}, {"seed_bytes": "ab" * 16}, {"seed_bytes": "ab" * 16}),
-        # Parameters come from the level whose dist won, and from those above it.
+        # Setting dist discards inherited parameters.
         (NORMAL, {}, {}, NORMAL),
         (NORMAL, {"sigma": 5}, {"mu": 1}, NORMAL | {"stddev": 5, "mean": 1}),
         (NORMAL, {"stddev": 5}, {"std": 6}, NORMAL | {"stddev": 6}),
-        (NORMAL, {"dist": "normal"}, {}, {"dist": "normal"}),
-        (NORMAL, {"dist": "normal", "mean": 1}, {"std": 4}, {"dist": "normal", "mu": 1, "std": 4}),
+        (NORMAL, STANDARD, {}, {"dist": "normal"}),
+        (NORMAL, STANDARD | {"mean": 1}, {"std": 4}, {"dist": "normal", "mu": 1, "std": 4}),
         (NORMAL, {"stddev": 5}, {"distribution": "uniform"}, {}),
         (NORMAL, {"dist": "constant", "value": 1}, {}, {"dist": "constant", "value": 1}),
-        (NORMAL, {"dist": "constant", "value": 1}, {"dist": "lognormal"}, {"dist": "lognormal"}),
+        (
+            NORMAL,
+            {"dist": "constant", "value": 1},
+            {"dist": "exponential"},
+            {"dist": "exponential"},
+        ),
         (NORMAL, {}, {"dist": None}, NORMAL),
         (NORMAL, {}, {"int_scale": -1}, NORMAL | {"int_scale": -1}),
         ({"low": -1}, {"high": 4}, {}, {"low": -1, "high": 4}),
-        ({"low": -1}, {"dist": "uniform", "high": 4}, {}, {"high": 4}),
+        ({"low": -1}, {"dist": "randint", "high": 4}, {}, {"dtype": "int64", "high": 4}),
         ({"dist": "randint", "high": 9}, {}, {}, {"dtype": "int64", "high": 9}),
         ({"dist": "randint", "high": 9}, {}, {"dist": "uniform"}, {}),
         # A generator's keys are not a distribution's.

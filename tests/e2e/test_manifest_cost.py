@@ -159,7 +159,8 @@ def test_like_an_index_of_the_largest_models(tmp_path):
     assert index.stat().st_size > 60e6
     (tmp_path / "out").mkdir()
     output = ["--shard-size", 100_000, "-o", tmp_path / "out" / "model.safetensors"]
-    done = cli("checkpoint", "-", "--like", index, *output, input=b"{}")
+    rules = b'{"rules": [{"match": "*", "high": 1}]}'  # which earns each tensor a warning
+    done = cli("checkpoint", "-", "--like", index, *output, input=rules)
     assert b"and 499999 more" in done.stderr and done.stderr.count(b"\n") == 1
     written = json.loads((tmp_path / "out" / index.name).read_text())
     assert written["weight_map"].keys() == files.keys()
@@ -175,10 +176,10 @@ def test_warnings_leave_the_result_alone(daemon):
     assert "'layers.0.weight' and 299 more" in tensors and "stddev" in tensors
 
 
-def test_like_warns_of_integers_with_no_rule_and_of_metadata(tmp_path):
+def test_like_refuses_integers_with_no_rule_and_warns_of_metadata(tmp_path):
     model = write_model(tmp_path / "m.safetensors", ["ids"], metadata={"step": "7"})
-    metadata, integers = cli("checkpoint", model).stderr.decode().splitlines()
-    assert "metadata" in metadata and "'ids': no rule matches" in integers
+    metadata, integers = cli("checkpoint", model, status=2).stderr.decode().splitlines()
+    assert "metadata" in metadata and "'ids': rules: none matches" in integers
     write_model(model, ["ids"])
     rules = b'{"rules": [{"match": "ids", "dist": "range"}]}'
     assert cli("checkpoint", "-", "--like", model, input=rules).stderr == b""

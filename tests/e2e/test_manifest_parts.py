@@ -98,7 +98,7 @@ def test_the_first_rule_that_matches_both_name_and_dtype_wins(daemon):
         rules = [
             {
                 "match": rng.choice(["a*", "*1*", "b?", "zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzz*"]),
-                "match_dtype": rng.choice(["int*", "*int*", "*16", "float??", "[bc]*", "int"]),
+                "match_dtype": rng.choice(["int*", "*int*", "*16", "float??", "[bc]*", "bool"]),
                 "seed": k + 1,
             }
             for k in range(12)
@@ -143,12 +143,12 @@ def test_match_dtype_with_like(daemon, tmp_path):
     }
     model = tmp_path / "real.safetensors"
     model.write_bytes(with_header(header, bytes(20)))
-    rules = [{"match_dtype": "*int*", "dist": "range"}, {"match_dtype": "bf16", "seed": 1}]
+    rules = [{"match_dtype": "*int*", "dist": "range"}, {"match_dtype": "float16", "seed": 1}]
     done = cli("checkpoint", write_json(tmp_path / "m.json", {"rules": rules}), "--like", model)
     ids, w = {"shape": 2, "dtype": "int64", "dist": "range"}, {"shape": 2, "dtype": "bfloat16"}
     assert_holds(daemon, done.stdout, {"ids": ids, "w": w})
     (warning,) = done.stderr.decode().splitlines()
-    assert "rule 2: match_dtype 'bf16' matches no dtype" in warning
+    assert "rule 2: '*' with match_dtype 'float16' matches no tensor" in warning
 
 
 def test_parts_of_one_source_under_other_names_dtypes_and_shapes(daemon):

@@ -190,7 +190,8 @@ def test_a_key_rests_while_it_cannot_apply(page, daemon):
 
 @slow
 def test_a_link_loses_no_key(page, daemon):
-    link = "shape=2&shape=3&dist=randint&dtype=np.int8&max=9&low=2&stream=5&name=a%0Ab%20%26"
+    link = "shape=2&shape=3&dist=randint&dtype=np.int8&max=9&low=2&name=a%0Ab%20%26"
+    link += "&stream=4441905664113168461"  # that of the name
     show(page, daemon, link)
     assert sorted(parse_qsl(page.fragment().split("?")[1])) == sorted(parse_qsl(link))
     assert [int(r.split(" = ")[1]) for r in page.readings()] == list(daemon.get(link).array().flat)

@@ -25,7 +25,7 @@ SPELLINGS = [
     [f"seed={-(2**63)}", f"seed={2**63}"],
     ["seed=1&stream=2", f"seed_bytes=01{'0' * 14}02{'0' * 14}"],
     [f"seed_bytes={'ab' * 20}", f"seed_bytes={'AB' * 20}"],
-    ["name=w", f"stream={STREAM_OF_W}", f"name=other&stream={STREAM_OF_W}"],
+    ["name=w", f"stream={STREAM_OF_W}", f"name=w&stream={STREAM_OF_W}"],
     [f"dtype={s}" for s in ("float16", "f16", "fp16", "half", "torch.half", " FLOAT16 ")],
     [f"dtype={s}" for s in ("bfloat16", "bf16", "BF16", "jnp.bfloat16", "tf.bfloat16")],
     [f"dtype={s}" for s in ("float32", "f32", "fp32", "np.float32", "numpy.float32")],
@@ -219,10 +219,12 @@ def test_protobuf_tells_zero_from_absent(daemon):
         ({"dist": "range", "stop": 3}, "shape=3&dist=range"),
         ({"shape": [9], "low": -1, "high": 0}, "shape=9&low=-1&high=0"),
         ({"shape": [9], "high": 8, "int_scale": 0}, "shape=9&high=8&int_scale=0"),
-        ({"shape": [9], "name": "w", "stream": 0}, "shape=9"),
     ):
         reply = post(daemon, TensorRequest(**fields).SerializeToString(), PROTOBUF)
         assert identity(reply) == identity(daemon.get(keys))
+    both = TensorRequest(shape=[9], name="w", stream=0).SerializeToString()
+    refusal = post(daemon, both, PROTOBUF)
+    assert refusal.status == 400 and b"since stream is given" in refusal.body
 
 
 @pytest.mark.parametrize(
@@ -244,7 +246,8 @@ def test_parameters_of_other_distributions_are_refused(daemon, dist):
     others = {key for keys in model.PARAMETERS.values() for key in keys} | {"sm_count"}
     for key in sorted(others - set(model.PARAMETERS[dist])):
         assert_problem(daemon.get({"shape": [2, 2], "dist": dist, key: 1}), 400, key)
-    assert daemon.get(f"shape=2,2&dist={dist}&seed=1&stream=2&name=w").status == 200
+    for keys in "stream=2", "name=w":
+        assert daemon.get(f"shape=2,2&dist={dist}&seed=1&{keys}").status == 200
 
 
 @pytest.mark.parametrize(

@@ -233,7 +233,8 @@ def test_variants_of_a_safetensors_header(tmp_path):
 def test_like_reads_headers_in_the_same_way(tmp_path, text, words):
     path = tmp_path / "x.safetensors"
     path.write_bytes(with_header(text.replace("FIELDS", W).encode(), bytes(4)))
-    done = cli("checkpoint", "-", "--like", path, input=b"{}", status=2 if words else 0)
+    rules = b'{"rules": [{"match": "*"}]}'
+    done = cli("checkpoint", "-", "--like", path, input=rules, status=2 if words else 0)
     if words:
         assert words.encode() in done.stderr
     else:

@@ -30,7 +30,7 @@ def curand(daemon):
 
 
 def send_seeking(client, tensors):
-    manifest = {"defaults": SEEKING, "tensors": {f"t{k}": {} for k in range(tensors)}}
+    manifest = {"defaults": SEEKING, "tensors": {f"t{k}": {"seed": 0} for k in range(tensors)}}
     body = json.dumps(manifest).encode()
     client.sendall(head("/v1/checkpoint", f"Content-Length: {len(body)}", method="POST") + body)
 

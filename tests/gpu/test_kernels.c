@@ -106,7 +106,7 @@ static void every_scheme_in_whole_runs(void **state)
         "mxfp4&scale_rounding=ceil",
         "mxfp8",
         "mxfp8&scale_rounding=ceil",
-        "nvfp4",
+        "nvfp4&global_scale=1",
         "nvfp4&global_scale=1e-30",
         "nvfp4&global_scale=3e37",
         "fp8",
