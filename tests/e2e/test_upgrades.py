@@ -303,6 +303,12 @@ def test_a_discarded_key_of_quant_that_the_canonical_url_leaves_out(daemon):
     assert build(daemon, respell(manifest, "rule", spelling)) == build(daemon, ruled(fp8, {}))
 
 
+def test_none_turns_an_inherited_overlay_off(daemon):
+    overlays = {"specials": "nan", "special_rate": 0.5, "sparsity": "2:4", "triangle": "lower"}
+    off = dict.fromkeys(["specials", "sparsity", "triangle"], "none")
+    assert build(daemon, ruled(overlays, off)) == build(daemon, ruled({}, {}))
+
+
 def write_model(path, name, dtype):
     header = {
         name: {"dtype": dtype, "shape": [1, 8], "data_offsets": [0, 64 if dtype == "I64" else 8]}
