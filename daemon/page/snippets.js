@@ -51,7 +51,7 @@ function pythonShape(canonical) {
 }
 
 function pythonSnippet(spec, info, canonical) {
-  const keywords = without(spec, "shape", "format").map(([key, value]) => {
+  const keywords = without(withoutFormat(spec, canonical), "shape").map(([key, value]) => {
     const name = key === "lambda" ? "rate" : key; // the one alias that Python reserves
     return `${name}=${pythonValue(value, info.keys[name])}`;
   });
@@ -65,7 +65,7 @@ client = tensorwell.Client(${JSON.stringify(DAEMON_URL)}${credentials})
 x = client.tensor(${call})`;
 }
 
-function cSnippet(spec) {
+function cSnippet(spec, info, canonical) {
   const calls = [
     `tw_client_open(${JSON.stringify(DAEMON_URL)}, &client)`,
     ...(token ? ['tw_client_set_token(client, getenv("TOKEN"))'] : []),
@@ -83,7 +83,7 @@ static int take(void *file, const void *data, size_t length)
 
 int main(void)
 {
-    const char *spec = "${queryOf(without(spec, "format"))}";
+    const char *spec = "${queryOf(withoutFormat(spec, canonical))}";
     tw_client *client = NULL;
     int ok = ${calls.join(" == TW_OK &&\n             ")} == TW_OK;
     if (!ok)

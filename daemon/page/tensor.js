@@ -17,7 +17,8 @@ async function describe(info, spec, signal) {
 }
 
 async function fetchPart(spec, tensor, selection, signal) {
-  const keys = [...without(spec, "slice", "order", "format"), ["format", "json"]];
+  const keys = without(withoutFormat(spec, tensor.canonical), "slice", "order");
+  keys.push(["format", "json"]);
   const slice = sliceText(selection, valueOf(tensor.canonical, "slice"));
   if (slice) keys.push(["slice", slice]);
   const count = Number(product(selection.map(({ count }) => count)));

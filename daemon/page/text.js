@@ -28,6 +28,13 @@ function without(spec, ...unwanted) {
   return spec.filter(([key]) => !unwanted.includes(key));
 }
 
+// The keys of the bare elements. A name that only labels a safetensors file goes with the format.
+function withoutFormat(spec, canonical) {
+  const hasOwnStream = valueOf(spec, "stream") || valueOf(spec, "seed_bytes");
+  const isLabel = valueOf(canonical, "name") && (hasOwnStream || !valueOf(canonical, "stream"));
+  return isLabel ? without(spec, "format", "name") : without(spec, "format");
+}
+
 function countText(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${Number(count) === 1 ? "" : "s"}`;
 }

@@ -542,7 +542,20 @@ def test_a_dataset_takes_the_space_of_the_one_that_it_replaces(place):
     assert done.stdout.startswith("equal: 10 files"), done.stderr
 
 
-@pytest.mark.parametrize("name", ["x.pt", "x.npz", "x.CSV", "x.npy.gz", "x.txt", "x.safetensor"])
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [("x.npy", "raw"), ("x.safetensors", "npy"), ("x.txt", "json"), ("x", "npy")]
+    + [(name, None) for name in ("x.bin", "x.f32", "x.")],
+)
+def test_names_that_need_no_word(place, name, format):
+    spec = ["shape=4", *([f"format={format}"] if format else [])]
+    assert not cli("get", *spec, "-o", place.out / name).stderr
+    assert contents(place.out) == {name: cli("get", *spec).stdout}
+
+
+@pytest.mark.parametrize(
+    "name", ["x.pt", "x.npz", "x.parquet", "x.CSV", "x.npy.gz", "x.txt", "x.safetensor"]
+)
 def test_the_extension_of_another_format_needs_format(place, name):
     out = "-o", place.out / name
     for spec in ("shape=4", "/v1/tensor?shape=4&format=raw"):

@@ -189,6 +189,14 @@ def test_a_key_rests_while_it_cannot_apply(page, daemon):
 
 
 @slow
+@pytest.mark.parametrize("keys", ["stream=5", "generator=jax"])
+def test_a_name_that_only_labels_a_file(page, daemon, keys):
+    show(page, daemon, f"shape=3&{keys}&name=label&format=safetensors")
+    assert len(page.readings()) == 3
+    assert "label" not in page.snippet("Python") + page.snippet("C")
+
+
+@slow
 def test_a_link_loses_no_key(page, daemon):
     link = "shape=2&shape=3&dist=randint&dtype=np.int8&max=9&low=2&name=a%0Ab%20%26"
     link += "&stream=4441905664113168461"  # that of the name

@@ -8,7 +8,7 @@ import subprocess
 from collections import Counter
 
 import pytest
-from checkpoints import LLAMA, cli
+from checkpoints import cli
 from harness import TENSORWELL, TENSORWELLD, TIMEOUT, Daemon
 from messages import BufferReply, BufferRequest
 from sharing import ShareDaemon
@@ -130,32 +130,6 @@ def test_the_share_socket_warns():
             reply = BufferReply.FromString(peer.recv(65536))
             assert reply.bytes == 16
             assert reply.warnings == daemon.get(spec).headers.get_all("Tensor-Warning", [])
-
-
-@pytest.mark.parametrize(
-    ("name", "format", "warns"),
-    [
-        ("x.parquet", None, True),
-        ("x.GGUF", None, True),
-        ("x.npy.gz", None, True),
-        ("x.npy", "raw", True),
-        ("x.safetensors", "npy", True),
-        ("x.txt", "json", False),
-        ("x.bin", None, False),
-        ("x.f32", None, False),
-        ("x.", None, False),
-        ("x", "npy", False),
-    ],
-)
-def test_a_misleading_extension(tmp_path, name, format, warns):
-    spec = ["shape=4", *([f"format={format}"] if format else [])]
-    done = cli("get", *spec, "-o", tmp_path / name)
-    assert (tmp_path / name).read_bytes() == cli("get", *spec).stdout
-    assert done.stderr.count(b"tensorwell: warning: ") == warns
-
-
-def test_a_checkpoint_with_a_misleading_extension(tmp_path):
-    assert b"x.gguf gets safetensors" in cli("checkpoint", LLAMA, "-o", tmp_path / "x.gguf").stderr
 
 
 def warnings_under(program, variables):

@@ -1,5 +1,6 @@
 """What the command tells its user."""
 
+import re
 import sys
 
 PROGRAM = "tensorwell.model"
@@ -10,7 +11,8 @@ class Refusal(Exception):
 
 
 def note(text: str) -> None:
-    print(f"{PROGRAM}: {text}", file=sys.stderr)
+    plain = re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", text)  # a config must not command the terminal
+    print(f"{PROGRAM}: {plain}", file=sys.stderr)
 
 
 def cause(error: Exception) -> str:
