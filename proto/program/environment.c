@@ -31,6 +31,7 @@ static const char *const settings[] = {
     "THREADS",
     "TLS_CERT",
     "TLS_KEY",
+    "TOKEN",
     "TOKEN_FILE",
 };
 
@@ -54,8 +55,8 @@ static bool is_known(const char *entry, struct text name)
     return false;
 }
 
-/* The fewest edits that turn the name into some part of the known one. So TOKEN is near to
- * TOKEN_FILE. */
+/* The fewest edits that turn the name into some part of the known one. So SOCKET is near to
+ * SHARE_SOCKET. */
 static size_t distance(struct text name, const char *known)
 {
     const size_t length = strlen(known);
@@ -90,15 +91,40 @@ static const char *nearest_setting(struct text name)
     return nearest;
 }
 
+/* Whether NAME=VALUE has the prefix and a value, and nothing reads it. If so, `name` is set to what
+ * follows the prefix. */
+static bool is_unknown(const char *variable, struct text *name)
+{
+    if (strncmp(variable, PREFIX, strlen(PREFIX)) != 0)
+        return false;
+    const char *entry = variable + strlen(PREFIX);
+    struct text value = text_of(entry);
+    text_split(&value, "=", name);
+    return value.length > 0 && !is_known(entry, *name);
+}
+
+bool environment_check_no_token(struct error *error)
+{
+    for (char **variable = environ; *variable; variable++) {
+        struct text name;
+        if (!is_unknown(*variable, &name))
+            continue;
+        const char *nearest = nearest_setting(name);
+        if (memmem(name.data, name.length, "TOKEN", strlen("TOKEN")) ||
+            (nearest && strstr(nearest, "TOKEN")))
+            return fail(error, STATUS_INVALID,
+                        PREFIX "%.*s sets no token: use " PREFIX "TOKEN or " PREFIX
+                               "TOKEN_FILE, or unset it to go without one",
+                        QUOTE(name));
+    }
+    return true;
+}
+
 void environment_warnings(const struct logger *logger)
 {
     for (char **variable = environ; *variable; variable++) {
-        if (strncmp(*variable, PREFIX, strlen(PREFIX)) != 0)
-            continue;
-        const char *entry = *variable + strlen(PREFIX);
-        struct text value = text_of(entry), name;
-        text_split(&value, "=", &name);
-        if (value.length == 0 || is_known(entry, name))
+        struct text name;
+        if (!is_unknown(*variable, &name))
             continue;
         const char *nearest = nearest_setting(name);
         if (nearest)
