@@ -82,7 +82,10 @@ bool work_charge(size_t bytes, struct error *error)
     if (bytes > workshop->memory_limit - job->charged)
         return fail(error, STATUS_TOO_LARGE, "the request needs more than %zu MiB of memory",
                     workshop->memory_limit >> 20);
-    if (atomic_fetch_add(&workshop->memory_used, bytes) + bytes > workshop->memory_limit) {
+    const size_t used_before = atomic_fetch_add(&workshop->memory_used, bytes);
+    const bool is_alone = used_before == job->charged;
+    const size_t headroom = job->is_replying || is_alone ? 0 : workshop->memory_headroom;
+    if (used_before + bytes > workshop->memory_limit - headroom) {
         workshop->memory_used -= bytes;
         return fail(error, STATUS_BUSY, "other requests hold the %zu MiB of working memory",
                     workshop->memory_limit >> 20);

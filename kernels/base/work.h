@@ -18,6 +18,9 @@
 struct workshop {
     struct turns *turns;
     size_t memory_limit; /* for all their charges together */
+    /* The last part of that limit is kept for replies that have begun, since a refusal would cut
+     * them short. */
+    size_t memory_headroom;
     atomic_size_t memory_used;
     /* The turns that jobs have asked for, and have ended. */
     _Atomic uint64_t turns_begun, turns_ended;
@@ -30,7 +33,8 @@ struct job {
     bool (*is_wanted)(void *context, struct error *error);
     void *context;
 
-    bool stopped; /* is_wanted has said no */
+    bool is_replying; /* its status is chosen, so it may use the workshop's headroom */
+    bool stopped;     /* is_wanted has said no */
     bool has_turn;
     double seconds_used, entered_at, asked_at, turn_taken_at;
     size_t charged;

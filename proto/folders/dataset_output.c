@@ -91,6 +91,12 @@ static bool is_spent(const struct cursor *cursor)
     return cursor->ready.length == 0 && cursor->reader.position == cursor->reader.end;
 }
 
+/* Where the file's part of a field's tensor ends. */
+static uint64_t field_end(const struct dataset_file *file, size_t field)
+{
+    return (file->first_sample + file->samples) * file->dataset->fields[field]->sample_bytes;
+}
+
 /* A cursor that has given its last span still holds that span's slab. This lets go of it, and of
  * the whole cursor if the file has no more of its field. */
 static void release_latest(struct dataset_output *own)
@@ -100,9 +106,14 @@ static void release_latest(struct dataset_output *own)
     if (!cursor || !is_spent(cursor))
         return;
     reader_close(&cursor->reader);
-    const uint64_t sample_bytes = own->file.dataset->fields[cursor->field]->sample_bytes;
-    if (cursor->reader.end == (own->file.first_sample + own->file.samples) * sample_bytes)
+    if (cursor->reader.end == field_end(&own->file, cursor->field))
         close_cursor(own, cursor->field);
+}
+
+static void close_cursors(struct dataset_output *own)
+{
+    for (size_t k = 0; own->cursors && k < own->file.dataset->field_count; k++)
+        close_cursor(own, k);
 }
 
 static struct span take(struct span *from, size_t wanted)
@@ -202,6 +213,61 @@ static bool start_reading(struct dataset_output *own, struct error *error)
     return own->rooms || fail_memory(error);
 }
 
+/* How many bytes of the file a piece makes. */
+static uint64_t coded_length(const struct piece *piece)
+{
+    if (piece->coding == CODING_PACKED)
+        return (piece->length + 7) / 8;
+    if (piece->coding == CODING_WIDENED)
+        return 2 * piece->length - piece->skipped;
+    return piece->length;
+}
+
+/* Goes once round the fields of the selected range, making nothing, and opens each cursor that
+ * the reading would leave open while it turns to another field. */
+static bool open_lasting_cursors(struct dataset_output *own, struct error *error)
+{
+    const struct dataset_file *file = &own->file;
+    size_t fields_left = 0;
+    for (size_t k = 0; k < file->dataset->field_count; k++)
+        fields_left += file->dataset->fields[k]->sample_bytes > 0;
+    if (fields_left < 2)
+        return true;
+    struct file_range range = {.position = own->output.position, .end = own->output.end};
+    struct piece last = {.length = 0};
+    while (fields_left > 0 && range.position < range.end) {
+        if (++own->pieces % PIECES_PER_LOOK == 0 && !work_continue(error))
+            return false;
+        const struct piece piece = file->dataset->format->piece(file, range, own->rooms->piece);
+        range.position += coded_length(&piece);
+        if (piece.bytes)
+            continue;
+        if (last.length > 0 && last.field != piece.field) {
+            fields_left--;
+            const bool lasts = last.offset + last.length < field_end(file, last.field);
+            if (lasts && !own->cursors[last.field] && !open_cursor(own, last.field, error))
+                return false;
+        }
+        last = piece;
+    }
+    return true;
+}
+
+/* A file with many fields takes much memory to read, and a refusal must come before its first byte.
+ * The cursors close at once after one, so that readers who came together do not all fail. */
+static bool dataset_can_start(struct output *output, struct error *error)
+{
+    struct dataset_output *own = (struct dataset_output *)output;
+    if (!own->file.dataset->format->interleaves_fields || output->position == output->end)
+        return true;
+    if (!own->rooms && !start_reading(own, error))
+        return false;
+    if (open_lasting_cursors(own, error))
+        return true;
+    close_cursors(own);
+    return false;
+}
+
 /* The next bytes of whatever lies at `position`. */
 static bool next_span(struct dataset_output *own, uint64_t position, uint8_t *scratch,
                       size_t wanted, struct span *span, struct error *error)
@@ -247,8 +313,7 @@ static bool dataset_next(struct output *output, uint8_t *scratch, size_t wanted,
 static void dataset_output_destroy(struct output *output)
 {
     struct dataset_output *own = (struct dataset_output *)output;
-    for (size_t k = 0; own->cursors && k < own->file.dataset->field_count; k++)
-        close_cursor(own, k);
+    close_cursors(own);
     free((void *)own->cursors);
     free(own->rooms);
     free(own);
@@ -256,6 +321,7 @@ static void dataset_output_destroy(struct output *output)
 
 static const struct output_kind dataset_output_kind = {
     .next = dataset_next,
+    .can_start = dataset_can_start,
     .destroy = dataset_output_destroy,
 };
 

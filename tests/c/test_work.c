@@ -107,12 +107,35 @@ static void charges_share_one_limit(void **state)
     assert_int_equal(workshop.memory_used, 0);
 }
 
+static void the_headroom_is_kept_for_replies_that_have_begun(void **state)
+{
+    (void)state;
+    struct job first = {.workshop = &workshop}, second = first;
+    workshop.memory_headroom = 100;
+    job_enter(&first);
+    assert_true(work_charge(950, &error)); /* alone, a job may have it all */
+    work_refund(100);
+    job_leave();
+
+    job_enter(&second);
+    assert_false(work_charge(51, &error));
+    assert_int_equal(error.status, STATUS_BUSY);
+    second.is_replying = true;
+    assert_false(work_charge(151, &error));
+    assert_true(work_charge(150, &error));
+    job_leave();
+    job_finish(&first);
+    job_finish(&second);
+    workshop.memory_headroom = 0;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(long_jobs_share_the_turns),
         cmocka_unit_test(an_unwanted_job_stops_and_stays_stopped),
         cmocka_unit_test(charges_share_one_limit),
+        cmocka_unit_test(the_headroom_is_kept_for_replies_that_have_begun),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,7 +7,7 @@
 
 #include "kernels/generators/torch_cpu/gather.h"
 
-#define SMALL_BUFFER_BYTES ((size_t)2 << 20) /* not charged for, so there is always this much */
+#define SMALL_BUFFER_BYTES ((size_t)2 << 20) /* a cursor can always have this much */
 #define MAX_BUFFER_BYTES ((size_t)64 << 20)
 #define AHEAD_FACTOR 8 /* a transposed view makes this many times what has been read in a row */
 
@@ -24,6 +24,7 @@ struct cursor {
 struct state {
     const struct plan *plan;
     struct device *device;
+    size_t charged;
     _Atomic(struct cursor *) spare;
 };
 
@@ -144,13 +145,28 @@ static bool read_some(struct cursor *cursor, uint64_t offset, uint64_t *length, 
            copy_from_buffer(cursor, offset, length, out, to_host, error);
 }
 
+/* What one cursor keeps between fills to the host. A word makes at least one byte of an element. */
+static size_t cursor_bytes(const struct plan *plan)
+{
+    const uint64_t whole_bytes = plan->whole_count * plan->spec.dtype->size;
+    const size_t buffer_bytes =
+        view_is_transposed(&plan->view) ? least_of(plan->bytes, SMALL_BUFFER_BYTES) : 0;
+    return sizeof(struct cursor) + twister_jump_bytes(whole_bytes) + buffer_bytes;
+}
+
+/* The cursor is charged for here, so that a refusal comes before any byte is made. */
 void *torch_cpu_open(const struct plan *plan, struct device *device, struct error *error)
 {
+    const size_t bytes = cursor_bytes(plan);
+    if (!work_charge(bytes, error))
+        return NULL;
     struct state *state = malloc(sizeof *state);
-    if (state)
-        *state = (struct state){.plan = plan, .device = device};
-    else
+    if (!state) {
+        work_refund(bytes);
         fail_memory(error);
+        return NULL;
+    }
+    *state = (struct state){.plan = plan, .device = device, .charged = bytes};
     return state;
 }
 
@@ -180,5 +196,6 @@ void torch_cpu_close(void *opened)
 {
     struct state *state = opened;
     cursor_destroy(state->spare);
+    work_refund(state->charged);
     free(state);
 }

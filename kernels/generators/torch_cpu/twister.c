@@ -16,8 +16,12 @@ struct jumps {
         uint64_t polynomial[POLYNOMIAL_LIMBS];
     } kept[KEPT_JUMPS];
     size_t oldest;
-    uint32_t words[TWISTER_WORDS + 64 * POLYNOMIAL_LIMBS];
 };
+
+size_t twister_jump_bytes(uint64_t words)
+{
+    return words >= MIN_JUMP ? sizeof(struct jumps) : 0;
+}
 
 static void restart(struct twister *twister)
 {
@@ -78,10 +82,13 @@ static bool jump(struct twister *twister, uint64_t distance, struct error *error
         twister->jumps = calloc(1, sizeof *twister->jumps);
     if (!twister->jumps)
         return fail_memory(error);
-    uint32_t *words = twister->jumps->words;
+    uint32_t *words = calloc(TWISTER_WORDS + 64 * POLYNOMIAL_LIMBS, sizeof *words);
+    if (!words)
+        return fail_memory(error);
     memcpy(words, twister->words + twister->head, TWISTER_WORDS * sizeof *words);
     twister->operations->twist(words, whole_steps(TWISTER_DEGREE));
     twister->operations->combine(words, polynomial_for(twister->jumps, distance), twister->words);
+    free(words);
     twister->head = 0;
     twister->next += distance;
     return true;

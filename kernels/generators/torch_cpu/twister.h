@@ -22,6 +22,8 @@ struct twister {
 void twister_open(struct twister *twister, const struct torch_cpu_operations *operations,
                   uint32_t seed);
 void twister_close(struct twister *twister);
+/* The memory that a twister may keep besides its struct, if it stays within the first `words`. */
+size_t twister_jump_bytes(uint64_t words);
 
 /* Writes at most TWISTER_MAX_READ tempered words, from number `first`, and the words after them up
  * to a multiple of STEP_WORDS. It takes a few milliseconds at most, and fails only for memory. */
