@@ -22,6 +22,7 @@
 #include "daemon/shortage.h"
 #include "daemon/watchdog.h"
 #include "kernels/base/clock.h"
+#include "proto/program/environment.h"
 #include "proto/program/modes.h"
 
 #define TICK_MS 100
@@ -86,14 +87,15 @@ static bool open_sockets(struct process *p, struct error *error)
         warnx("--share-socket gives way to the socket from systemd");
     if (p->http_listener.fd < 0 && !listener_resolve(&p->http_listener, address, error))
         return false;
-    if (!listener_is_local(&p->http_listener) && !options->token_file && !options->allow_anonymous)
+    if (!listener_is_local(&p->http_listener) && !p->server.has_token && !options->allow_anonymous)
         return fail(error, STATUS_INVALID,
-                    "%s can be reached from other hosts: give --token-file, or --allow-anonymous "
-                    "to serve anyone",
+                    "%s can be reached from other hosts: give --token-file or " TOKEN_VARIABLE
+                    ", or --allow-anonymous to serve anyone",
                     p->http_listener.address);
     if (p->http_listener.fd < 0 && !listener_open(&p->http_listener, SOCK_STREAM, error))
         return false;
     listener_stop_pacing(&p->http_listener);
+    p->server.is_on_unix_socket = p->http_listener.socket.any.sa_family == AF_UNIX;
     if (p->share_listener.fd < 0 && options->share_socket &&
         !(listener_at_path(&p->share_listener, options->share_socket, error) &&
           listener_open(&p->share_listener, SOCK_SEQPACKET, error)))
@@ -116,10 +118,10 @@ static void announce(const struct process *p)
         warnx("no GPU: %s", engine->no_gpu.detail);
     if (p->server.share_path)
         warnx("sharing buffers through %s", p->server.share_path);
-    const bool is_unix = listener->socket.any.sa_family == AF_UNIX;
+    const bool is_unix = p->server.is_on_unix_socket;
     if (!is_unix)
         warnx("in a browser, open %s%s/", scheme, listener->address);
-    if (!is_unix && !p->server.options.token_file)
+    if (!is_unix && !p->server.has_token)
         warnx("try: curl -o x.npy '%s%s/v1/tensor?shape=4096,4096&dist=normal&seed=42&format=npy'",
               scheme, listener->address);
     warnx("listening on %s%s", is_unix ? "" : scheme, listener->address);
@@ -132,7 +134,20 @@ static bool open_workshop(struct server *server, struct error *error)
         return false;
     server->workshop.turns = server->engine.devices[0]->turns;
     server->workshop.memory_limit = MAX_WORKING_BYTES;
+    server->workshop.memory_headroom = MAX_WORKING_BYTES / 16;
     return true;
+}
+
+static bool load_token(struct server *server, struct error *error)
+{
+    const char *path = server->options.token_file;
+    pthread_mutex_init(&server->token_lock, NULL);
+    if (path && getenv(TOKEN_VARIABLE))
+        warnx(TOKEN_VARIABLE " gives way to the token in %s", path);
+    if (!token_find(&server->token, path, error))
+        return false;
+    server->has_token = server->token.text[0] != '\0';
+    return server->has_token || environment_check_no_token(error);
 }
 
 static bool start(struct process *p, struct error *error)
@@ -142,11 +157,8 @@ static bool start(struct process *p, struct error *error)
     struct stat folder;
     if (options->manifests && (stat(options->manifests, &folder) != 0 || !S_ISDIR(folder.st_mode)))
         return fail(error, STATUS_INVALID, "--manifests: %s is not a folder", options->manifests);
-    pthread_mutex_init(&server->token_lock, NULL);
-    return prepare_process(p, error) &&
-           (!options->token_file || token_read(&server->token, options->token_file, error)) &&
-           open_sockets(p, error) && open_workshop(server, error) &&
-           http_start(&p->http, server, error);
+    return prepare_process(p, error) && load_token(server, error) && open_sockets(p, error) &&
+           open_workshop(server, error) && http_start(&p->http, server, error);
 }
 
 static void do_chores(struct process *p, double now)

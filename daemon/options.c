@@ -18,6 +18,7 @@ static void print_help(const struct flag *flags)
     flags_print(flags, stdout);
     puts("\nEach option can also come from the environment: --max-shared-bytes from\n"
          "TENSORWELL_MAX_SHARED_BYTES, and so on. A switch takes yes or no there.\n"
+         "Without a token file, TENSORWELL_TOKEN is the token.\n"
          "\nExamples:\n"
          "  tensorwelld --share-socket /tmp/tensorwell.sock\n"
          "  tensorwelld --manifests examples --allow-origin http://localhost:3000\n"
@@ -58,7 +59,7 @@ void options_parse(struct options *options, int argc, char **argv)
          .help = "require the bearer token in this file",
          .set = flag_text, .target = &options->token_file},
         {.name = "allow-anonymous",
-         .help = "listen beyond loopback without a token",
+         .help = "serve beyond loopback, and under any host name, without a token",
          .set = flag_switch, .target = &options->allow_anonymous},
         {.name = "allow-origin", .argument = "LIST",
          .help = "let the pages of these origins, or of * for all, read from a browser",

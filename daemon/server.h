@@ -14,7 +14,9 @@ struct server {
     struct options options;
     struct engine engine;
     pthread_mutex_t token_lock;
-    struct token token;     /* if options.token_file is set */
+    bool has_token;
+    struct token token;
+    bool is_on_unix_socket;
     const char *share_path; /* NULL without a share socket */
     struct workshop workshop;
     atomic_bool draining;

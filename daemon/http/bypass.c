@@ -101,7 +101,7 @@ static void send_error(int fd, void *tls, const struct error_form *form, const s
     form->write(error, body);
     snprintf(reply, sizeof reply,
              "HTTP/1.1 %u %s\r\nDate: %s\r\nConnection: close\r\nContent-Type: %s\r\n"
-             "Content-Length: %zu\r\nVary: Accept\r\n%s\r\n%s",
+             "Content-Length: %zu\r\nVary: Accept\r\nX-Content-Type-Options: nosniff\r\n%s\r\n%s",
              error->status, phrase, http_date(time(NULL)).text, form->media_type, strlen(body),
              error->status == STATUS_BUSY ? "Retry-After: 1\r\n" : "", with_body ? body : "");
     send_text(fd, tls, reply);

@@ -93,3 +93,17 @@ bool http_date_parse(struct text header, time_t *moment)
     *moment = timegm(&parts);
     return true;
 }
+
+struct digits iso_date(time_t moment)
+{
+    struct digits date;
+    struct tm parts;
+    strftime(date.text, sizeof date.text, "%FT%T.000Z", gmtime_r(&moment, &parts));
+    return date;
+}
+
+time_t not_after_now(time_t moment)
+{
+    const time_t now = time(NULL);
+    return moment < now ? moment : now;
+}

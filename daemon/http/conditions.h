@@ -25,3 +25,7 @@ bool etag_listed(struct text header, const char *etag, enum comparison compariso
 /* As in "Sun, 06 Nov 1994 08:49:37 GMT". */
 struct digits http_date(time_t moment);
 bool http_date_parse(struct text header, time_t *moment);
+/* As in "1994-11-06T08:49:37.000Z", for S3's and the Hub's documents. */
+struct digits iso_date(time_t moment);
+/* The moment, or now if that is earlier: no reply may date a change in the future. */
+time_t not_after_now(time_t moment);

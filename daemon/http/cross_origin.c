@@ -1,6 +1,10 @@
 #include "daemon/http/cross_origin.h"
 
+#include <arpa/inet.h>
+#include <limits.h>
 #include <microhttpd.h>
+#include <string.h>
+#include <unistd.h>
 
 /* The * takes the rest, such as those of S3's clients. It never covers Authorization. */
 #define REQUEST_HEADERS                                                                            \
@@ -10,7 +14,7 @@
 #define REPLY_HEADERS                                                                              \
     "Tensor-Shape, Tensor-Dtype, Tensor-Device, Tensor-Seed, Tensor-Warning, Content-Location, "   \
     "Content-Range, Accept-Ranges, ETag, Date, Allow, Retry-After, WWW-Authenticate, "             \
-    "X-Repo-Commit, X-Error-Code, X-Error-Message, x-amz-mp-parts-count"
+    "X-Repo-Commit, X-Error-Code, X-Error-Message, x-amz-mp-parts-count, X-Content-Type-Options"
 #define PREFLIGHT_LIFE_S "600"
 
 static bool is_on(const struct exchange *exchange)
@@ -24,6 +28,72 @@ const char *cross_origin_grant(const struct exchange *exchange)
         return NULL;
     const struct text origin = exchange_header(exchange, "Origin");
     return origin.data ? origins_find(&exchange->server->options.origins, origin) : NULL;
+}
+
+/* The host of HOST, HOST:PORT or [IPV6]:PORT, with no final dot. */
+static struct text host_of(struct text authority)
+{
+    struct text host = text_of("");
+    const bool is_ipv6 = text_take_prefix(&authority, "[");
+    text_split(&authority, is_ipv6 ? "]" : ":", &host);
+    text_take_suffix(&host, ".");
+    return host;
+}
+
+static bool is_address(struct text host)
+{
+    char digits[INET6_ADDRSTRLEN] = "";
+    struct in6_addr address;
+    if (host.length >= sizeof digits)
+        return false;
+    memcpy(digits, host.data, host.length);
+    return inet_pton(AF_INET, digits, &address) == 1 || inet_pton(AF_INET6, digits, &address) == 1;
+}
+
+/* Whether no site's DNS can give this name to the daemon. RFC 6761 reserves *.localhost. */
+static bool is_own_host(const struct server *server, struct text host)
+{
+    if (is_address(host) || text_is(host, "localhost") || text_take_suffix(&host, ".localhost"))
+        return true;
+    char name[HOST_NAME_MAX + 1] = "";
+    if (gethostname(name, sizeof name) == 0 && text_is(host, name))
+        return true;
+    name[strcspn(name, ".")] = '\0';
+    if (text_is(host, name))
+        return true;
+    struct text listen = text_of(server->options.listen ? server->options.listen : "");
+    text_take_prefix(&listen, "http://");
+    listen = host_of(listen);
+    return listen.length == host.length && strncasecmp(listen.data, host.data, host.length) == 0;
+}
+
+static bool is_same_origin(struct text origin, struct text authority)
+{
+    const bool is_web =
+        text_take_prefix(&origin, "http://") || text_take_prefix(&origin, "https://");
+    return is_web && authority.data && text_order(origin, authority) == 0;
+}
+
+bool cross_origin_check(const struct exchange *exchange, struct error *error)
+{
+    const struct server *server = exchange->server;
+    if (server->has_token || server->options.allow_anonymous)
+        return true;
+    /* A browser always sends Host, and cannot reach a Unix socket. */
+    const struct text authority = exchange_header(exchange, "Host");
+    if (authority.length > 0 && !server->is_on_unix_socket &&
+        !is_own_host(server, host_of(authority)))
+        return fail(error, STATUS_FORBIDDEN,
+                    "this server has no token, so it answers only to an address, localhost or its "
+                    "host's name; to serve " QUOTED ", start it with a token or --allow-anonymous",
+                    QUOTE(authority));
+    const struct text origin = exchange_header(exchange, "Origin");
+    if (exchange->method == METHOD_POST && origin.data && !is_same_origin(origin, authority) &&
+        !cross_origin_grant(exchange))
+        return fail(error, STATUS_FORBIDDEN,
+                    "a page of " QUOTED " may post only if this server's --allow-origin names it",
+                    QUOTE(origin));
+    return true;
 }
 
 void cross_origin_add_headers(struct exchange *exchange)

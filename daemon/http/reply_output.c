@@ -34,10 +34,9 @@ static ssize_t read_piece(void *context, uint64_t position, char *out, size_t ca
     return (ssize_t)length;
 }
 
-static bool set_body(struct exchange *exchange, const char *media_type, bool is_sent,
-                     struct error *error)
+static bool set_body(struct exchange *exchange, uint64_t length, bool is_sent, struct error *error)
 {
-    const uint64_t length = exchange->output->end - exchange->output->position;
+    const char *media_type = exchange->output->media_type;
     if (is_sent && length <= PIECE_BYTES) {
         uint8_t *bytes = malloc(length + 1);
         if (!bytes || output_read(exchange->output, bytes, length, error))
@@ -107,7 +106,10 @@ static bool is_known_to_client(const struct exchange *exchange, const struct ter
 {
     const struct tag_search tags =
         search_tags(exchange, "If-None-Match", terms->etag.text, COMPARE_WEAK);
-    return tags.is_present ? tags.is_listed : has_own_date(exchange, "If-Modified-Since", terms);
+    if (tags.is_present)
+        return tags.is_listed;
+    time_t date = 0;
+    return read_date(exchange, "If-Modified-Since", terms, &date) && terms->modified <= date;
 }
 
 /* The status that the request's headers ask for, in the order of RFC 9110, 13.2.2. For a 206 it
@@ -183,13 +185,13 @@ bool reply_output_on(struct exchange *exchange, struct output *output, const str
                     " bytes, over this server's --max-response-bytes "
                     "of %" PRIu64 "; ask for a slice or a Range",
                     length, limit);
-    if (!output_select(output, first, length, error) ||
-        !set_body(exchange, output->media_type, is_sent, error))
+    if (!output_select(output, first, is_sent ? length : 0, error) ||
+        !set_body(exchange, length, is_sent, error))
         return false;
     exchange->status = status;
     reply_header(exchange, "ETag", etag);
     if (terms->modified != 0)
-        reply_header(exchange, "Last-Modified", http_date(terms->modified).text);
+        reply_header(exchange, "Last-Modified", http_date(not_after_now(terms->modified)).text);
     reply_header(exchange, "Accept-Ranges", output->seekable ? "bytes" : "none");
     name_device(exchange);
     if (status == MHD_HTTP_PARTIAL_CONTENT) {

@@ -18,9 +18,7 @@ struct etag etag_of(XXH128_hash_t identity, const char *suffix);
 /* For a route that has its own rules on what identifies the bytes, and which are asked for. */
 struct terms {
     struct etag etag;
-    /* Last-Modified, or 0 for none. It need not grow with time, so only the same date counts as not
-     * modified. */
-    time_t modified;
+    time_t modified;   /* Last-Modified, or 0 for none */
     struct text range; /* as a Range header has it */
 };
 /* The output must not be NULL. */

@@ -190,6 +190,8 @@ static bool admit(struct transaction *t)
 {
     struct exchange *exchange = &t->exchange;
     const bool found = find_route(t);
+    if (!t->rules->takes_any_host && !cross_origin_check(exchange, &t->error))
+        return false;
     if (!t->rules->authorize(exchange, &t->error) || !found)
         return false;
     if (!t->within_limit && !t->route->never_busy)
@@ -216,6 +218,7 @@ static bool run_route(struct transaction *t)
     job_enter(&exchange->job);
     const bool ok = t->route->handle(exchange, &t->error);
     job_leave();
+    exchange->job.is_replying = true;
     presence_note_sending(&exchange->presence);
     return ok;
 }
@@ -241,6 +244,7 @@ static void set_reply(struct transaction *t)
         reply_header(exchange, "Allow", route_allows(t->route));
     if (exchange->server->draining || !t->within_limit)
         reply_header(exchange, "Connection", "close");
+    reply_header(exchange, "X-Content-Type-Options", "nosniff");
     cross_origin_add_headers(exchange);
 }
 

@@ -3,12 +3,16 @@
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/routes/manifest_cache.h"
 #include "daemon/routes/manifest_file.h"
 #include "kernels/base/work.h"
 #include "proto/folders/confinement.h"
 #include "proto/folders/recipe_files.h"
+#include "proto/program/log.h"
+
+#define WAIT_US 10000 /* between two looks at the clock, and at the client */
 
 struct wanted {
     const char *root;
@@ -27,13 +31,15 @@ static bool read_folder(struct cached_reading *reading, const void *context, str
         reading->manifest =
             manifest_cache_acquire((struct text){file.text, file.length}, wanted->form, error);
     manifest_file_free(&file);
-    if (!reading->manifest || !file.is_recipe)
-        return reading->manifest != NULL;
+    if (!reading->manifest)
+        return false;
     const struct recipe_place place = {
-        .path = file.recipe,
+        .path = file.is_recipe ? file.recipe : NULL,
+        .changed = file.changed,
         .label = basename(file.recipe),
         .root = root.resolved,
         .watch = &reading->watch,
+        .warnings = &warning_log,
     };
     reading->recipe = recipe_folder(&place, cached_folder(reading->manifest), error);
     return reading->recipe != NULL;
@@ -58,6 +64,36 @@ const struct folder *catalogue_open(struct exchange *exchange, struct text name,
                                     struct error *error)
 {
     return open_as(exchange, name, AS_MANIFEST_SAYS, error);
+}
+
+/* A date further ahead than a second is from a file server's clock, and is not waited for. */
+static bool wait_until(time_t date, struct error *error)
+{
+    work_pause();
+    while (time(NULL) == date - 1) {
+        if (!work_is_wanted(error))
+            return false;
+        usleep(WAIT_US);
+    }
+    return true;
+}
+
+const struct folder *catalogue_open_dated(struct exchange *exchange, struct text name,
+                                          struct error *error)
+{
+    static _Atomic uint64_t last_awaited; /* so that saving the same bytes again costs no wait */
+    const time_t began = time(NULL);
+    const struct folder *folder = catalogue_open(exchange, name, error);
+    if (!folder || folder->changed <= began)
+        return folder;
+    XXH128_hash_t version = folder->identity;
+    identity_mix(&version, XXH3_128bits(name.data, name.length));
+    if (version.low64 == last_awaited)
+        return folder;
+    if (!wait_until(folder->changed, error))
+        return NULL;
+    last_awaited = version.low64;
+    return catalogue_open(exchange, name, error);
 }
 
 const struct folder *catalogue_open_single_file(struct exchange *exchange, struct text name,
@@ -125,7 +161,7 @@ static void sort_and_drop_repeats(struct catalogue *catalogue)
 bool catalogue_list(const struct server *server, struct catalogue *catalogue, struct error *error)
 {
     struct listing listing = {.catalogue = catalogue};
-    *catalogue = (struct catalogue){0};
+    *catalogue = (struct catalogue){.root = server->options.manifests};
     if (!server->options.manifests)
         return true;
     if (!manifests_root_find(&listing.root, server->options.manifests, error))
@@ -142,6 +178,17 @@ bool catalogue_list(const struct server *server, struct catalogue *catalogue, st
     else
         catalogue_free(catalogue);
     return ok;
+}
+
+time_t catalogue_changed(const struct catalogue *catalogue, const char *name)
+{
+    struct manifests_root root;
+    struct manifest_file file;
+    struct error gone;
+    if (!catalogue->root || !manifests_root_find(&root, catalogue->root, &gone) ||
+        !manifest_file_find(&file, &root, text_of(name), NULL, &gone))
+        return 0;
+    return file.changed;
 }
 
 void catalogue_free(struct catalogue *catalogue)

@@ -10,11 +10,17 @@
  * is STATUS_INVALID. */
 const struct folder *catalogue_open(struct exchange *exchange, struct text name,
                                     struct error *error);
-/* The same with its checkpoint as the one file model.safetensors. It refuses a dataset. */
+/* The same for a reply that gives dates. These have whole seconds, so after an edit it waits for
+ * the second to end: the next edit then gets a later date than any that a client has seen. */
+const struct folder *catalogue_open_dated(struct exchange *exchange, struct text name,
+                                          struct error *error);
+/* As catalogue_open, with its checkpoint as the one file model.safetensors. It refuses a dataset.
+ */
 const struct folder *catalogue_open_single_file(struct exchange *exchange, struct text name,
                                                 struct error *error);
 
 struct catalogue {
+    const char *root;
     char **names;
     size_t count;
 };
@@ -22,4 +28,6 @@ struct catalogue {
 /* Every NAME, in strcmp's order, each once, without resolving any. Without --manifests there are
  * none. On failure there is nothing to free. */
 bool catalogue_list(const struct server *server, struct catalogue *catalogue, struct error *error);
+/* The date of a listed name's manifest, or 0 if that has gone. */
+time_t catalogue_changed(const struct catalogue *catalogue, const char *name);
 void catalogue_free(struct catalogue *catalogue);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/http/conditions.h"
 #include "daemon/http/reply_output.h"
 #include "daemon/routes/catalogue.h"
 #include "daemon/routes/routes.h"
@@ -58,10 +59,13 @@ static bool blame_recipe(struct error *error)
 
 void reply_hub_error(struct exchange *exchange, const struct error *error)
 {
+    /* A client that is refused would quietly use its cached copy too. */
+    const bool is_refused =
+        error->status == STATUS_UNAUTHORIZED || error->status == STATUS_FORBIDDEN;
     reply_problem(exchange, error);
     if (strcmp(error->field, REPO) == 0)
         reply_header(exchange, "X-Error-Code", "RepoNotFound");
-    else if (strcmp(error->field, REVISION) == 0)
+    else if (strcmp(error->field, REVISION) == 0 || is_refused)
         reply_header(exchange, "X-Error-Code", "RevisionNotFound");
     else if (strcmp(error->field, ENTRY) == 0)
         reply_header(exchange, "X-Error-Code", "EntryNotFound");
@@ -84,7 +88,10 @@ static struct text take_part(struct text *path)
     return part;
 }
 
-static bool open_model(struct model *model, struct text owner, struct error *error)
+/* `absence` is the cause to give if there is no such model. A download names a revision, and gets
+ * REVISION: after REPO it would use its cached copy of a deleted model. */
+static bool open_model(struct model *model, struct text owner, const char *absence,
+                       struct error *error)
 {
     if (!text_equals(owner, OWNER)) {
         fail(error, STATUS_NOT_FOUND, "every model here is called " OWNER "/NAME");
@@ -92,13 +99,13 @@ static bool open_model(struct model *model, struct text owner, struct error *err
     }
     model->folder = catalogue_open(model->exchange, model->name, error);
     if (!model->folder && error->status == STATUS_NOT_FOUND)
-        return blame(error, REPO);
+        return blame(error, absence);
     if (!model->folder)
         return blame_recipe(error);
     if (!model->folder->is_checkpoint) {
         fail(error, STATUS_NOT_FOUND, QUOTED " is a dataset; read it from /v1/s3",
              QUOTE(model->name));
-        return blame(error, REPO);
+        return blame(error, absence);
     }
     model->commit = object_id_of(model->folder->identity);
     return true;
@@ -250,7 +257,7 @@ static bool reply_commits(const struct model *model, struct error *error)
     return reply_json(model->exchange,
                       json_pack("[{s:s, s:s, s:s, s:s, s:[]}]", "id", model->commit.text, "title",
                                 "The recipe as it is now", "message", "", "date",
-                                "2020-01-01T00:00:00.000Z", "authors"),
+                                iso_date(not_after_now(model->folder->changed)).text, "authors"),
                       error);
 }
 
@@ -282,9 +289,10 @@ bool route_hub(struct exchange *exchange, struct error *error)
     const struct text owner = take_part(&rest);
     struct model model = {.exchange = exchange, .name = take_part(&rest)};
     if (is_api)
-        return open_model(&model, owner, error) && reply_api(&model, rest, error);
+        return open_model(&model, owner, rest.length > 0 ? REVISION : REPO, error) &&
+               reply_api(&model, rest, error);
     if (!text_equals(take_part(&rest), "resolve") || exchange->method == METHOD_POST)
         return fail_route(error);
-    return open_model(&model, owner, error) && check_revision(&model, take_part(&rest), error) &&
-           reply_file(&model, rest, error);
+    return open_model(&model, owner, REVISION, error) &&
+           check_revision(&model, take_part(&rest), error) && reply_file(&model, rest, error);
 }

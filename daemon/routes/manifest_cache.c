@@ -160,7 +160,7 @@ static bool fill(struct cached_manifest *entry, const struct source *source, str
         if (!made)
             return false;
     }
-    const size_t charged = made ? made->held_bytes : 0;
+    const size_t charged = made->held_bytes;
     if (!make_room(entry, charged + entry->reading.watch.held_bytes, error))
         return false;
     work_refund(charged); /* it is the cache's now */
@@ -314,10 +314,7 @@ struct cached_manifest *manifest_cache_acquire_named(struct text name, enum chec
 
 const struct folder *cached_folder(const struct cached_manifest *cached)
 {
-    const struct cached_reading *reading = &cached->reading;
-    if (reading->recipe)
-        return reading->recipe;
-    return reading->manifest ? reading->manifest->folder : cached->folder;
+    return cached->reading.recipe ? cached->reading.recipe : cached->folder;
 }
 
 static void release_held(void *cached)

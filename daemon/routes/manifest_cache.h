@@ -26,7 +26,7 @@ struct cached_manifest *manifest_cache_acquire(struct text manifest, enum checkp
  * half made. */
 struct cached_reading {
     struct cached_manifest *manifest; /* from manifest_cache_acquire */
-    struct folder *recipe;            /* which borrows that one's folder; or NULL */
+    struct folder *recipe;            /* which borrows the manifest's folder */
     struct watch watch;
 };
 typedef bool folder_reader(struct cached_reading *reading, const void *context,

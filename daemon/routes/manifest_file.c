@@ -11,6 +11,7 @@
 #include "proto/folders/manifest.h"
 #include "proto/folders/own_file.h"
 #include "proto/folders/recipe.h"
+#include "proto/program/log.h"
 
 struct manifest_path {
     char text[PATH_MAX + NAME_MAX + 32];
@@ -57,7 +58,7 @@ static bool find_as(struct manifest_file *file, const struct manifests_root *roo
     return fail_to_read(file->label, error);
 }
 
-bool manifest_file_find(struct manifest_file *file, const struct manifests_root *root,
+static bool find_either(struct manifest_file *file, const struct manifests_root *root,
                         struct text name, struct watch *watch, struct error *error)
 {
     *file = (struct manifest_file){0};
@@ -69,6 +70,29 @@ bool manifest_file_find(struct manifest_file *file, const struct manifests_root 
     snprintf(file->recipe, sizeof file->recipe, "%s/%.*s", root->given, (int)name.length,
              name.data);
     return find_as(file, root, name, "/" RECIPE_MANIFEST, watch, error);
+}
+
+static bool is_hidden(const struct manifest_file *file, const struct manifests_root *root)
+{
+    if (file->is_recipe)
+        return recipe_manifest_is_hidden(file->recipe);
+    struct manifest_path path;
+    snprintf(path.text, sizeof path.text, "%s/%s", root->resolved, file->label);
+    return leads_to_hidden(path.text, path.text);
+}
+
+bool manifest_file_find(struct manifest_file *file, const struct manifests_root *root,
+                        struct text name, struct watch *watch, struct error *error)
+{
+    if (!find_either(file, root, name, watch, error))
+        return false;
+    if (is_hidden(file, root)) {
+        make_printable(file->label);
+        log_message(&warning_log, "%s is left out: it " HIDDEN_MANIFEST, file->label);
+        return fail(error, STATUS_NOT_FOUND, "%s " HIDDEN_MANIFEST, file->label);
+    }
+    file->changed = path_changed(root->resolved, path_of(file, root).text);
+    return true;
 }
 
 static bool read_text(struct manifest_file *file, int fd, struct error *error)

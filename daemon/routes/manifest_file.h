@@ -3,6 +3,7 @@
 #pragma once
 
 #include <limits.h>
+#include <time.h>
 
 #include "proto/folders/watch.h"
 #include "proto/spec/text.h"
@@ -12,6 +13,7 @@ struct manifest_file {
     char recipe[PATH_MAX];     /* the path of NAME/ */
     char label[NAME_MAX + 32]; /* NAME.json or NAME/manifest.json */
     char resolved[PATH_MAX];
+    time_t changed; /* from path_changed */
     char *text;
     size_t length, charged;
 };

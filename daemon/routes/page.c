@@ -22,7 +22,6 @@ bool route_page(struct exchange *exchange, struct error *error)
     if (!reply_text(exchange, "text/html; charset=utf-8", copy, sizeof page - 1, error))
         return false;
     reply_header(exchange, "Content-Security-Policy", POLICY);
-    reply_header(exchange, "X-Content-Type-Options", "nosniff");
     reply_header(exchange, "Referrer-Policy", "no-referrer");
     reply_header(exchange, "Cache-Control", "no-cache"); /* so that an upgrade shows at once */
     return true;

@@ -19,7 +19,7 @@ static bool allow_anyone(const struct exchange *exchange, struct error *error)
 bool require_token(const struct exchange *exchange, struct error *error)
 {
     struct server *server = exchange->server;
-    if (!server->options.token_file)
+    if (!server->has_token)
         return true;
     struct text credentials = exchange_header(exchange, "Authorization");
     pthread_mutex_lock(&server->token_lock);
@@ -117,6 +117,7 @@ const struct route routes[] = {
         .max_body_bytes = MAX_BODY_BYTES,
         .authorize = allow_anyone,
         .handle = route_health,
+        .takes_any_host = true,
         .reply_error = reply_problem,
         .never_busy = true,
     },

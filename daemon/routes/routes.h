@@ -26,6 +26,7 @@ struct route {
     /* The same form for a request that cannot be read, or is late. NULL for a problem. */
     const struct error_form *error_form;
     bool slash_is_optional; /* at the end of `path` */
+    bool takes_any_host;    /* it holds no data, and probes come under any name */
     bool never_busy; /* is served over the connection limit too: its clients take a 503 badly */
 };
 

@@ -91,7 +91,7 @@ static bool reply_object(const struct s3_request *request, uint64_t number, stru
         return false;
     struct terms terms = {
         .etag = s3_etag(file),
-        .modified = s3_modified(file),
+        .modified = folder_file_changed(request->folder, number),
         .range = exchange_header(exchange, "Range"), /* in S3, for a HEAD too */
     };
     if (is_part && file->size > 0)
@@ -109,7 +109,7 @@ static bool answer(struct s3_request *request, struct error *error)
 {
     if (request->bucket.length == 0)
         return reply_document(request, error);
-    request->folder = catalogue_open(request->exchange, request->bucket, error);
+    request->folder = catalogue_open_dated(request->exchange, request->bucket, error);
     if (!request->folder && error->status == STATUS_NOT_FOUND)
         return s3_error_code(error, "NoSuchBucket");
     if (!request->folder)

@@ -41,7 +41,7 @@ bool authorize_s3(const struct exchange *exchange, struct error *error)
 {
     if (exchange->method != METHOD_GET && exchange->method != METHOD_HEAD)
         return fail(error, STATUS_FORBIDDEN, "this endpoint is read-only: it takes GET and HEAD");
-    if (!exchange->server->options.token_file)
+    if (!exchange->server->has_token)
         return true;
     struct text credentials = exchange_header(exchange, "Authorization");
     if (text_take_prefix(&credentials, SIGNATURE_SCHEME))

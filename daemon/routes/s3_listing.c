@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/http/conditions.h"
 #include "daemon/routes/s3_version.h"
 #include "daemon/routes/s3_xml.h"
 #include "kernels/base/work.h"
@@ -55,10 +56,7 @@ static bool read_token(struct text token, struct file_path *name, struct error *
 
 static void write_date(FILE *out, const char *tag, time_t moment)
 {
-    char date[32];
-    struct tm parts;
-    strftime(date, sizeof date, "%FT%T.000Z", gmtime_r(&moment, &parts));
-    fprintf(out, "<%s>%s</%s>", tag, date, tag);
+    fprintf(out, "<%s>%s</%s>", tag, iso_date(not_after_now(moment)).text, tag);
 }
 
 bool s3_list_buckets(FILE *out, const struct catalogue *catalogue, const struct s3_query *query,
@@ -86,9 +84,11 @@ bool s3_list_buckets(FILE *out, const struct catalogue *catalogue, const struct 
             is_truncated = true;
             break;
         }
+        if (!work_continue(error))
+            return false;
         fputs("<Bucket>", out);
         xml_element(out, "Name", text_of(name));
-        write_date(out, "CreationDate", S3_FIRST_DATE);
+        write_date(out, "CreationDate", catalogue_changed(catalogue, name));
         fputs("</Bucket>", out);
         last = name;
         room--;
@@ -145,7 +145,7 @@ static bool write_file(const struct listing *listing, uint64_t number, const cha
         return false;
     fputs("<Contents>", out);
     write_name(listing, "Key", text_of(key));
-    write_date(out, "LastModified", s3_modified(file));
+    write_date(out, "LastModified", folder_file_changed(listing->folder, number));
     fprintf(out, "<ETag>%s</ETag><Size>%" PRIu64 "</Size>", s3_etag(file).text, file->size);
     fputs("<StorageClass>STANDARD</StorageClass></Contents>", out);
     output_destroy(file);

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define MAX_LINKS 40 /* in one path, as in Linux */
+
 bool path_is_within(const char *root, const char *resolved)
 {
     const size_t length = strcmp(root, "/") == 0 ? 0 : strlen(root);
@@ -62,4 +64,88 @@ int open_resolved(const char *resolved)
     close(fd);
     errno = ENOENT;
     return -1;
+}
+
+/* What a path passes through, as seen from a base folder. */
+struct trail {
+    const char *base;
+    unsigned links;
+    time_t changed;
+    bool is_hidden;
+};
+
+/* A folder's ctime also moves with each new entry. Moving the folder into place sets its parent's
+ * ctime too, so the earlier of the two bounds that moment. */
+static time_t folder_arrival(const char *resolved, const struct stat *folder)
+{
+    char above[PATH_MAX + sizeof "/.."];
+    struct stat parent;
+    snprintf(above, sizeof above, "%s/..", resolved);
+    if (stat(above, &parent) == 0 && parent.st_ctime < folder->st_ctime)
+        return parent.st_ctime;
+    return folder->st_ctime;
+}
+
+static void note_step(struct trail *trail, const char *path, const struct stat *found)
+{
+    char resolved[PATH_MAX];
+    if (!realpath(path, resolved))
+        return;
+    const bool is_within = path_is_within(trail->base, resolved);
+    const bool is_on_the_way =
+        path_is_within(resolved, trail->base) || strcmp(resolved, trail->base) == 0;
+    const char *name = basename(path);
+    if (name[0] == '.' && name[1] != '.' && name[1] != '\0' && !is_within && !is_on_the_way)
+        trail->is_hidden = true;
+    time_t changed = found->st_ctime;
+    if (S_ISDIR(found->st_mode))
+        changed = is_within ? folder_arrival(resolved, found) : 0;
+    if (changed > trail->changed)
+        trail->changed = changed;
+}
+
+/* The path of what a link names, with no link before that. */
+static bool link_target(const char *link, char target[PATH_MAX])
+{
+    char text[PATH_MAX] = "", above[PATH_MAX], folder[PATH_MAX] = "";
+    if (readlink(link, text, sizeof text - 1) < 0)
+        return false;
+    snprintf(above, sizeof above, "%.*s.", (int)(basename(link) - link), link);
+    if (text[0] != '/' && !realpath(above, folder))
+        return false;
+    return snprintf(target, PATH_MAX, "%s/%s", folder, text) < PATH_MAX;
+}
+
+/* Notes each part of a path, and of each link's target. It cuts up the path. */
+static void follow(struct trail *trail, char *path) /* NOLINT(misc-no-recursion): MAX_LINKS */
+{
+    for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
+        struct stat found;
+        char target[PATH_MAX];
+        *end = '\0';
+        if (lstat(path, &found) != 0)
+            continue;
+        note_step(trail, path, &found);
+        if (S_ISLNK(found.st_mode) && ++trail->links <= MAX_LINKS && link_target(path, target))
+            follow(trail, target);
+    }
+}
+
+static struct trail trail_of(const char *base, const char *path)
+{
+    struct trail trail = {.base = base};
+    char parts[PATH_MAX];
+    snprintf(parts, sizeof parts, "%s", path);
+    follow(&trail, parts);
+    return trail;
+}
+
+bool leads_to_hidden(const char *home, const char *path)
+{
+    return trail_of(home, path).is_hidden;
+}
+
+time_t path_changed(const char *root, const char *path)
+{
+    return trail_of(root, path).changed + 1;
 }

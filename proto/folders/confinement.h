@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <time.h>
 
 #include "proto/program/file.h" /* fail_to_read makes an error of the errno that these leave */
 
@@ -16,3 +17,13 @@ bool resolve_within(const char *root, const char *path, char resolved[PATH_MAX])
 /* Opens what that found, unless a link or a special file has come in the way since. A descriptor,
  * or -1 with errno. */
 int open_resolved(const char *resolved);
+
+/* Whether the links of `path` pass through a hidden name that is neither within `home` nor on the
+ * way to it. `path` is `home` or a name in it, and realpath gave `home`'s folders. A ConfigMap's
+ * names, which start with two dots, do not count. */
+bool leads_to_hidden(const char *home, const char *path);
+
+/* When `path` came to lead to its present bytes: the latest change of the file, of a link on the
+ * way, or of a folder's place within `root`. It goes by ctime, since `mv` and `cp -p` keep an old
+ * mtime. It is rounded up, so a change within a second that is over has that second's end. */
+time_t path_changed(const char *root, const char *path);

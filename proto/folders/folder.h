@@ -6,6 +6,8 @@
  * the files among workers all follow, at a cost that hardly grows with their count. */
 #pragma once
 
+#include <time.h>
+
 #include "proto/formats/output.h"
 
 /* Relative, with '/' between its parts. */
@@ -20,6 +22,8 @@ struct folder_kind {
     bool (*size)(const struct folder *folder, uint64_t number, uint64_t *size, struct error *error);
     struct output *(*open)(const struct folder *folder, uint64_t number, struct engine *engine,
                            struct error *error);
+    /* NULL if every file has the folder's `changed`. */
+    time_t (*changed)(const struct folder *folder, uint64_t number);
     void (*destroy)(struct folder *folder);
 };
 
@@ -30,6 +34,7 @@ struct folder {
     size_t held_bytes; /* of memory, roughly */
     /* Of all its paths and contents: any edit changes it, and it is the same on every replica. */
     XXH128_hash_t identity;
+    time_t changed;     /* its newest file's date, as path_changed gives it; 0 if it has no dates */
     bool is_checkpoint; /* as against a dataset or a Zarr group */
     bool starts_slowly; /* a generator must seek to each file, however little of it is read */
     /* With more files than this being read at once, each waits for the others' generators. 0 if
@@ -53,6 +58,11 @@ bool folder_stat(const struct folder *folder, uint64_t number, struct file_stat 
 /* The file's bytes, or NULL. The folder outlives the output. */
 struct output *folder_open(const struct folder *folder, uint64_t number, struct engine *engine,
                            struct error *error);
+/* When what the file is made from last changed on the disk. */
+static inline time_t folder_file_changed(const struct folder *folder, uint64_t number)
+{
+    return folder->kind->changed ? folder->kind->changed(folder, number) : folder->changed;
+}
 void folder_destroy(struct folder *folder); /* accepts NULL */
 
 /* Makes an identity depend on one more part, and on the order of the parts. */

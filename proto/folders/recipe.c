@@ -58,6 +58,15 @@ struct folder *manifest_single_file(struct text text, struct error *error)
     return checkpoint_folder(&manifest, text_of("model"), 0, error);
 }
 
+bool recipe_manifest_is_hidden(const char *path)
+{
+    char home[PATH_MAX], manifest[PATH_MAX + sizeof RECIPE_MANIFEST + 1];
+    if (!realpath(path, home))
+        return false;
+    snprintf(manifest, sizeof manifest, "%s/" RECIPE_MANIFEST, home);
+    return leads_to_hidden(home, manifest);
+}
+
 bool manifest_source_read(struct manifest_source *source, const char *path, struct error *error)
 {
     struct stat found;
@@ -77,6 +86,8 @@ bool manifest_source_read(struct manifest_source *source, const char *path, stru
         return fail(error, STATUS_INVALID,
                     "%.400s is a folder but no recipe, since it has no file " RECIPE_MANIFEST,
                     path);
+    if (source->is_recipe && recipe_manifest_is_hidden(path))
+        return fail(error, STATUS_INVALID, "%.400s " HIDDEN_MANIFEST, source->name);
     source->text = file_read(source->name, MAX_MANIFEST_BYTES, &source->length, error);
     return source->text != NULL;
 }

@@ -21,6 +21,11 @@ struct folder *manifest_single_file(struct text text, struct error *error);
 /* As manifest_folder, for the path of a manifest or of a recipe, or "-" for standard input. */
 struct folder *folder_load(const char *path, const struct logger *warnings, struct error *error);
 
+/* Whether a recipe's manifest is a link out of the recipe into a hidden path. No such manifest is
+ * read, since an error would quote it. */
+bool recipe_manifest_is_hidden(const char *path);
+#define HIDDEN_MANIFEST "is a link into a hidden path; to use it, put a copy in its place"
+
 /* The text that such a path gives. */
 struct manifest_source {
     char *text; /* for the caller to free */

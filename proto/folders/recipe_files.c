@@ -20,18 +20,20 @@
 struct member {
     struct own_file file;
     uint64_t number; /* among all the folder's files */
+    time_t changed;
 };
 
 struct merged {
     struct folder folder;
     const struct folder *generated;
     struct folder *adopted;
+    time_t manifest_changed;
     struct member *members; /* by name */
     size_t count;
 };
 
-/* The own file with this number. If it is a generated one, NULL, and its number among those. */
-static const struct own_file *own_file_at(const struct merged *recipe, uint64_t *number)
+/* The member with this number. For a generated file, NULL, and its number among those. */
+static const struct member *member_at(const struct merged *recipe, uint64_t *number)
 {
     size_t low = 0, high = recipe->count;
     while (low < high) {
@@ -42,7 +44,7 @@ static const struct own_file *own_file_at(const struct merged *recipe, uint64_t 
             high = middle;
     }
     if (low < recipe->count && recipe->members[low].number == *number)
-        return &recipe->members[low].file;
+        return &recipe->members[low];
     *number -= low;
     return NULL;
 }
@@ -50,11 +52,11 @@ static const struct own_file *own_file_at(const struct merged *recipe, uint64_t 
 static struct file_path recipe_path(const struct folder *folder, uint64_t number)
 {
     const struct merged *recipe = (const struct merged *)folder;
-    const struct own_file *file = own_file_at(recipe, &number);
-    if (!file)
+    const struct member *member = member_at(recipe, &number);
+    if (!member)
         return recipe->generated->kind->path(recipe->generated, number);
     struct file_path path;
-    snprintf(path.text, sizeof path.text, "%s", file->name);
+    snprintf(path.text, sizeof path.text, "%s", member->file.name);
     return path;
 }
 
@@ -62,10 +64,10 @@ static bool recipe_size(const struct folder *folder, uint64_t number, uint64_t *
                         struct error *error)
 {
     const struct merged *recipe = (const struct merged *)folder;
-    const struct own_file *file = own_file_at(recipe, &number);
-    if (!file)
+    const struct member *member = member_at(recipe, &number);
+    if (!member)
         return recipe->generated->kind->size(recipe->generated, number, size, error);
-    *size = file->size;
+    *size = member->file.size;
     return true;
 }
 
@@ -73,10 +75,17 @@ static struct output *recipe_open(const struct folder *folder, uint64_t number,
                                   struct engine *engine, struct error *error)
 {
     const struct merged *recipe = (const struct merged *)folder;
-    const struct own_file *file = own_file_at(recipe, &number);
-    if (!file)
+    const struct member *member = member_at(recipe, &number);
+    if (!member)
         return folder_open(recipe->generated, number, engine, error);
-    return own_file_output(file, error);
+    return own_file_output(&member->file, error);
+}
+
+static time_t recipe_changed(const struct folder *folder, uint64_t number)
+{
+    const struct merged *recipe = (const struct merged *)folder;
+    const struct member *member = member_at(recipe, &number);
+    return member ? member->changed : recipe->manifest_changed;
 }
 
 static void recipe_destroy(struct folder *folder)
@@ -93,6 +102,7 @@ static const struct folder_kind recipe_kind = {
     .path = recipe_path,
     .size = recipe_size,
     .open = recipe_open,
+    .changed = recipe_changed,
     .destroy = recipe_destroy,
 };
 
@@ -100,6 +110,9 @@ static const struct folder_kind recipe_kind = {
 struct reading {
     const struct recipe_place *place;
     struct merged *recipe;
+    char home[PATH_MAX], manifest[PATH_MAX]; /* the recipe's folder and manifest, resolved */
+    struct stat manifest_stat;
+    time_t arrived; /* the date of the recipe's folder */
     size_t capacity;
     size_t entries; /* that may be files: links count whatever they lead to */
     uint64_t bytes, kept_bytes;
@@ -152,7 +165,7 @@ static bool count_bytes(struct reading *reading, uint64_t size, const char *name
 }
 
 static bool add_member(struct reading *reading, const char *name, const char *resolved,
-                       struct error *error)
+                       time_t changed, struct error *error)
 {
     struct merged *recipe = reading->recipe;
     if (recipe->count == reading->capacity) {
@@ -164,28 +177,97 @@ static bool add_member(struct reading *reading, const char *name, const char *re
         reading->capacity = capacity;
     }
     struct member *member = &recipe->members[recipe->count++];
-    *member = (struct member){.file = {.name = strdup(name), .resolved = strdup(resolved)}};
+    *member = (struct member){
+        .file = {.name = strdup(name), .resolved = strdup(resolved)},
+        .changed = changed > reading->arrived ? changed : reading->arrived,
+    };
+    if (member->changed > recipe->folder.changed)
+        recipe->folder.changed = member->changed;
     return (member->file.name && member->file.resolved) || fail_memory(error);
 }
 
-/* For errno, after resolve_within has failed. What a link leads to may yet change. */
-static bool leave_out(const struct reading *reading, const struct dirent *entry, const char *path,
+/* The file is watched, since its mode or what it leads to may yet change. */
+static bool leave_out(const struct recipe_place *place, const char *name, const char *reason,
                       struct error *error)
+{
+    struct entry_path shown = path_in(place->label, name);
+    make_printable(shown.text);
+    if (reason && place->warnings)
+        log_message(place->warnings, "%s is left out: %s", shown.text, reason);
+    return watch_path(place->watch, path_in(place->path, name).text, error);
+}
+
+/* For errno, after resolve_within has failed. */
+static bool leave_out_unresolved(const struct reading *reading, const struct dirent *entry,
+                                 const char *path, struct error *error)
 {
     const struct recipe_place *place = reading->place;
     const int cause = errno;
     const bool is_barred_link = cause == EACCES && entry->d_type == DT_LNK;
     if (cause != ENOENT && cause != EXDEV && !is_barred_link)
         return fail_to_read(path_in(place->label, entry->d_name).text, error);
-    if (cause != ENOENT && place->warnings)
-        log_message(place->warnings, "%s is left out: it is a link that leads out of %s", path,
-                    place->root);
-    if (!watch_path(place->watch, path, error))
+    char reason[PATH_MAX + 64];
+    snprintf(reason, sizeof reason, "it is a link that leads out of %s", place->root);
+    if (!leave_out(place, entry->d_name, cause == ENOENT ? NULL : reason, error))
         return false;
     char resolved[PATH_MAX];
     if (place->watch && resolve_within(place->root, path, resolved)) /* it has come meanwhile */
         place->watch->is_unsure = true;
     return true;
+}
+
+/* Whether some who may read the manifest may not read this file, or enter this folder. */
+static bool is_less_readable(const struct stat *found, const struct stat *manifest)
+{
+    const mode_t readers = S_ISDIR(found->st_mode) ? found->st_mode << 2 : found->st_mode;
+    if (manifest->st_mode & ~readers & (S_IRUSR | S_IRGRP | S_IROTH))
+        return true;
+    return manifest->st_mode & S_IRGRP && !(readers & S_IROTH) && found->st_gid != manifest->st_gid;
+}
+
+/* Looks at each folder above a file, up to one that is above the manifest too, and watches it. */
+static bool find_private_folder(const struct reading *reading, const char *resolved,
+                                bool *is_private, struct error *error)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", resolved);
+    while (!*is_private) {
+        struct stat found;
+        *strrchr(folder, '/') = '\0';
+        if (path_is_within(folder, reading->manifest) || path_is_within(folder, reading->home) ||
+            strcmp(folder, reading->home) == 0)
+            break;
+        if (!watch_path(reading->place->watch, folder, error))
+            return false;
+        *is_private =
+            stat(folder, &found) != 0 || is_less_readable(&found, &reading->manifest_stat);
+    }
+    return true;
+}
+
+static bool add_unless_private(struct reading *reading, const char *name, const char *resolved,
+                               const struct stat *found, struct error *error)
+{
+    const struct recipe_place *place = reading->place;
+    const struct entry_path path = path_in(reading->home, name);
+    const bool is_link = strcmp(path.text, resolved) != 0;
+    if (is_link && leads_to_hidden(reading->home, path.text))
+        return leave_out(place, name,
+                         "it is a link out of the recipe into a hidden path; to include it, put a "
+                         "copy in its place",
+                         error);
+    bool is_private = is_less_readable(found, &reading->manifest_stat);
+    if (!find_private_folder(reading, resolved, &is_private, error))
+        return false;
+    if (is_private)
+        return leave_out(place, name,
+                         "it is less readable than " RECIPE_MANIFEST
+                         "; to include it, let the same "
+                         "users read it, as chmod a+r does",
+                         error);
+    const time_t changed = is_link ? path_changed(place->root, path.text) : found->st_ctime + 1;
+    return count_bytes(reading, (uint64_t)found->st_size, name, error) &&
+           add_member(reading, name, resolved, changed, error);
 }
 
 static bool list_entry(struct reading *reading, const struct dirent *entry, struct error *error)
@@ -204,10 +286,9 @@ static bool list_entry(struct reading *reading, const struct dirent *entry, stru
     char resolved[PATH_MAX];
     struct stat found;
     if (!resolve_within(place->root, path.text, resolved) || stat(resolved, &found) != 0)
-        return leave_out(reading, entry, path.text, error);
+        return leave_out_unresolved(reading, entry, path.text, error);
     return check_name(reading, name, error) &&
-           count_bytes(reading, (uint64_t)found.st_size, name, error) &&
-           add_member(reading, name, resolved, error);
+           add_unless_private(reading, name, resolved, &found, error);
 }
 
 static bool list_entries(struct reading *reading, DIR *listing, struct error *error)
@@ -234,6 +315,11 @@ static bool list_members(struct reading *reading, struct error *error)
 {
     const struct recipe_place *place = reading->place;
     struct merged *recipe = reading->recipe;
+    if (!realpath(place->path, reading->home) ||
+        !realpath(path_in(reading->home, RECIPE_MANIFEST).text, reading->manifest) ||
+        stat(reading->manifest, &reading->manifest_stat) != 0)
+        return fail_to_read(place->label, error);
+    reading->arrived = path_changed(place->root, place->path);
     DIR *listing = opendir(place->path);
     if (!listing)
         return fail_to_read(place->label, error);
@@ -303,11 +389,13 @@ struct folder *recipe_folder(const struct recipe_place *place, const struct fold
         fail_memory(error);
         return NULL;
     }
-    *recipe = (struct merged){.folder = *generated, .generated = generated};
+    *recipe = (struct merged){
+        .folder = *generated, .generated = generated, .manifest_changed = place->changed};
+    recipe->folder.changed = place->changed;
     recipe->folder.kind = &recipe_kind;
     recipe->folder.held_bytes = 0;
     struct reading reading = {.place = place, .recipe = recipe};
-    if (list_members(&reading, error) && read_members(&reading, error))
+    if (!place->path || (list_members(&reading, error) && read_members(&reading, error)))
         return &recipe->folder;
     recipe_destroy(&recipe->folder);
     return NULL;

@@ -89,7 +89,14 @@ bool watch_opened(struct watch *watch, const char *path, int fd, struct error *e
 
 bool watch_path(struct watch *watch, const char *path, struct error *error)
 {
-    return !watch || add(watch, path, stamp_at(AT_FDCWD, path, 0), error);
+    if (!watch)
+        return true;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    const struct stamp stamp = stamp_at(AT_FDCWD, path, 0);
+    if (stamp.cause == 0 && !is_at_rest(&stamp, now))
+        watch->is_unsure = true;
+    return add(watch, path, stamp, error);
 }
 
 bool watch_is_unchanged(const struct watch *watch)

@@ -18,6 +18,7 @@ from wire import (
     LARGE_BYTES,
     assert_problem,
     connect,
+    hang_up,
     head,
     read_reply,
     refusal,
@@ -129,6 +130,36 @@ def test_a_bad_token_file_stops_the_start_and_is_not_quoted(tmp_path, content):
     assert TOKEN not in message
 
 
+def test_the_variable_is_the_token():
+    with Daemon("--log-requests", env={"TENSORWELL_TOKEN": f"{TOKEN}\n"}) as daemon:
+        hang_up(daemon, "SIGHUP")
+        for method, target, body, status in ROUTES:
+            assert daemon.request(method, target, body).status == 401
+            assert daemon.request(method, target, body, GRANTED).status == status
+        assert daemon.request("GET", "/v1/s3").status == 403
+        assert daemon.request("GET", "/v1/s3", headers=GRANTED).status == 200
+        assert TOKEN not in daemon.log() and "warning" not in daemon.log()
+
+
+def test_a_token_file_outranks_the_variable(token_file):
+    with Daemon("--token-file", token_file, env={"TENSORWELL_TOKEN": "another"}) as daemon:
+        assert daemon.get("shape=1", GRANTED).status == 200
+        assert daemon.get("shape=1", {"Authorization": "Bearer another"}).status == 401
+        assert "TENSORWELL_TOKEN gives way" in daemon.log() and "another" not in daemon.log()
+
+
+@pytest.mark.parametrize("value", ["", " ", f"{TOKEN} two", TOKEN * 70], ids=lambda v: v[:20])
+def test_a_bad_variable_stops_the_start_and_is_not_quoted(value):
+    message = refusal("--listen", "127.0.0.1:0", env={"TENSORWELL_TOKEN": value})
+    assert "TENSORWELL_TOKEN" in message and TOKEN not in message
+
+
+@pytest.mark.parametrize("name", ["TOKNE", "token", "TOKENFILE", "API_TOKEN"])
+def test_a_misspelt_variable_does_not_leave_the_daemon_open(name):
+    message = refusal("--listen", "127.0.0.1:0", env={f"TENSORWELL_{name}": TOKEN})
+    assert f"TENSORWELL_{name} sets no token" in message and TOKEN not in message
+
+
 def test_beyond_loopback_is_refused_before_binding():
     """The port is taken, so a daemon that tried to bind would say that instead."""
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -153,9 +184,11 @@ import sys, harness
 for flags in ["--allow-anonymous"], ["--token-file", sys.argv[1]]:
     with harness.Daemon(*flags, listen="0.0.0.0:7470") as daemon:
         print(daemon.url, daemon.get("shape=1").status)
+with harness.Daemon(env={"TENSORWELL_TOKEN": "x"}, listen="0.0.0.0:7470") as daemon:
+    print(daemon.url, daemon.get("shape=1").status)
 """
     lines = in_private_network(script, token_file).splitlines()
-    assert lines == ["http://0.0.0.0:7470 200", "http://0.0.0.0:7470 401"]
+    assert lines == [f"http://0.0.0.0:7470 {status}" for status in (200, 401, 401)]
 
 
 def test_the_default_address_is_loopback():

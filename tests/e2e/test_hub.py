@@ -1,14 +1,20 @@
 """The Hub routes, by hand and through huggingface_hub."""
 
+import http.server
 import json
 import os
 import re
+import shutil
+import subprocess
+import sys
+import threading
 from pathlib import Path
 from urllib.parse import quote
 
+import manual
 import pytest
 from checkpoints import cli, write_json
-from harness import Daemon
+from harness import TIMEOUT, Daemon
 from huggingface_hub import HfApi, HfFileSystem, constants, errors
 
 CONFIG = b'{"model_type": "llama"}\n'
@@ -163,6 +169,66 @@ def test_no_cache_hides_an_edit_that_breaks_the_recipe(api, recipe, tmp_path, ke
             api.snapshot_download(MODEL, local_dir=folder)
 
 
+@pytest.mark.parametrize("fate", ["deleted", "dataset", "token"])
+def test_no_cache_hides_that_a_model_is_gone(api, recipe, tmp_path, monkeypatch, fate):
+    folders = None, tmp_path / "local"
+    for folder in folders:
+        api.snapshot_download(MODEL, local_dir=folder)
+    if fate == "deleted":
+        shutil.rmtree(recipe)
+        assert not api.repo_exists(MODEL) and not api.file_exists(MODEL, "config.json")
+    elif fate == "dataset":
+        shutil.copy(recipe.parent / "data.json", recipe / "manifest.json")
+    env = {"TENSORWELL_TOKEN": "new"} if fate == "token" else {}
+    hint = {"deleted": "no manifest", "dataset": "is a dataset", "token": "its token"}[fate]
+    with Daemon("--device", "cpu", "--manifests", recipe.parent, env=env) as daemon:
+        api = client_of(daemon, tmp_path, monkeypatch)
+        for folder in folders:
+            with pytest.raises(errors.RevisionNotFoundError, match=hint):
+                api.hf_hub_download(MODEL, "config.json", local_dir=folder)
+            with pytest.raises(errors.RevisionNotFoundError, match=hint):
+                api.snapshot_download(MODEL, local_dir=folder)
+
+
+class Recorder(http.server.BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.server.seen.append(str(self.headers))
+        self.send_response_only(404)
+        self.send_header("X-Error-Code", "EntryNotFound")
+        self.end_headers()
+
+
+def settings_of_examples():
+    for page in manual.PAGES:
+        for block in manual.blocks(page.read_text()):
+            for line in re.findall(r"^(?:\$ )?(.*HF_ENDPOINT=.*)", block.text, re.M):
+                yield pytest.param(line, id=manual.name_of(page))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", list(settings_of_examples()))
+def test_no_example_sends_the_users_token(settings, tmp_path):
+    (tmp_path / "token").write_text("hf_users_saved")
+    env = {"HOME": tmp_path, "HF_HOME": tmp_path, "HF_HUB_DISABLE_TELEMETRY": "1"}
+    # Some programs pass the token on by themselves.
+    code = (
+        "import huggingface_hub as h\n"
+        f"for token in None, h.get_token(): h.file_exists('{MODEL}', 'x', token=token)"
+    )
+    with http.server.HTTPServer(("127.0.0.1", 0), Recorder) as server:
+        server.seen = []
+        threading.Thread(target=server.serve_forever, args=(0.005,)).start()
+        assert manual.ADDRESS in settings
+        settings = settings.replace(manual.ADDRESS, f"http://127.0.0.1:{server.server_port}")
+        command = ["/bin/sh", "-ec", f'{settings}\n"$0" -c "$1"', sys.executable, code]
+        try:
+            for more in {}, {"HF_TOKEN": "hf_users_exported"}:
+                subprocess.run(command, env=env | more, check=True, timeout=TIMEOUT)
+        finally:
+            server.shutdown()
+    assert len(server.seen) == 4 and "hf_users" not in "".join(server.seen)
+
+
 def test_odd_names_of_files_stay_as_they_are(api, recipe):
     names = ["a\r\nb", "a\x01\x7f", 'a"\\b', "a%41?#+", "a b ", "x" * 255]
     for name in names:
@@ -214,9 +280,10 @@ def test_a_range_past_the_end_is_clamped(server):
         (f"{MODEL}/resolve/main", "EntryNotFound", "no file"),
         (f"{MODEL}/resolve/v2/config.json", "RevisionNotFound", "'v2'"),
         (f"{MODEL}/resolve/{'0' * 40}/config.json", "RevisionNotFound", "only main"),
-        ("tensorwell/absent/resolve/main/config.json", "RepoNotFound", "absent"),
-        ("tensorwell/../resolve/main/config.json", "RepoNotFound", ""),
-        ("tensorwell/data/resolve/main/000.x.bin", "RepoNotFound", "is a dataset"),
+        ("tensorwell/absent/resolve/main/config.json", "RevisionNotFound", "absent"),
+        ("api/models/tensorwell/absent", "RepoNotFound", "absent"),
+        ("tensorwell/../resolve/main/config.json", "RevisionNotFound", ""),
+        ("tensorwell/data/resolve/main/000.x.bin", "RevisionNotFound", "is a dataset"),
         ("someone/tiny/resolve/main/config.json", "RepoNotFound", "tensorwell/NAME"),
         ("api/models/tiny", "RepoNotFound", "tensorwell/NAME"),
         (f"api/models/{MODEL}/revision/v2", "RevisionNotFound", "'v2'"),

@@ -234,7 +234,7 @@ def test_a_head_over_the_limit_always_gets_a_status(daemon, make, sizes):
     eventually(lambda: metric(daemon, "requests_in_flight"), 1)  # the one that asks
 
 
-POST = b"POST /v1/tensor HTTP/1.1\r\nHost: test\r\n"
+POST = b"POST /v1/tensor HTTP/1.1\r\nHost: localhost\r\n"
 CHUNKS = b"7\r\nshape=1\r\n0\r\n\r\n"
 DOUBTFUL = {
     "two lengths": POST + b"Content-Length: 7\r\nContent-Length: 8\r\n\r\nshape=1",
@@ -253,10 +253,10 @@ DOUBTFUL = {
     "a folded header": POST + b"Content-: 7\r\n Length\r\nX: y\r\n\r\nshape=1",
     "a folded last header": POST + b"X: y\r\n z\r\n\r\n",
     "a bare CR": POST + b"X: y\rContent-Length: 7\r\n\r\nshape=1",
-    "NUL in the method": b"GET\0x /healthz HTTP/1.1\r\nHost: test\r\n\r\n",
-    "NUL in the path": b"GET /healthz\0x HTTP/1.1\r\nHost: test\r\n\r\n",
-    "NUL in the query": b"GET /v1/tensor?shape=1\0&x HTTP/1.1\r\nHost: test\r\n\r\n",
-    "NUL in the version": b"GET /healthz HTTP/1.1\0\r\nHost: test\r\n\r\n",
+    "NUL in the method": b"GET\0x /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
+    "NUL in the path": b"GET /healthz\0x HTTP/1.1\r\nHost: localhost\r\n\r\n",
+    "NUL in the query": b"GET /v1/tensor?shape=1\0&x HTTP/1.1\r\nHost: localhost\r\n\r\n",
+    "NUL in the version": b"GET /healthz HTTP/1.1\0\r\nHost: localhost\r\n\r\n",
     "NUL in a header": head(SMALL, "X: y\0z", "Y: z"),
     "NUL in the last header": head(SMALL, "X: y\0"),
     "NUL in a header's name": head(SMALL, "X\0: y"),

@@ -133,7 +133,7 @@ def test_the_clients_text_is_escaped_in_the_log():
         for target in targets:
             client.sendall(head(target, method='"\x1b'))
             assert read_reply(client).status == 404
-        client.sendall(b"\xff /\xc3\x28\xff HTTP/1.1\r\nHost: test\r\n\r\n")
+        client.sendall(b"\xff /\xc3\x28\xff HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert read_reply(client).json()["status"] == 404
         *lines, undecodable = logged(daemon, len(targets) + 1)
     assert [(line["method"], line["target"]) for line in lines] == [('"\x1b', t) for t in targets]

@@ -436,10 +436,16 @@ def test_python_gets_a_tuple_however_the_shape_was_typed(page, daemon, shape):
     assert page.snippet("Python").endswith("x = client.tensor((3, 4))")
 
 
+@pytest.fixture
+def anonymous():
+    with Daemon("--device", "cpu", "--allow-anonymous") as running:
+        yield running
+
+
 @slow
 @pytest.mark.parametrize("host", ["127.0.0.1", PLAIN_HOST])
-def test_copying(page, daemon, host):
-    page.open(f"http://{host}:{daemon.port}/#tensor?shape=3")
+def test_copying(page, anonymous, host):
+    page.open(f"http://{host}:{anonymous.port}/#tensor?shape=3")
     assert page.run("return isSecureContext") == (host != PLAIN_HOST)
     page.click("#copy")
     eventually(lambda: page.text("#copied"), "Copied")

@@ -49,12 +49,14 @@ def recipe(root, request):
 
 
 def get(daemon, recipe, name, headers=None, method="GET"):
-    return daemon.request(method, f"/v1/s3/{recipe.name}/{quote(name)}", headers=headers)
+    """Through the Hub, since after an edit S3 waits for the second to end."""
+    target = f"/v1/hub/tensorwell/{recipe.name}/resolve/main/{quote(name)}"
+    return daemon.request(method, target, headers=headers)
 
 
 def served(daemon, recipe):
-    listing = daemon.request("GET", f"/v1/s3/{recipe.name}?list-type=2").content
-    return re.findall("<Key>(.*?)</Key>", listing.decode())
+    listing = daemon.request("GET", f"/v1/hub/api/models/tensorwell/{recipe.name}").content
+    return [file["rfilename"] for file in json.loads(listing)["siblings"]]
 
 
 def listed(recipe):
@@ -105,6 +107,118 @@ def test_links_are_followed_only_within_the_folder(daemon, root, recipe):
     assert get(daemon, recipe, "absolute").status == 404
 
 
+GENERATED = [*SHARDS, INDEX]
+
+
+def put(path, mode=0o644, content="private"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content)
+    path.chmod(mode)
+    return path
+
+
+def assert_left_out(daemon, recipe, name, reason, tmp_path):
+    assert served(daemon, recipe) == listed(recipe) == GENERATED
+    assert get(daemon, recipe, name).status == 404
+    assert daemon.request("GET", f"/v1/s3/{recipe.name}/{name}").status == 404
+    line = f"{recipe.name}/{name} is left out: {reason}"
+    assert line in cli("write", recipe, "-o", tmp_path / "out").stderr.decode()
+    assert line in daemon.log() and not (tmp_path / "out" / name).exists()
+
+
+@pytest.mark.parametrize(("manifest", "own"), [(0o644, 0o600), (0o644, 0o640), (0o640, 0o600)])
+def test_a_less_readable_file_is_left_out(daemon, recipe, tmp_path, manifest, own):
+    (recipe / "manifest.json").chmod(manifest)
+    key = put(recipe / "key.pem", own)
+    assert_left_out(daemon, recipe, key.name, "it is less readable", tmp_path)
+    key.chmod(own | 0o444)  # as the warning says
+    assert get(daemon, recipe, key.name).content == b"private" and key.name in listed(recipe)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to any group")
+def test_a_file_of_another_group_is_left_out(daemon, recipe, tmp_path):
+    (recipe / "manifest.json").chmod(0o640)
+    os.chown(put(recipe / "key.pem", 0o640), -1, os.getegid() + 1)
+    assert_left_out(daemon, recipe, "key.pem", "it is less readable", tmp_path)
+
+
+@pytest.mark.parametrize("rest", [0, pytest.param(AT_REST, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("changed", ["manifest", "file", "folder"])
+def test_a_chmod_counts_at_once(daemon, root, recipe, changed, rest):
+    file = put(root / f"{recipe.name}-blobs" / "0a", 0o600 if changed == "manifest" else 0o644)
+    (recipe / "own").symlink_to(file)
+    (recipe / "manifest.json").chmod(0o644)
+    file.parent.chmod(0o755)
+    path, shown, withheld = {
+        "manifest": (recipe / "manifest.json", 0o600, 0o644),
+        "file": (file, 0o444, 0o600),
+        "folder": (file.parent, 0o711, 0o700),
+    }[changed]
+    for mode, status in [(shown, 200), (withheld, 404)] * 2:
+        path.chmod(mode)
+        assert get(daemon, recipe, "own").status == status
+        time.sleep(rest)
+        assert get(daemon, recipe, "own").status == status
+
+
+@pytest.mark.parametrize("way", ["../.ssh/id", "../.env", "../notes", "../.linked/id", "absolute"])
+def test_a_link_into_a_hidden_path_is_left_out(tmp_path, way):
+    root = tmp_path / "home"
+    recipe = put(root / "r" / "manifest.json", content=json.dumps(SHARDED)).parent
+    for name in ".ssh/id", ".env", "dotfiles/id":
+        put(root / name)
+    (root / "notes").symlink_to(".ssh/id")
+    (root / ".linked").symlink_to("dotfiles")
+    (recipe / "README.md").symlink_to(root / ".ssh/id" if way == "absolute" else way)
+    with Daemon("--device", "cpu", "--manifests", root) as daemon:
+        assert_left_out(daemon, recipe, "README.md", "it is a link out of the recipe", tmp_path)
+        (recipe / "README.md").unlink()
+        put(recipe / "README.md")  # a copy, as the warning says
+        assert get(daemon, recipe, "README.md").content == b"private"
+
+
+def test_a_manifest_that_links_into_a_hidden_path_is_not_read(daemon, root, recipe):
+    secret = put(root / ".docker" / "config.json", content='{"a-secret": 1}')
+    (recipe / "manifest.json").unlink()
+    (recipe / "manifest.json").symlink_to(secret)
+    (root / "lone.json").symlink_to(secret)
+    buckets = daemon.request("GET", "/v1/s3").content
+    for name, label in (recipe.name, f"{recipe.name}/manifest.json"), ("lone", "lone.json"):
+        assert "hidden path" in assert_problem(named(daemon, name), 404)["detail"]
+        assert f"<Name>{name}<".encode() not in buckets and f"{label} is left out" in daemon.log()
+    for command in "ls", "checkpoint":
+        message = cli(command, recipe, status=2).stderr
+        assert b"hidden path" in message and b"a-secret" not in message
+
+
+def test_a_recipe_may_live_under_a_hidden_folder(tmp_path):
+    root = tmp_path / ".cache" / "models"
+    recipe = root / "r"
+    recipe.mkdir(parents=True)
+    (tmp_path / ".alias").symlink_to(".cache")
+    put(root / "blobs" / "m", content=json.dumps(SHARDED))
+    put(root / "blobs" / "0a")
+    (recipe / "manifest.json").symlink_to("../blobs/m")
+    (recipe / "a").symlink_to("../blobs/0a")
+    (recipe / "b").symlink_to(tmp_path / ".alias/models/blobs/0a")
+    (recipe / "c").symlink_to(put(recipe / ".store" / "c"))
+    with Daemon("--device", "cpu", "--manifests", tmp_path / ".alias" / "models") as daemon:
+        assert served(daemon, recipe) == listed(recipe) == ["a", "b", "c", *GENERATED]
+
+
+def test_a_config_map_of_manifests_and_recipes(tmp_path):
+    version = tmp_path / "..2027_01_01"
+    for name in "lone.json", "r/manifest.json", "r/config.json":
+        put(version / name, content=json.dumps(SHARDED))
+    (tmp_path / "..data").symlink_to(version.name)
+    for name in "lone.json", "r":
+        (tmp_path / name).symlink_to(f"..data/{name}")
+    with Daemon("--device", "cpu", "--manifests", tmp_path) as daemon:
+        assert served(daemon, tmp_path / "lone") == GENERATED
+        recipe = tmp_path / "r"
+        assert served(daemon, recipe) == listed(recipe) == ["config.json", *GENERATED]
+
+
 def test_a_recipe_outside_is_absent(daemon, root):
     (root.parent / "elsewhere").mkdir()
     manifest = write_json(root.parent / "elsewhere" / "manifest.json", MIXED)
@@ -144,9 +258,9 @@ def test_every_kind_of_edit_shows_at_once(daemon, root, recipe, rest):
         return served(daemon, recipe)
 
     config = recipe / "config.json"
-    (recipe / "late").symlink_to(root / f".late{rest}")
+    (recipe / "late").symlink_to(root / f"late{rest}")
     assert settled() == [*SHARDS, INDEX]
-    (root / f".late{rest}").write_text("here")
+    (root / f"late{rest}").write_text("here")
     assert get(daemon, recipe, "late").content == b"here"
     etags = set()
     for content in (b"1", b"2"):

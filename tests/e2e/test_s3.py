@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+from datetime import timedelta
 from email.utils import format_datetime, parsedate_to_datetime
 
 import botocore.session
@@ -105,8 +106,8 @@ def test_conditions(server):
     headers = server.request("HEAD", FILE).headers
     etag, date = headers["ETag"], headers["Last-Modified"]
     earlier, later = (
-        format_datetime(parsedate_to_datetime(date).replace(year=year, day=1), usegmt=True)
-        for year in (2001, 2025)
+        format_datetime(parsedate_to_datetime(date) + timedelta(seconds=step), usegmt=True)
+        for step in (-1, 1)
     )
     for status, conditions in [
         (200, {"If_Match": etag, "If_Unmodified_Since": earlier}),
@@ -115,7 +116,7 @@ def test_conditions(server):
         (200, {"If_None_Match": '"other"', "If_Modified_Since": date}),
         (304, {"If_Modified_Since": date}),
         (200, {"If_Modified_Since": earlier}),
-        (200, {"If_Modified_Since": later}),  # which may be the date of the bytes before an edit
+        (304, {"If_Modified_Since": later}),
         (200, {"If_Unmodified_Since": date}),
         (200, {"If_Unmodified_Since": "no date"}),
         (412, {"If_Unmodified_Since": earlier}),
@@ -129,16 +130,15 @@ def test_conditions(server):
             assert_error(reply, 412, "PreconditionFailed", etag)
 
 
-def test_an_edit_changes_the_etag_and_the_date_and_replicas_agree(server, tmp_path):
+def test_an_edit_changes_the_etag_and_replicas_agree(server, tmp_path):
     def version(daemon):
-        headers = daemon.request("HEAD", FILE).headers
-        return {headers["ETag"], headers["Last-Modified"]}
+        return daemon.request("HEAD", FILE).headers["ETag"]
 
     (tmp_path / "plain.json").write_text(json.dumps(CHECKPOINT, indent=1))
     with Daemon("--device", "cpu", "--manifests", tmp_path) as replica:
         assert version(replica) == version(server)
         (tmp_path / "plain.json").write_text(json.dumps(CHECKPOINT | {"defaults": {"seed": 2}}))
-        assert not version(replica) & version(server)
+        assert version(replica) != version(server)
 
 
 def test_errors_have_s3s_codes_and_our_messages(server):

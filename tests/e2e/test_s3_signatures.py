@@ -63,7 +63,7 @@ def test_any_access_key_and_region_and_some_skew(server, how):
 def test_what_is_signed_is_the_canonical_form(server):
     signed = "/v1/s3/private?a-b=1&a=2&a=1&prefix=m%20%2F%C3%A9~&%C3%A9=&z="
     sent = "/v1/s3/private?z&prefix=m+/%c3%a9%7E&&a=1&a-b=1&%c3%a9&a=2"
-    lines = [("X-Note", "a   b"), ("X-Note", "c"), ("Host", "test")]
+    lines = [("X-Note", "a   b"), ("X-Note", "c"), ("Host", "localhost")]
     headers = [f"{name}:  {value}" for name, value in sign(server, signed, *lines).items()]
     headers = [line.replace(", ", ",") for line in headers if not line.startswith("Host")]
     with connect(server) as client:

@@ -28,7 +28,8 @@ def connect(daemon):
 
 
 def head(target, *headers, method="GET"):
-    return "\r\n".join([f"{method} {target} HTTP/1.1", "Host: test", *headers, "", ""]).encode()
+    lines = [f"{method} {target} HTTP/1.1", "Host: localhost", *headers, "", ""]
+    return "\r\n".join(lines).encode()
 
 
 def begin_reply(client):
