@@ -66,11 +66,10 @@ const struct folder *catalogue_open(struct exchange *exchange, struct text name,
     return open_as(exchange, name, AS_MANIFEST_SAYS, error);
 }
 
-/* A date further ahead than a second is from a file server's clock, and is not waited for. */
-static bool wait_until(time_t date, struct error *error)
+bool catalogue_await(time_t date, struct error *error)
 {
-    work_pause();
     while (time(NULL) == date - 1) {
+        work_pause();
         if (!work_is_wanted(error))
             return false;
         usleep(WAIT_US);
@@ -90,7 +89,7 @@ const struct folder *catalogue_open_dated(struct exchange *exchange, struct text
     identity_mix(&version, XXH3_128bits(name.data, name.length));
     if (version.low64 == last_awaited)
         return folder;
-    if (!wait_until(folder->changed, error))
+    if (!catalogue_await(folder->changed, error))
         return NULL;
     last_awaited = version.low64;
     return catalogue_open(exchange, name, error);

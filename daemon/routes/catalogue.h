@@ -10,8 +10,11 @@
  * is STATUS_INVALID. */
 const struct folder *catalogue_open(struct exchange *exchange, struct text name,
                                     struct error *error);
-/* The same for a reply that gives dates. These have whole seconds, so after an edit it waits for
- * the second to end: the next edit then gets a later date than any that a client has seen. */
+/* Dates are rounded up to a second, so this waits until a fresh one has come. A date that is
+ * further ahead is from a file server's clock, and is not waited for. */
+bool catalogue_await(time_t date, struct error *error);
+/* As catalogue_open, for a reply whose dates tell versions apart. After an edit it waits for the
+ * second to end: the next edit then gets a later date than any that a client has seen. */
 const struct folder *catalogue_open_dated(struct exchange *exchange, struct text name,
                                           struct error *error);
 /* As catalogue_open, with its checkpoint as the one file model.safetensors. It refuses a dataset.

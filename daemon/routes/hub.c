@@ -254,6 +254,8 @@ static bool reply_paths(const struct model *model, struct error *error)
 /* HfFileSystem asks for the history when it describes a model's root. */
 static bool reply_commits(const struct model *model, struct error *error)
 {
+    if (!catalogue_await(model->folder->changed, error))
+        return false;
     return reply_json(model->exchange,
                       json_pack("[{s:s, s:s, s:s, s:s, s:[]}]", "id", model->commit.text, "title",
                                 "The recipe as it is now", "message", "", "date",

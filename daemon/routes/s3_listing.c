@@ -84,11 +84,12 @@ bool s3_list_buckets(FILE *out, const struct catalogue *catalogue, const struct 
             is_truncated = true;
             break;
         }
-        if (!work_continue(error))
+        const time_t changed = catalogue_changed(catalogue, name);
+        if (!work_continue(error) || !catalogue_await(changed, error))
             return false;
         fputs("<Bucket>", out);
         xml_element(out, "Name", text_of(name));
-        write_date(out, "CreationDate", catalogue_changed(catalogue, name));
+        write_date(out, "CreationDate", changed);
         fputs("</Bucket>", out);
         last = name;
         room--;

@@ -126,8 +126,12 @@ static void follow(struct trail *trail, char *path) /* NOLINT(misc-no-recursion)
         if (lstat(path, &found) != 0)
             continue;
         note_step(trail, path, &found);
-        if (S_ISLNK(found.st_mode) && ++trail->links <= MAX_LINKS && link_target(path, target))
+        if (!S_ISLNK(found.st_mode))
+            continue;
+        if (++trail->links <= MAX_LINKS && link_target(path, target))
             follow(trail, target);
+        else
+            trail->is_hidden = true; /* for all that is known */
     }
 }
 

@@ -161,7 +161,9 @@ def test_a_chmod_counts_at_once(daemon, root, recipe, changed, rest):
         assert get(daemon, recipe, "own").status == status
 
 
-@pytest.mark.parametrize("way", ["../.ssh/id", "../.env", "../notes", "../.linked/id", "absolute"])
+@pytest.mark.parametrize(
+    "way", ["../.ssh/id", "../.env", "../notes", "../.linked/id", "absolute", "long"]
+)
 def test_a_link_into_a_hidden_path_is_left_out(tmp_path, way):
     root = tmp_path / "home"
     recipe = put(root / "r" / "manifest.json", content=json.dumps(SHARDED)).parent
@@ -169,7 +171,8 @@ def test_a_link_into_a_hidden_path_is_left_out(tmp_path, way):
         put(root / name)
     (root / "notes").symlink_to(".ssh/id")
     (root / ".linked").symlink_to("dotfiles")
-    (recipe / "README.md").symlink_to(root / ".ssh/id" if way == "absolute" else way)
+    targets = {"absolute": root / ".ssh/id", "long": "./" * 2040 + "../.ssh/id"}
+    (recipe / "README.md").symlink_to(targets.get(way, way))
     with Daemon("--device", "cpu", "--manifests", root) as daemon:
         assert_left_out(daemon, recipe, "README.md", "it is a link out of the recipe", tmp_path)
         (recipe / "README.md").unlink()
