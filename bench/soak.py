@@ -122,12 +122,12 @@ def request(subject: str, *headers: str) -> bytes:
         target = f"/v1/checkpoints/{subject}/model.safetensors"
     else:
         target = f"/v1/tensor?{subject}"
-    return "\r\n".join([f"GET {target} HTTP/1.1", "Host: soak", *headers, "", ""]).encode()
+    return "\r\n".join([f"GET {target} HTTP/1.1", "Host: localhost", *headers, "", ""]).encode()
 
 
 def post(name: str) -> bytes:
     body = MANIFESTS[name]
-    headers = "Host: soak", "Content-Type: application/json", f"Content-Length: {len(body)}"
+    headers = "Host: localhost", "Content-Type: application/json", f"Content-Length: {len(body)}"
     return "\r\n".join(["POST /v1/checkpoint HTTP/1.1", *headers, "", ""]).encode() + body
 
 

@@ -23,6 +23,7 @@
 #include "daemon/watchdog.h"
 #include "kernels/base/clock.h"
 #include "proto/program/environment.h"
+#include "proto/program/log.h"
 #include "proto/program/modes.h"
 
 #define TICK_MS 100
@@ -115,7 +116,7 @@ static void announce(const struct process *p)
     for (size_t k = 0; k < engine->device_count; k++)
         warnx("using %s (%s)", engine->devices[k]->name, engine->devices[k]->model);
     if (engine->device_count == 1)
-        warnx("no GPU: %s", engine->no_gpu.detail);
+        log_message(&standard_error_log, "no GPU: %s", engine->no_gpu.detail);
     if (p->server.share_path)
         warnx("sharing buffers through %s", p->server.share_path);
     const bool is_unix = p->server.is_on_unix_socket;
@@ -244,7 +245,7 @@ int main(int argc, char **argv)
     if (start(&p, &error))
         status = serve(&p);
     else
-        warnx("%s", error.detail);
+        log_message(&standard_error_log, "%s", error.detail);
     p.server.stopping = true;
     http_stop(&p.http);
     share_stop(&p.share);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "daemon/http/certificate.h"
+#include "proto/program/log.h"
 
 /* A pipe has nothing more to give, and opening one could hold the main thread for good. */
 static bool can_read_again(const char *path, struct error *error)
@@ -19,7 +20,7 @@ static void reload_token(struct server *server, const char *path)
     struct token token;
     struct error error;
     if (!can_read_again(path, &error) || !token_read(&token, path, &error)) {
-        warnx("keeping the old token: %s", error.detail);
+        log_message(&standard_error_log, "keeping the old token: %s", error.detail);
         return;
     }
     pthread_mutex_lock(&server->token_lock);
@@ -35,7 +36,7 @@ static void reload_certificate(const char *chain, const char *key)
         certificate_load(chain, key, &error))
         warnx("read the certificate again");
     else
-        warnx("keeping the old certificate: %s", error.detail);
+        log_message(&standard_error_log, "keeping the old certificate: %s", error.detail);
 }
 
 void secrets_reload(struct server *server)

@@ -1,6 +1,5 @@
 #include "daemon/shortage.h"
 
-#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "kernels/base/clock.h"
+#include "proto/program/log.h"
 
 #define REQUEST_WAIT_MS 20
 
@@ -21,7 +21,7 @@ void log_shortage(const struct error *error)
     const double now = seconds_now();
     double until = quiet_until;
     if (now >= until && atomic_compare_exchange_strong(&quiet_until, &until, now + 1))
-        warnx("refusing requests: %s", error->detail);
+        log_message(&standard_error_log, "refusing requests: %s", error->detail);
 }
 
 void reserve_descriptor(void)

@@ -56,12 +56,12 @@ static bool open_remote(struct source *source, struct error *error)
         return fail(error, STATUS_INVALID,
                     "--device, --cpu-isa and --threads do not go with --server; to choose one of "
                     "the server's devices, use device=...");
-    if (source->token_file && !token_read(&token, source->token_file, error))
+    if (!token_find(&token, source->token_file, error))
         return false;
     source->query = complete_query(&source->request, &source->plan, error);
     if (!source->query || !check_remote(tw_client_open(source->server, &source->client), error))
         return false;
-    if (source->token_file)
+    if (*token.text)
         return check_remote(tw_client_set_token(source->client, token.text), error);
     return true;
 }

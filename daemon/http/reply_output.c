@@ -1,12 +1,12 @@
 #include "daemon/http/reply_output.h"
 
-#include <err.h>
 #include <inttypes.h>
 #include <microhttpd.h>
 #include <stdlib.h>
 
 #include "daemon/http/conditions.h"
 #include "daemon/http/connections.h"
+#include "proto/program/log.h"
 #include "proto/wire/json_build.h"
 
 /* A body up to this size is made before its status is chosen, and leaves with its headers in one
@@ -27,7 +27,7 @@ static ssize_t read_piece(void *context, uint64_t position, char *out, size_t ca
     connection_await_reader(exchange->clock, exchange->server);
     if (!ok) {
         if (!exchange->job.stopped)
-            warnx("a reply was cut short: %s", error.detail);
+            log_message(&standard_error_log, "a reply was cut short: %s", error.detail);
         return MHD_CONTENT_READER_END_WITH_ERROR;
     }
     exchange->sent_bytes += length;

@@ -248,6 +248,7 @@ def test_token_over_tls_and_unix_socket(daemon, tmp_path):
     with Daemon("--token-file", token, "--tls-cert", cert, "--tls-key", key) as secure:
         get = "get", *SPEC, "--server", secure.url
         assert output_of(*get, "--token-file", token, env=env) == expected
+        assert output_of(*get, env=env | {"TENSORWELL_TOKEN": token.read_text()}) == expected
         assert_fails(tensorwell(*get, env=env), 1, "token")
     with tempfile.TemporaryDirectory() as folder, Daemon(listen=f"unix:{folder}/http") as local:
         assert output_of("get", *SPEC, "--server", local.url) == expected

@@ -147,7 +147,7 @@ def warnings_under(program, variables):
     [
         ("THREDS", "TENSORWELL_THREADS?"),
         ("listen", "TENSORWELL_LISTEN?"),
-        ("TOKEN", "TENSORWELL_TOKEN_FILE?"),
+        ("TOKEN_FIL", "TENSORWELL_TOKEN_FILE?"),
         ("DEVICES", "TENSORWELL_DEVICE?"),
         ("MAX_SHARED_BYTE", "TENSORWELL_MAX_SHARED_BYTES?"),
         ("QUUX", "--help"),
