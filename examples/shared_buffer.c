@@ -2,6 +2,9 @@
  *
  *   cc shared_buffer.c $(pkg-config --cflags --libs tensorwell) -ldl -o shared_buffer
  *   ./shared_buffer /tmp/tensorwell.sock 'shape=2,4&seed=1' 'shape=2,4&seed=2' | od -f
+ *
+ * A spec's values are escaped as in a URL: the name Gemm/a+b is name=Gemm%2Fa%2Bb. A program gets
+ * that text from tw_escape, as in_process.c does.
  */
 #include <dlfcn.h>
 #include <inttypes.h>

@@ -4,7 +4,7 @@ target_link_libraries(engine_api PUBLIC spec)
 
 # The Python package's build has its own use for those objects, and installs no library.
 if(COMMAND publish_library)
-  add_library(libtensorwell-engine SHARED)
+  add_library(libtensorwell-engine SHARED escape.c)
   target_link_libraries(libtensorwell-engine PRIVATE engine_api gpu)
   # Its worker threads outlive any dlclose, so its code must too.
   target_link_options(libtensorwell-engine PRIVATE LINKER:-z,nodelete LINKER:--as-needed)

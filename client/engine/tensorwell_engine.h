@@ -1,7 +1,9 @@
 /* libtensorwell-engine: Tensorwell's tensors, made in the caller's process.
  *
- * A spec is a query string, as in "shape=3,4&dist=normal&seed=42", or a saved URL. Every function
- * is safe from any thread, and several threads may fill from one tensor at once. */
+ * A spec is a query string, as in "shape=3,4&dist=normal&seed=42", or a saved URL. Values are
+ * escaped as in a URL: see tw_escape.
+ *
+ * Every function is safe from any thread, and several threads may fill from one tensor at once. */
 #ifndef TENSORWELL_ENGINE_H
 #define TENSORWELL_ENGINE_H
 
@@ -24,6 +26,13 @@ typedef enum tw_engine_status {
 const char *tw_engine_error_message(void);
 const char *tw_engine_error_field(void);
 const char *tw_engine_version(void);
+
+#ifndef TENSORWELL_H /* both libraries have this function */
+/* A value as a spec holds it: "Gemm/a+b" gives "Gemm%2Fa%2Bb". Pass every name through this, since
+ * in a spec '+' is a space, '%' starts an escape and '&' ends the value. free() the result. It is
+ * NULL if `value` is, or if memory is short. */
+char *tw_escape(const char *value);
+#endif
 
 typedef struct tw_tensor tw_tensor;
 

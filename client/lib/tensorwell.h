@@ -2,8 +2,10 @@
  *
  * A spec is a query string, as in "shape=3,4&dist=normal&seed=42", or a URL that has one, as in
  * "/v1/tensor?shape=3,4". The host of a whole URL is never contacted, and a shared buffer ignores a
- * URL's format. A handle is for one thread at a time; a connection and its buffers count as one
- * handle. The library prints nothing. */
+ * URL's format. Values are escaped as in a URL: see tw_escape.
+ *
+ * A handle is for one thread at a time; a connection and its buffers count as one handle. The
+ * library prints nothing. */
 #ifndef TENSORWELL_H
 #define TENSORWELL_H
 
@@ -31,6 +33,13 @@ const char *tw_error_message(void);
 const char *tw_error_field(void);
 const char *tw_version(void);
 
+#ifndef TENSORWELL_ENGINE_H /* both libraries have this function */
+/* A value as a spec holds it: "Gemm/a+b" gives "Gemm%2Fa%2Bb". Pass every name through this, since
+ * in a spec '+' is a space, '%' starts an escape and '&' ends the value. free() the result. It is
+ * NULL if `value` is, or if memory is short. */
+char *tw_escape(const char *value);
+#endif
+
 /* Start one with TW_INFO_INIT. Later releases add fields only at the end. */
 typedef struct tw_info {
     uint32_t struct_size;
@@ -52,7 +61,8 @@ typedef struct tw_info {
 typedef struct tw_client tw_client;
 
 /* "http://HOST:PORT", "https://..." or "unix:PATH". Connects on first use. libcurl's proxy
- * variables apply, but never to a loopback address or a Unix socket. */
+ * variables apply, but never to a loopback address or a Unix socket, nor to http:// with a token.
+ */
 tw_status tw_client_open(const char *url, tw_client **client);
 tw_status tw_client_set_token(tw_client *client, const char *token);
 /* Certificates to trust in place of the system's, or of those that SSL_CERT_FILE names. */

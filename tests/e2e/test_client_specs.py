@@ -56,6 +56,25 @@ def test_every_call_takes_a_canonical_url(server, client, elsewhere, format, who
         assert buffer.url == server.canonical_url(QUERY.replace("seed=7", "seed=8"))
 
 
+@pytest.mark.parametrize("keys", ["generator=jax", "generator=torch-cpu", "stream=3", "seed=3"])
+def test_a_safetensors_url_keeps_its_name_only_to_choose_the_stream(server, client, keys):
+    query = f"shape=4&{keys}&name=w&format=safetensors"
+    raw = server.get(query).content[-16:]
+    for url in server.canonical_url(query), f"/v1/tensor?{query}":
+        assert succeed(f"connect {server.socket}", f"share {url}", "dump")[0] == raw
+        assert client.tensor(url).tobytes() == tensorwell.tensor(url).tobytes() == raw
+
+
+def test_a_keyword_does_not_outrank_a_urls_name(server, client):
+    url = "/v1/tensor?shape=4&name=a"
+    for make in client.tensor, tensorwell.tensor:
+        with pytest.raises(tensorwell.SpecError, match="^stream: .*name=None"):
+            make(url, stream=2)
+        assert make(url, stream=2, name=None).tobytes() == server.get("shape=4&stream=2").content
+        with pytest.raises(tensorwell.SpecError, match="^seed_bytes: is in the URL"):
+            make(f"/v1/tensor?shape=4&seed_bytes={'00' * 16}", name="a")
+
+
 TORCH = "shape=8&generator=torch-cuda"
 
 

@@ -5,11 +5,14 @@ import os
 import re
 import shutil
 import subprocess
+from urllib.parse import quote
 
 import installed
 import pytest
-from harness import ROOT, TIMEOUT
+from harness import PROGRAMS, ROOT, TIMEOUT
 from installed import library_folder, prefix, run
+
+import tensorwell
 
 EXAMPLE = ROOT / "examples" / "in_process.c"
 PACKAGE = "tensorwell-engine"
@@ -103,6 +106,29 @@ def test_some_of_every_kind_of_pinned_tensor():
 
 def test_a_range_that_cuts_elements(daemon):
     assert make(SPEC, 1001, 70_002).stdout == daemon.get(SPEC).body[1001:71_003]
+
+
+NAMES = ["Gemm/a+b", "a&seed=1", "50%25 #é?", " padded "]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_example_takes_a_name_as_python_does(name):
+    expected = tensorwell.tensor(9, name=name).tobytes()
+    assert make("shape=9", name).stdout == expected
+    assert make("shape=9", name, 3, 5).stdout == expected[3:8]
+
+
+@pytest.mark.parametrize(
+    "packages", [["tensorwell"], [PACKAGE], ["tensorwell", PACKAGE], [PACKAGE, "tensorwell"]]
+)
+def test_escaping_works_with_either_library_and_with_both(tmp_path, packages):
+    flags = ["-Wredundant-decls", f"-Wl,-rpath,{library_folder()}", "-Wl,--no-as-needed"]
+    for package in packages:
+        flags += installed.pkg_config("--cflags", "--libs", package=package)
+    program = tmp_path / "escape"
+    run(*installed.compiler(), *installed.WARNINGS, PROGRAMS / "escape.c", *flags, "-o", program)
+    values = [*NAMES, "", "".join(map(chr, range(1, 128))), "é" * 5000]
+    assert run(program, *values).splitlines() == [quote(value, safe="") for value in values]
 
 
 def test_the_url_is_the_daemons_and_gives_the_same_bytes(daemon):

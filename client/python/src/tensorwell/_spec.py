@@ -228,6 +228,12 @@ def _outdated(spec: Spec, given: Spec, touched: set[str]) -> set[str]:
 def _changed(spec: Spec, canonical: Spec, changes: Mapping[str, object]) -> Spec:
     """`canonical` has the seed and stream that the spec's `seed_bytes` stands for."""
     given, touched, kept = encode(changes), set(map(_key, changes)), dict(spec)
+    if "name" in kept and "name" not in touched and given.keys() & {"stream", "seed_bytes"}:
+        key = "stream" if "stream" in given else "seed_bytes"
+        reason = "would make tensors of different names equal"
+        raise bad_key(key, f"{reason}; change seed instead, or add name=None to drop the name")
+    if "name" in given:
+        touched.add("stream")
     if "seed_bytes" in given:
         touched |= {"seed", "stream"}
     elif "seed_bytes" in kept and touched & {"seed", "stream"}:
@@ -269,6 +275,15 @@ def _keys_in(url: str) -> Spec:
     return spec
 
 
+def _name_is_label(spec: Spec) -> bool:
+    """Whether `name` would only label the tensor in a safetensors file, and choose no stream."""
+    return word(spec, "format") == "safetensors" and (
+        "stream" in spec
+        or "seed_bytes" in spec
+        or word(spec, "generator").startswith(("torch-", "jax", "curand-"))
+    )
+
+
 def is_url(shape: object) -> TypeGuard[str]:
     return isinstance(shape, str) and bool(re.match(r"\s*(/|https?://)", shape, re.IGNORECASE))
 
@@ -278,18 +293,15 @@ def from_arguments(shape: object, keywords: Mapping[str, object]) -> Spec:
     if not is_url(shape):
         return encode({"shape": shape, **keywords})
     spec, given = _keys_in(shape.strip()), encode(keywords)
+    if _name_is_label(spec):
+        spec.pop("name", None)
     spec.pop("format", None)  # it says how the tensor travels, which is for this client to choose
-    if "stream" in spec:
-        spec.pop("name", None)  # beside a stream, only the label in a safetensors file
-    # A canonical URL spells out what these two stand for, and that would outrank them.
-    if "name" in given:
-        spec.pop("stream", None)
-    if "gpu" in given:
+    if "gpu" in given:  # a canonical URL spells out what it stands for, which would outrank it
         spec.pop("sm_count", None)
         spec.pop("threads_per_sm", None)
     # A canonical URL writes randint as uniform integers, so that is no new distribution.
     if _dist(given) == "randint" and _dist(spec) == "uniform" and "int" in word(spec, "dtype"):
         spec["dist"] = "randint"
-    if "seed_bytes" in spec and given.keys() & {"seed", "stream"}:
-        raise bad_key("seed_bytes", "is in the URL, so seed and stream cannot be added to it")
+    if "seed_bytes" in spec and given.keys() & {"seed", "stream", "name"}:
+        raise bad_key("seed_bytes", "is in the URL, so seed, stream and name cannot be added to it")
     return _changed(spec, spec, keywords)
