@@ -18,6 +18,12 @@ static tw_status check_option(CURLcode result)
     return result == CURLE_OK ? TW_OK : failure(TW_ERROR_SYSTEM, "%s", curl_easy_strerror(result));
 }
 
+static tw_status bypass_proxies(tw_client *client)
+{
+    const CURLcode result = curl_easy_setopt(client->curl, CURLOPT_PROXY, "");
+    return result == CURLE_OUT_OF_MEMORY ? out_of_memory() : TW_OK;
+}
+
 static tw_status configure(tw_client *client, const char *url)
 {
     const bool is_unix = strncmp(url, "unix:", 5) == 0;
@@ -37,10 +43,9 @@ static tw_status configure(tw_client *client, const char *url)
     curl_easy_setopt(client->curl, CURLOPT_BUFFERSIZE, 512L << 10);
     curl_easy_setopt(client->curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
     tw_client_set_timeout(client, DEFAULT_TIMEOUT_S);
-    /* A proxy would get the token, and could not reach this machine's loopback anyway. */
-    if (address_is_local(client->base) &&
-        curl_easy_setopt(client->curl, CURLOPT_PROXY, "") == CURLE_OUT_OF_MEMORY)
-        return out_of_memory();
+    /* A proxy could not reach this machine's loopback. */
+    if (address_is_local(client->base) && bypass_proxies(client) != TW_OK)
+        return TW_ERROR_SYSTEM;
     if (is_unix)
         return check_option(curl_easy_setopt(client->curl, CURLOPT_UNIX_SOCKET_PATH, url + 5));
     return ca_file ? tw_client_set_ca_file(client, ca_file) : TW_OK;
@@ -69,6 +74,9 @@ tw_status tw_client_set_token(tw_client *client, const char *token)
         return missing_argument(__func__);
     if (strpbrk(token, " \t\r\n"))
         return failure(TW_ERROR_ARGUMENT, "a token holds no spaces or line breaks");
+    /* Without TLS a proxy would read the token. */
+    if (strncasecmp(client->base, "https://", 8) != 0 && bypass_proxies(client) != TW_OK)
+        return TW_ERROR_SYSTEM;
     curl_easy_setopt(client->curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     return check_option(curl_easy_setopt(client->curl, CURLOPT_XOAUTH2_BEARER, token));
 }

@@ -1,5 +1,6 @@
 /* The share socket's protocol. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,6 +100,16 @@ static request_message request_for(unsigned operation, uint64_t id, const char *
     return request;
 }
 
+/* A forked child has its parent's socket, and either could take the other's reply. A record lock
+ * belongs to one process, so it makes the two take turns. */
+static void set_lock(const tw_connection *connection, short type)
+{
+    const int cause = errno;
+    struct flock lock = {.l_type = type};
+    TEMP_FAILURE_RETRY(fcntl(connection->fd, F_SETLKW, &lock));
+    errno = cause;
+}
+
 /* Replaces *reply, which is for the caller to free, whatever the status. It may hold a problem. */
 static tw_status exchange(tw_connection *connection, const request_message *request,
                           reply_message **reply, int *attached)
@@ -108,11 +119,13 @@ static tw_status exchange(tw_connection *connection, const request_message *requ
     if (protobuf_c_message_get_packed_size(&request->base) > sizeof connection->bytes)
         return failure(TW_ERROR_SPEC, "a message may have at most %d bytes", MAX_MESSAGE_BYTES);
     const size_t size = protobuf_c_message_pack(&request->base, connection->bytes);
+    set_lock(connection, F_WRLCK);
     /* A daemon that has hung up may have left its reason. */
     ssize_t length =
         TEMP_FAILURE_RETRY(send(connection->fd, connection->bytes, size, MSG_NOSIGNAL));
     if (length >= 0 || errno == EPIPE)
         length = receive(connection, attached);
+    set_lock(connection, F_UNLCK);
     if (length < 0)
         return failure(TW_ERROR_CONNECTION, "the daemon closed the share socket: %s",
                        strerror(errno));

@@ -15,7 +15,7 @@ from proxy import CuttingProxy, Fault
 from sharing import eventually
 
 import tensorwell
-from clients import CONNECTION, OK, command, probe, result, succeed
+from clients import CONNECTION, OK, SPEC, command, probe, result, succeed
 
 TOKEN = "0123456789abcdef"
 PROXY_VARIABLES = "http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"
@@ -55,6 +55,17 @@ def test_token_goes_to_the_daemon_alone(daemon, proxied, listen, tmp_path, monke
         get = [TENSORWELL, "get", "shape=4", "--server", guarded.url, *flags]
         assert subprocess.check_output(get, env=proxied, timeout=TIMEOUT) == expected
         assert tensorwell.Client(guarded.url, token=TOKEN).tensor(4).tobytes() == expected
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_a_proxy_never_gets_a_token_in_the_clear(daemon, scheme):
+    host = "x" * 64 + ".invalid"  # too long a label to be looked up
+    env = {name: value for name, value in os.environ.items() if name.lower() != "no_proxy"}
+    steps = f"open {scheme}{host}", "fetch shape=4 16", f"token {TOKEN}", "fetch shape=4 16"
+    with CuttingProxy(daemon, itertools.repeat(Fault(status=404))) as proxy:
+        _, results = probe(*steps, env=env | dict.fromkeys(PROXY_VARIABLES, proxy.url))
+    assert [each.status for each in results] == [OK, SPEC, OK, CONNECTION]
+    assert [headers["Authorization"] for _, _, headers in proxy.requests] == [None]
 
 
 QUERY, SIZE = "shape=50000000&dtype=uint8&dist=bits", 50_000_000  # more than sockets hold

@@ -160,6 +160,11 @@ def test_token_over_tls(daemon, tmp_path):
     assert data == daemon.get(QUERY).body
 
 
+def test_parent_and_child_share_at_once_over_one_connection():
+    with ShareDaemon(device="cpu") as daemon:
+        run(installed.build(PROGRAMS / "forked_shares.c"), daemon.socket)
+
+
 def test_unix_socket(daemon):
     with tempfile.TemporaryDirectory() as folder, Daemon(listen=f"unix:{folder}/http") as local:
         assert succeed(f"open {local.url}", f"fetch {QUERY} {SIZE}")[0] == daemon.get(QUERY).body
