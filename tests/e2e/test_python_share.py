@@ -4,6 +4,7 @@ import contextlib
 import copy
 import ctypes
 import gc
+import multiprocessing
 import os
 import signal
 import threading
@@ -153,6 +154,10 @@ NORMAL = {"dist": "normal", "std": 3, "int_scale": 2, "seed": 1}
         ({"seed_bytes": SEED_BYTES}, {"stream": 1}, "seed=3&stream=1"),
         ({"seed_bytes": SEED_BYTES}, {"seed": 1, "seed_bytes": None}, "seed=1"),
         ({"name": "a"}, {"name": "b"}, "name=b"),
+        ({"seed": 1, "stream": 2}, {"name": "b"}, "seed=1&name=b"),
+        ({"seed_bytes": SEED_BYTES}, {"name": "b"}, "seed=3&name=b"),
+        ({"name": "a"}, {"stream": 2, "name": None}, "stream=2"),
+        ({"name": "a"}, {"seed_bytes": SEED_BYTES, "name": None}, "seed=3&stream=4"),
         ({"shape": None, "dist": "range", "stop": 64}, {"dist": "normal"}, "dist=normal"),
         ({"shape": 128, "slice": np.s_[64:]}, {"slice": np.s_[:64]}, ""),
         ({"shape": (4, 4), "dtype": "complex128"}, {"shape": 64, "dtype": "f32"}, ""),
@@ -164,6 +169,38 @@ def test_refill_keeps_what_it_is_not_given(server, share, first, changes, query)
         for each in (changes, {}):
             buffer.refill(**each)
             np.testing.assert_array_equal(buffer.numpy(), expected, strict=True)
+
+
+@pytest.mark.parametrize("changes", [{"stream": 2}, {"seed_bytes": SEED_BYTES}])
+def test_refill_does_not_outrank_a_name(server, share, changes):
+    with share(64, name="a") as buffer:
+        with pytest.raises(tensorwell.SpecError, match="different names equal.*name=None"):
+            buffer.refill(**changes)
+        assert buffer.url == server.canonical_url("shape=64&name=a")
+
+
+def test_a_buffer_shared_from_a_url_can_be_renamed(server, share):
+    with share(server.canonical_url("shape=64&name=a")) as buffer:
+        buffer.refill(name="b")
+        assert buffer.numpy().tobytes() == server.get("shape=64&name=b").body
+
+
+@pytest.mark.slow
+def test_refill_refuses_to_leave_a_view_behind(server, share):
+    torch = pytest.importorskip("torch")
+    queue = multiprocessing.SimpleQueue()
+    with contextlib.closing(queue), share(4, device="cpu") as buffer:
+        view = torch.from_dlpack(buffer)
+        queue.put(view.clone())
+        assert torch.equal(queue.get(), view)
+        buffer.refill(seed=1)
+        queue.put(view[1:])
+        queue.get()
+        with pytest.raises(tensorwell.Error, match="no longer follows refills.*clone"):
+            buffer.refill(seed=2)
+        view = torch.from_dlpack(buffer)
+        buffer.refill(seed=2)
+        assert view.numpy().tobytes() == server.get("shape=4&seed=2").body
 
 
 def test_random_seed_is_drawn_for_each_fill(server, share):

@@ -12,6 +12,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 from torch.distributed.tensor.placement_types import _StridedShard
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import tensorwell
 
@@ -79,6 +80,18 @@ def check_model(ranks):
     assert model.weight._version > version
 
 
+def check_graphs(ranks):
+    def fill(out):
+        return tensorwell.fill(out, **SPEC)
+
+    mesh = DeviceMesh("cpu", list(range(ranks)))
+    out = torch.distributed.tensor.zeros(9, device_mesh=mesh, placements=[Shard(0)])
+    with pytest.raises(tensorwell.SpecError, match="out: is a DTensor"):
+        make_fx(lambda: fill(out))()
+    torch.compile(fill, backend="aot_eager")(out)
+    assert torch.equal(out.full_tensor(), tensorwell.torch.tensor(9, **SPEC))
+
+
 def check_refusals(ranks):
     mesh = DeviceMesh("cpu", list(range(ranks)))
     local = torch.zeros(3)
@@ -107,6 +120,7 @@ dist.init_process_group(
 check_placements(ranks)
 check_quantised(ranks)
 check_model(ranks)
+check_graphs(ranks)
 check_refusals(ranks)
 dist.barrier()
 dist.destroy_process_group()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from typing import Any, NamedTuple, NoReturn
 
 from numpy.typing import DTypeLike, NDArray
 
-from . import _cuda, _dlpack, _spec
+from . import _cuda, _dlpack, _moved_views, _spec
 from ._channel import collect
 from ._errors import Error, SpecError, TransportError, UnavailableError, warn
 from ._interrupts import holding, with_cleanup
@@ -114,17 +115,25 @@ class Buffer:
         memory = self._open_memory()
         if self._gpu:
             _cuda.refuse_after_fork()
+        else:
+            _moved_views.watch(memory, self.nbytes)
         return memory
 
     def refill(self, **changes: object) -> None:
         """Overwrites the memory in place, and returns once it is complete.
 
-        Keys that are not given stay, None removes one, and a new `dist` or `quant` drops the old
-        one's parameters. The byte size cannot change, nor can the device, which may be named as
-        either this process or the daemon numbers it. On a GPU, this first waits for the work that
-        this process has queued there.
+        Keys that are not given stay, and None removes one. A new `dist` or `quant` drops the old
+        one's parameters, and `name` drops `stream`. The byte size cannot change, nor can the
+        device, which may be named as either this process or the daemon numbers it. On a GPU, this
+        first waits for the work that this process has queued there.
         """
-        self._open_memory()
+        if self._open_memory().moved_views:
+            raise Error(
+                "a view of the buffer no longer follows refills, since PyTorch moved it to send it "
+                "to another process; send view.clone() instead"
+            )
+        if _is_traced():
+            raise Error("a graph cannot refill a buffer; call refill outside the traced function")
         if self._channel.ended:  # before the lock and CUDA, neither of which survives a fork
             raise TransportError(self._channel.ended)
         holding(self._refilling, lambda: self._refill(changes))
@@ -181,7 +190,7 @@ class Buffer:
                 'or share with device="cpu"'
             )
         layout = self._reply.layout
-        return self._open_memory().opaque_array(layout).view(layout.numpy_dtype())
+        return self._exported_memory().opaque_array(layout).view(layout.numpy_dtype())
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         view = self.numpy()
@@ -228,6 +237,14 @@ class Buffer:
         if not self.defined:
             state += ", undefined"
         return f"<tensorwell.Buffer {self.dtype} {list(self.shape)} on {self.device}{state}>"
+
+
+def _is_traced() -> bool:
+    if "torch.nn" not in sys.modules:
+        return False
+    from . import _torch  # late, since it imports PyTorch
+
+    return _torch.is_traced()
 
 
 def _warn_if_renumbered(buffer: Buffer, device: str) -> None:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import functools
 import json
 import os
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
+import numpy as np
 from numpy.typing import NDArray
 
 from . import _spec, _zarr
 from ._download import Fetched, download
 from ._errors import TransportError
 from ._http import Pool
+from ._local import is_torch_tensor, refuse_traced_view
 
 _Array = TypeVar("_Array")
 
@@ -58,12 +59,14 @@ class Client:
         If `out` is a PyTorch tensor, `array` is a NumPy view of it.
         """
         keys = _spec.from_arguments(shape, spec)
-        if "torch" in sys.modules and isinstance(out, sys.modules["torch"].Tensor):
+        if is_torch_tensor(out):
             from . import _torch  # late, since it imports PyTorch
 
             array, dtype = _torch.as_numpy(out)
             with _torch.changing(out):
                 return download(self._pool, keys, array, dtype)
+        if isinstance(out, np.ndarray):
+            refuse_traced_view(out)
         return download(self._pool, keys, out)
 
     def info(self) -> dict[str, Any]:

@@ -2,11 +2,12 @@
 
 import functools
 import sys
-from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+import tensorwell
 
 from . import _exporters
 from ._errors import bad_key
@@ -14,7 +15,6 @@ from ._layout import DTYPES, Layout
 from ._native import engine, spec_of
 
 _Array = TypeVar("_Array")
-_Filler = Callable[[Any, Mapping[str, object]], None]
 
 
 def tensor(shape: object = None, **spec: object) -> NDArray[Any]:
@@ -45,28 +45,35 @@ def fill(out: _Array, shape: object = None, **spec: object) -> _Array:
 
     On a GPU the work is queued on the framework's current stream. A DTensor gets, on each rank, its
     own part of the whole, with no communication. Autograd records nothing, as with `torch.nn.init`.
+    A PyTorch tensor may be filled in code that is traced, compiled or exported.
 
     Bad input raises `SpecError` and leaves `out` untouched. Ctrl-C leaves it partly filled.
     """
-    keys = spec if shape is None else spec_of(shape, spec)
-    kind: type = type(out)
-    _filler_for(kind)(out, keys)
+    if isinstance(out, np.ndarray):
+        refuse_traced_view(out)
+        engine.fill(spec if shape is None else spec_of(shape, spec), _describe(out), None)
+    elif is_torch_tensor(out):
+        tensorwell.torch._route().fill(out, shape, spec)
+    else:
+        _exporters.fill(out, spec if shape is None else spec_of(shape, spec))
     return out
 
 
-@functools.lru_cache(maxsize=64)
-def _filler_for(kind: type[Any]) -> _Filler:
-    if issubclass(kind, np.ndarray):
-        return _fill_numpy
-    if "torch" in sys.modules and issubclass(kind, sys.modules["torch"].Tensor):
+def is_torch_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def refuse_traced_view(array: NDArray[Any]) -> None:
+    """A graph would miss a write through `Tensor.numpy()`."""
+    owner: object = array.base
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if owner is not None and is_torch_tensor(owner):
         from . import _torch  # late, since it imports PyTorch
 
-        return _torch.filler_for(kind)
-    return _exporters.fill
-
-
-def _fill_numpy(out: NDArray[Any], spec: Mapping[str, object]) -> None:
-    engine.fill(spec, _describe(out), None)
+        if _torch.is_traced():
+            raise bad_key("out", "is a NumPy view of a traced tensor; fill the tensor itself")
 
 
 def _describe(array: NDArray[Any]) -> tuple[int, str, tuple[int, ...], tuple[int, ...]]:

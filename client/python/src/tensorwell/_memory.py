@@ -34,6 +34,7 @@ class Memory:
     def __init__(self) -> None:
         self.address = 0
         self.lease: Lease | None = None
+        self.moved_views: weakref.WeakSet[object] = weakref.WeakSet()
 
     def acquire(self, path: str, query: str) -> Reply:
         while True:

@@ -1,8 +1,9 @@
 """PyTorch tensors as destinations. Imported only once the caller has imported PyTorch."""
 
+import functools
 import itertools
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -13,23 +14,53 @@ from torch.utils.dlpack import to_dlpack
 
 from . import _shards
 from ._errors import SpecError, SpecWarning, UnavailableError, bad_key
-from ._layout import DTYPES, Layout
-from ._native import engine, rereadable
+from ._layout import DTYPES, Layout, Order, dtype_in
+from ._native import engine, rereadable, spec_of
 
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor
 
 _REFUSALS = (SpecError, SpecWarning, UnavailableError)  # these come before the first write
+_NO_MEMORY = "has no memory of its own, as inside vmap"
+_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch  # where torch.export records
 _NAMES = {getattr(torch, name): name for name in DTYPES if hasattr(torch, name)}
 _SAME_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
 
 
-def filler_for(kind: type[torch.Tensor]) -> Callable[[Any, Mapping[str, object]], None]:
+def is_traced() -> bool:
+    """Whether PyTorch is recording, faking or transforming this thread's operations. A write to a
+    tensor's memory would then go unseen. PyTorch has no public call that tells."""
+    return (
+        torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH)
+        or (torch._C._len_torch_dispatch_stack() > 0 and _has_tracing_mode())
+    )
+
+
+def _has_tracing_mode() -> bool:
+    """Other modes, such as a counter of FLOPs, only watch."""
+    keys = torch._C._TorchDispatchModeKey
+    return any(map(torch._C._get_dispatch_mode, (keys.PROXY, keys.FAKE, keys.FUNCTIONAL)))
+
+
+def is_dtensor(kind: type[torch.Tensor]) -> bool:
     dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None)
-    if dtensor and issubclass(kind, dtensor):
-        return _fill_dtensor
-    _check_kind(kind)
-    return _fill_tensor
+    return dtensor is not None and issubclass(kind, dtensor)
+
+
+def check_traced(out: torch.Tensor) -> None:
+    if is_dtensor(type(out)):
+        raise bad_key("out", "is a DTensor, which cannot be filled in a graph")
+    if torch._C._functorch.is_batchedtensor(out):
+        raise bad_key("out", _NO_MEMORY)
+    _check_device(out)
+
+
+def _check_device(out: torch.Tensor) -> None:
+    if not (out.is_cpu or out.is_cuda):
+        advice = "; give it memory first, as Module.to_empty does" if out.is_meta else ""
+        raise bad_key("out", f"is on {out.device}, and must be on the CPU or a CUDA GPU{advice}")
 
 
 def _check_kind(kind: type[torch.Tensor]) -> None:
@@ -51,7 +82,7 @@ def _check(out: torch.Tensor) -> None:
     try:
         stored = out.untyped_storage().nbytes()
     except RuntimeError as cause:
-        raise bad_key("out", "has no memory of its own, as inside vmap or grad") from cause
+        raise bad_key("out", _NO_MEMORY) from cause
     if stored < _bytes_reached(out):
         reason = "its storage was freed, as FSDP does, or shrunk"
         raise bad_key("out", f"has elements, but no memory for them: {reason}")
@@ -73,11 +104,9 @@ def export(out: torch.Tensor) -> tuple[object, int | None]:
     _check(out)
     if out.is_cpu:
         stream = None
-    elif out.is_cuda:
-        stream = torch.cuda.current_stream(out.device).cuda_stream
     else:
-        advice = "; give it memory first, as Module.to_empty does" if out.is_meta else ""
-        raise bad_key("out", f"is on {out.device}, and must be on the CPU or a CUDA GPU{advice}")
+        _check_device(out)
+        stream = torch.cuda.current_stream(out.device).cuda_stream
     try:
         # Unlike __dlpack__, this takes parameters, and tensors on any GPU.
         return to_dlpack(out), stream
@@ -96,6 +125,39 @@ def changing(*tensors: torch.Tensor) -> Iterator[None]:
     finally:
         for tensor in tensors:
             increment_version(tensor)
+
+
+def empty(
+    extents: Sequence[int], dtype: torch.dtype, order: Order, device: torch.device
+) -> torch.Tensor:
+    if order == "F":
+        axes = tuple(reversed(range(len(extents))))
+        return torch.empty_permuted(extents, axes, dtype=dtype, device=device)
+    return torch.empty(extents, dtype=dtype, device=device)
+
+
+def new_tensor(spec: Mapping[str, object], device: torch.device) -> torch.Tensor:
+    extents, name, order = engine.describe(spec)
+    out = empty(extents, dtype_in("torch", name), order, device)
+    engine.fill_new(spec, *export(out))
+    return out
+
+
+def tensor(shape: object, keywords: dict[str, object], device: torch.device) -> torch.Tensor:
+    return new_tensor(spec_of(shape, keywords), device)
+
+
+def fill(out: torch.Tensor, shape: object, keywords: dict[str, object]) -> None:
+    kind: type = type(out)
+    _filler_for(kind)(out, keywords if shape is None else spec_of(shape, keywords))
+
+
+@functools.lru_cache(maxsize=64)
+def _filler_for(kind: type[torch.Tensor]) -> Callable[[Any, Mapping[str, object]], None]:
+    if is_dtensor(kind):
+        return _fill_dtensor
+    _check_kind(kind)
+    return _fill_tensor
 
 
 def _fill_tensor(out: torch.Tensor, spec: Mapping[str, object]) -> None:
@@ -134,6 +196,8 @@ def _fill_dtensor(out: "DTensor", spec: Mapping[str, object]) -> None:
 
 def as_numpy(out: torch.Tensor) -> tuple[NDArray[Any], str]:
     """The same memory, and its dtype's name. PyTorch's own conversion lacks the narrow floats."""
+    if is_traced():
+        raise bad_key("out", "is being traced, and a graph cannot download; use tensorwell.fill")
     _check_kind(type(out))
     _check(out)
     if not out.is_cpu:

@@ -1,11 +1,14 @@
-"""Tensors made in this process, as PyTorch's. This module imports PyTorch."""
+"""Tensors made in this process, as PyTorch's.
+
+This module imports PyTorch, and registers the operators that a saved graph needs.
+"""
+
+from types import ModuleType
 
 import torch
 
-from . import _torch
+from . import _torch, _torch_ops
 from ._errors import UnavailableError, bad_key
-from ._layout import dtype_in
-from ._native import engine, spec_of
 
 __all__ = ["tensor"]
 
@@ -21,16 +24,17 @@ def tensor(
     >>> tensor((3, 4), dist="normal", dtype=torch.bfloat16, seed=42).dtype
     torch.bfloat16
     """
-    keys = spec_of(shape, {"device": None, **spec})  # None drops a URL's own
-    extents, name, order = engine.describe(keys)
-    dtype, place = dtype_in("torch", name), _device(device)
-    if order == "F":
-        axes = tuple(reversed(range(len(extents))))
-        out = torch.empty_permuted(extents, axes, dtype=dtype, device=place)
-    else:
-        out = torch.empty(extents, dtype=dtype, device=place)
-    engine.fill_new(keys, *_torch.export(out))
-    return out
+    spec["device"] = None  # which drops a URL's own
+    return _route().tensor(shape, spec, _device(device))
+
+
+def _route() -> ModuleType:
+    """The module whose `tensor` and `fill` suit the way that PyTorch is running the caller."""
+    if torch.compiler.is_dynamo_compiling():
+        from . import _torch_compile
+
+        return _torch_compile
+    return _torch_ops if _torch.is_traced() else _torch
 
 
 def _device(device: torch.device | str | int | None) -> torch.device:
