@@ -30,6 +30,8 @@ _SAME_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16:
 def is_traced() -> bool:
     """Whether PyTorch is recording, faking or transforming this thread's operations. A write to a
     tensor's memory would then go unseen. PyTorch has no public call that tells."""
+    if torch.compiler.is_dynamo_compiling():  # Dynamo breaks its graph at such a write
+        return False
     return (
         torch._C._is_tracing()
         or torch._C._are_functorch_transforms_active()

@@ -9,6 +9,7 @@ runs. Saved graphs hold the operators' names, arguments and this syntax, so none
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 from urllib.parse import quote
 
@@ -157,5 +158,6 @@ def fill(out: torch.Tensor, shape: object, keywords: Mapping[str, object]) -> No
         target = out.detach()
         target.copy_(_tensor_like(target, spec.query, spec.integers, spec.tensors))
     else:
-        with torch.no_grad():
+        # Only where it is needed, since torch.export wraps such a block in a graph of its own.
+        with torch.no_grad() if out.requires_grad else nullcontext():
             _fill(out, spec.query, spec.integers, spec.tensors)
