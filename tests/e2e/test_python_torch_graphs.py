@@ -110,6 +110,17 @@ def test_inductor_gives_the_eager_values():
         assert_same((graph(ours), ours), (function(eager), eager))
 
 
+def test_inductor_fills_a_view_of_an_input_that_has_an_offset():
+    def function(x):
+        tensorwell.fill(x.chunk(2, 1)[1], seed=1)
+        tensorwell.fill(x.detach()[1:3], seed=2)
+        return x * 2
+
+    ours, eager = torch.ones(5, 6), torch.ones(5, 6)
+    got = torch.compile(function, fullgraph=True)(ours[1:])
+    assert_same((got, ours), (function(eager[1:]), eager))
+
+
 def noise(x, seed):
     made = tensorwell.torch.tensor((x.shape[0], 2, x.shape[1]), dist="normal", seed=seed)
     return made.flatten() * 2, tensorwell.fill(torch.empty_like(x), stream=seed)

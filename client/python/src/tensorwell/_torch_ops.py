@@ -9,7 +9,6 @@ runs. Saved graphs hold the operators' names, arguments and this syntax, so none
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from typing import Any
 from urllib.parse import quote
 
@@ -152,12 +151,21 @@ def tensor(shape: object, keywords: Mapping[str, object], device: torch.device) 
 
 
 def fill(out: torch.Tensor, shape: object, keywords: Mapping[str, object]) -> None:
+    """Copies the values in, since Inductor can misplace an in-place custom operator's write to a
+    view, and torch.func takes no such operator."""
     _torch.check_traced(out)
     spec = _Arguments(shape, keywords)
-    if torch._C._are_functorch_transforms_active():  # torch.func takes no in-place custom operator
-        target = out.detach()
-        target.copy_(_tensor_like(target, spec.query, spec.integers, spec.tensors))
+    target = out.detach()
+    if out.requires_grad and _is_plain_make_fx():  # whose graph loses the detach that copy_ needs
+        _fill(target, spec.query, spec.integers, spec.tensors)
     else:
-        # Only where it is needed, since torch.export wraps such a block in a graph of its own.
-        with torch.no_grad() if out.requires_grad else nullcontext():
-            _fill(out, spec.query, spec.integers, spec.tensors)
+        target.copy_(_tensor_like(target, spec.query, spec.integers, spec.tensors))
+
+
+def _is_plain_make_fx() -> bool:
+    keys = torch._C._TorchDispatchModeKey
+    return (
+        torch._C._get_dispatch_mode(keys.PROXY) is not None
+        and torch._C._get_dispatch_mode(keys.FUNCTIONAL) is None
+        and not torch._C._are_functorch_transforms_active()
+    )
