@@ -24,8 +24,8 @@ struct engine_options {
     struct device_list devices;
     const struct isa *isa;
     unsigned threads;
-    /* Under plain `auto`, opens every GPU at the start, so that they can relieve the CPU. Otherwise
-     * one is opened only for a tensor that has to be there. */
+    /* Under plain `auto`, opens every GPU at the start, as a service does. Otherwise one is opened
+     * only for a tensor that has to be there. */
     bool opens_gpus_now;
     /* The process is long-lived, has CUDA to itself, and is started again if it fails. So the
      * engine opens everything at the start, and fails rather than do without a GPU for good. */

@@ -14,7 +14,12 @@ from pathlib import Path
 import installed
 from harness import BUILD, PYTHON_PACKAGE, ROOT, TIMEOUT, Daemon
 
-PAGES = [ROOT / "README.md", ROOT / "client/python/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "client/python/README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+]
 ADDRESS, SOCKET = "http://127.0.0.1:7470", "/tmp/tensorwell.sock"
 
 # Blocks that are not followed here: the page, a piece of the block's text, and why.
