@@ -15,9 +15,9 @@ add_library(cli OBJECT
   cli/findings.c cli/findings_json.c cli/findings_text.c cli/get.c cli/input.c cli/loader.c
   cli/local_engine.c cli/lookalike.c cli/ls.c cli/main.c cli/node.c cli/preview.c cli/progress.c
   cli/source.c cli/survey.c cli/tree.c cli/verify.c cli/write.c
-  cli/disk/free_space.c cli/disk/inputs.c cli/disk/names.c cli/disk/old_bytes.c
-  cli/disk/old_files.c cli/disk/records.c cli/disk/save.c cli/disk/signals.c cli/disk/disk_file.c
-  cli/disk/writer.c)
+  cli/disk/disk_file.c cli/disk/free_space.c cli/disk/inputs.c cli/disk/leftovers.c
+  cli/disk/names.c cli/disk/old_bytes.c cli/disk/old_files.c cli/disk/records.c cli/disk/save.c
+  cli/disk/signals.c cli/disk/writer.c)
 target_link_libraries(cli PUBLIC proto)
 
 add_executable(tensorwell)

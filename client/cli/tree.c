@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 struct tree_path tree_path(const struct tree *tree, const char *path)
 {
@@ -32,6 +33,18 @@ uint64_t tree_end_of(const struct tree *tree, struct text directory)
 bool tree_has_directory(const struct tree *tree, const char *directory)
 {
     return list_from(tree, text_of(directory), '/') < tree_end_of(tree, text_of(directory));
+}
+
+void tree_remove_empty(const struct tree *tree, const char *path)
+{
+    struct tree_path directory;
+    snprintf(directory.text, sizeof directory.text, "%s", path);
+    for (char *slash; (slash = strrchr(directory.text, '/'));) {
+        *slash = '\0';
+        if (tree_has_directory(tree, directory.text) ||
+            unlinkat(tree->fd, directory.text, AT_REMOVEDIR) != 0)
+            return;
+    }
 }
 
 struct walk {
@@ -92,8 +105,9 @@ static void walk_entry(struct walk *walk)
             visit(walk, (struct tree_entry){.kind = ENTRY_UNLISTED});
         return;
     }
-    const bool enters = walk->visitor->enters_stray && walk->visitor->enters_stray(walk->path) &&
-                        is_directory(walk, AT_SYMLINK_NOFOLLOW);
+    const bool enters =
+        walk->visitor->enters_stray && walk->visitor->enters_stray(walk->path) &&
+        is_directory(walk, walk->visitor->enters_stray_links ? 0 : AT_SYMLINK_NOFOLLOW);
     if (!enters || !walk_directory(walk))
         visit(walk, (struct tree_entry){.kind = ENTRY_STRAY});
 }

@@ -27,6 +27,8 @@ static inline const char *tree_directory(const struct tree *tree)
 
 /* Whether the folder has files in this directory. */
 bool tree_has_directory(const struct tree *tree, const char *directory);
+/* Removes the directories above a path that are empty, and in which the folder has no files. */
+void tree_remove_empty(const struct tree *tree, const char *path);
 /* The number of the first file that sorts after everything in a directory, whose path is given
  * without a final '/'. */
 uint64_t tree_end_of(const struct tree *tree, struct text directory);
@@ -47,6 +49,7 @@ struct tree_visitor {
     void *context;
     /* Whether a stray directory stands for the files in it. NULL if none does. */
     bool (*enters_stray)(const char *path);
+    bool enters_stray_links; /* that goes for a link to a directory too */
 };
 
 /* Visits what is on the disk, each directory in the order of its names. It passes over other nodes'

@@ -83,6 +83,13 @@ def recipe(tmp_path):
     return folder
 
 
+def skip_without_attributes(folder):
+    try:
+        os.setxattr(folder, "user.probe", b"")
+    except OSError:
+        pytest.skip("no extended attributes here")
+
+
 def in_mount(folder, mount, script):
     if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode != 0:
         pytest.skip("no user namespaces, in which to mount a file system")
@@ -343,13 +350,53 @@ def test_no_node_leaves_a_mixture(place, kind, first):
     assert contents(place.out) == expected and place.states().items() > half.items()
 
 
-def test_a_forced_node_leaves_no_mixture_with_a_real_model(place):
-    real = place.fill(place.expected("four", 1))
-    for node in range(5):
-        place.run("write", "four", 2, f"--node={node}/5", status=2)
+@pytest.mark.parametrize("kind", ["four", "nested"])
+def test_no_node_leaves_a_mixture_with_files_that_have_no_record(place, kind):
+    real = place.fill(place.expected(kind, 1))
+    (place.out / min(real)).unlink()
+    del real[min(real)]
+    for node in ("0/2000", "1/2"):
+        place.run("write", kind, 2, f"--node={node}", "--resume", status=2)
     assert contents(place.out) == real
-    place.run("write", "four", 2, "--node=0/2", "--force")
-    assert contents(place.out).items() < place.expected("four", 2).items()
+    place.run("write", kind, 2, "--node=0/2", "--force")
+    assert contents(place.out).items() < place.expected(kind, 2).items()
+
+
+def test_a_refusal_says_what_force_would_remove(place):
+    place.fill(dict.fromkeys(["000.x.bin", "500.x.bin", "123/456.x.bin", "500.y.bin"], b"real"))
+    assert "--force replaces it, and also removes 2 more" in place.run("write", "flat", 1, status=2)
+
+
+def test_a_dataset_grows_without_its_records(place):
+    place.run("write", "fewer", 1)
+    before = place.states()
+    records(place.out)[0].unlink()
+    place.run("write", "flat", 1, "--resume")
+    assert contents(place.out) == place.expected("flat", 1)
+    assert place.states().items() > before.items()
+
+
+def test_stale_files_behind_followed_links(place):
+    (disk := place.root / "disk").mkdir()
+    (place.out / "001").symlink_to(disk)
+    place.run("write", "nested", 1, "--follow-links")
+    assert len(names(disk)) == 2
+    place.run("write", "flat", 1, "--follow-links")
+    assert not names(disk)
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_small_get_does_not_list_a_large_folder(place):
+    skip_without_attributes(place.out)
+    for k in range(5000):
+        (place.out / f"{k}.npy").touch()
+    if place.out.stat().st_size < 70_000:
+        pytest.skip("a directory's size does not tell its entries here")
+    trace = ["strace", "-o", place.root / "trace", "-e", "trace=getdents64", TENSORWELL, *GET]
+    env = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}  # it cannot run while traced
+    for seed in (1, 2):
+        subprocess.run([*trace, f"seed={seed}", "-o", place.out / "x.npy"], check=True, env=env)
+        assert "getdents" not in (place.root / "trace").read_text()
 
 
 def test_nodes_replace_a_folder_at_once(place):
@@ -426,10 +473,7 @@ def test_several_gets_of_one_file_at_once(place):
 
 
 def test_get_leaves_no_record_where_a_file_can_carry_it(place):
-    try:
-        os.setxattr(place.out, "user.probe", b"")
-    except OSError:
-        pytest.skip("no extended attributes here")
+    skip_without_attributes(place.out)
     cli(*GET, "-o", place.out / "x.npy")
     place.run("checkpoint", "single", 1)
     assert sorted(os.listdir(place.out)) == [SINGLE, "x.npy"]
@@ -535,10 +579,10 @@ def test_a_dataset_takes_the_space_of_the_one_that_it_replaces(place):
         large["tensors"][f"x{seed}"]["shape"] = [1 << 21]
         write_json(place.root / f"{seed}.json", large)
     script = """
-        for m in 1 2; do $0 write $m.json -o out --threads=1; done
+        for m in 1 2; do $0 write $m.json -o out --threads=4; done
         $0 verify out --manifest 2.json
     """
-    done = in_mount(place.root, "-t tmpfs -o size=90m", script)
+    done = in_mount(place.root, "-t tmpfs -o size=82m", script)
     assert done.stdout.startswith("equal: 10 files"), done.stderr
 
 

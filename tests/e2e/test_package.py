@@ -78,6 +78,7 @@ def test_the_package_holds_everything(root):
         "lib/systemd/system/tensorwelld-nvidia.service",
         "share/man/man1/tensorwell.1*",
         "share/man/man8/tensorwelld.8*",
+        "share/doc/tensorwell/CHANGELOG.md",
         "share/doc/tensorwell/operations.md",
         "share/tensorwell/tensorwell.proto",
     ]:

@@ -24,7 +24,7 @@ static inline uint64_t manifest_hash(const struct folder *folder)
 /* clang-format off */
 #define WRITE_FLAGS(options)                                                                       \
     {.name = "force",                                                                              \
-     .help = "also replace files that Tensorwell did not write, or that were edited since",        \
+     .help = "also replace or remove files in the way that are not Tensorwell's, or are edited",        \
      .set = flag_switch, .target = &(options).force},                                              \
     {.name = "overcommit",                                                                         \
      .help = "start even if the disk seems too small, as one that compresses may",                 \

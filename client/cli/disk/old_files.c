@@ -5,17 +5,21 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "client/cli/destination.h"
 #include "client/cli/disk/inputs.h"
+#include "client/cli/disk/leftovers.h"
 #include "client/cli/disk/old_bytes.h"
+#include "client/cli/disk/signals.h"
 #include "client/cli/progress.h"
 #include "proto/program/log.h"
 
-/* Of another node's shard, only so much is compared. That node compares the rest. */
+/* Of another node's file without a record, only so much is compared, and after so many right ones
+ * no more of them are. That node compares the rest. */
 #define GLANCE_BYTES ((uint64_t)1 << 20)
+#define MAX_RIGHT_GLANCES 64
+#define SMALL_DIRECTORY_BYTES ((uint64_t)64 << 10) /* of its entries: a thousand or two */
 #define MAX_NAMED_REMOVALS 20
 
 /* One pass over the directory: first to decide, and then to remove the extra files. */
@@ -24,7 +28,10 @@ struct pass {
     const struct write_job *job;
     struct tree tree; /* the job's, with a share of all the files that need a look */
     bool removes;
-    uint64_t removed;
+    uint64_t removed, right_glances;
+    /* For want of --force. The pass goes on, to count the extra files that --force would remove. */
+    bool is_refused;
+    uint64_t precious_extras;
     struct progress progress;
     bool has_failed;
     struct error *error;
@@ -44,16 +51,22 @@ static bool is_input(const struct write_job *job, const char *path, const struct
 }
 
 /* The one rule for replacing or removing anything. `harm` says why it cannot stay. */
-static bool check_may_go(const struct write_job *job, const char *path, const struct stat *found,
-                         bool is_precious, const char *harm, struct error *error)
+static bool check_may_go(struct pass *pass, const char *path, const struct stat *found,
+                         bool is_precious, const char *harm)
 {
+    const struct write_job *job = pass->job;
+    struct error *error = pass->error;
     if (is_input(job, path, found))
         return fail_input(tree_path(&job->tree, path).text, error);
-    if (is_precious && !job->options.force)
-        return fail(error, STATUS_INVALID, "%.400s %s, and %s", tree_path(&job->tree, path).text,
-                    S_ISLNK(found->st_mode) ? "is a link"
-                                            : "was edited, or not written by Tensorwell",
-                    harm);
+    if (pass->is_refused)
+        return true;
+    if (is_precious && !job->options.force) {
+        fail(error, STATUS_INVALID, "%.300s %s, and %s", tree_path(&job->tree, path).text,
+             S_ISLNK(found->st_mode) ? "is a link" : "was edited, or not written by Tensorwell",
+             harm);
+        pass->is_refused = true;
+        return !pass->removes;
+    }
     /* A rename would replace a read-only file too, but its owner has asked that it stay. */
     if (S_ISREG(found->st_mode) && faccessat(job->tree.fd, path, W_OK, AT_EACCESS) != 0 &&
         errno != ENOENT)
@@ -136,6 +149,8 @@ static bool choose_fate(struct pass *pass, const struct old_file *file, enum fat
             return false;
         /* Another node may have removed the file meanwhile. */
         is_precious = *fate == FATE_REMOVE && !is_gone(job, file);
+        if (*fate == FATE_KEEP && !file->is_in_share)
+            pass->right_glances++;
     } else if (author == FOR_THIS_MANIFEST) {
         const bool is_whole = (uint64_t)file->found.st_size == file->wanted.size;
         *fate = options->resume && is_whole ? FATE_KEEP : FATE_REPLACE;
@@ -144,8 +159,8 @@ static bool choose_fate(struct pass *pass, const struct old_file *file, enum fat
         *fate = FATE_KEEP;
     if (*fate == FATE_REMOVE && job->tree.folder->file_count == 1 && file->is_in_share)
         *fate = FATE_REPLACE; /* one file cannot be a mixture */
-    return *fate == FATE_KEEP || check_may_go(job, path, &file->found, is_precious,
-                                              "differs; --force replaces it", pass->error);
+    return *fate == FATE_KEEP ||
+           check_may_go(pass, path, &file->found, is_precious, "differs; --force replaces it");
 }
 
 static bool judge_own_name(struct pass *pass, uint64_t number)
@@ -155,6 +170,10 @@ static bool judge_own_name(struct pass *pass, uint64_t number)
     struct old_file file = {.number = number, .is_in_share = share_has(&job->tree.share, number)};
     const struct stat *found = &file.found;
     const char *path = file.wanted.path.text;
+    const bool has_seen_enough = !file.is_in_share && pass->right_glances >= MAX_RIGHT_GLANCES &&
+                                 !old->records->has_other_manifest;
+    if (pass->is_refused || has_seen_enough)
+        return true;
     if (!folder_stat(job->tree.folder, number, &file.wanted, pass->error))
         return false;
     if (fstatat(job->tree.fd, path, &file.found, AT_SYMLINK_NOFOLLOW) != 0)
@@ -170,6 +189,8 @@ static bool judge_own_name(struct pass *pass, uint64_t number)
                               .group = found->st_gid};
     if (!choose_fate(pass, &file, &range.fate))
         return false;
+    if (range.fate == FATE_REMOVE)
+        old->has_removals = true;
     if (!file.is_in_share) {
         range.modified = found->st_mtim;
         return range.fate == FATE_KEEP || add_range(old, range, pass->error);
@@ -182,8 +203,9 @@ static bool judge_own_name(struct pass *pass, uint64_t number)
         log_message(&warning_log, "%s has other hard links, which keep the old contents",
                     tree_path(&job->tree, path).text);
     } else {
-        old->freed.bytes += (double)found->st_size;
-        old->freed.files++;
+        struct space *freed = range.fate == FATE_REMOVE ? &old->removed : &old->replaced;
+        freed->bytes += (double)found->st_size;
+        freed->files++;
     }
     return add_range(old, range, pass->error);
 }
@@ -196,19 +218,6 @@ static bool fail_removal(const struct write_job *job, const char *path, struct e
                 tree_path(&job->tree, path).text, strerror(errno));
 }
 
-/* Removes the directories above a path that are empty, and that the new files do not need. */
-static void remove_empty_directories(const struct tree *tree, const char *path)
-{
-    struct tree_path directory;
-    snprintf(directory.text, sizeof directory.text, "%s", path);
-    for (char *slash; (slash = strrchr(directory.text, '/'));) {
-        *slash = '\0';
-        if (tree_has_directory(tree, directory.text) ||
-            unlinkat(tree->fd, directory.text, AT_REMOVEDIR) != 0)
-            return;
-    }
-}
-
 static bool remove_extra_file(struct pass *pass, const char *path)
 {
     const struct tree *tree = &pass->job->tree;
@@ -217,8 +226,8 @@ static bool remove_extra_file(struct pass *pass, const char *path)
     if (pass->removed++ < MAX_NAMED_REMOVALS)
         log_message(&standard_error_log, "removed %s, which the new files outdate",
                     tree_path(tree, path).text);
-    remove_empty_directories(tree, path);
-    return true;
+    tree_remove_empty(tree, path);
+    return pass->job->scope != SCOPE_FOLDER || check_signals(pass->error);
 }
 
 static bool judge_directory_name(const struct pass *pass, const char *path)
@@ -247,61 +256,17 @@ static bool judge_other_name(struct pass *pass, const char *path)
     const enum author author = records_author(records, path, &found);
     if (!is_in_family && (author == BY_OTHERS || author == BY_GET))
         return true;
-    if (!check_may_go(job, path, &found, author == BY_OTHERS,
-                      "a loader would mistake it for one of the new files; --force removes it",
-                      pass->error))
+    if (pass->is_refused && author == BY_OTHERS)
+        pass->precious_extras++;
+    if (!check_may_go(pass, path, &found, author == BY_OTHERS,
+                      "a loader would mistake it for one of the new files; --force removes it"))
         return false;
     if (pass->removes)
         return remove_extra_file(pass, path);
-    pass->old->has_extra_files = true;
-    pass->old->freed.bytes += (double)found.st_size;
-    pass->old->freed.files++;
+    pass->old->has_extra_files = pass->old->has_removals = true;
+    pass->old->removed.bytes += (double)found.st_size;
+    pass->old->removed.files++;
     return true;
-}
-
-/* Temporary files of killed runs */
-
-static bool was_for_this_job(const struct pass *pass, const char *path, bool is_cut)
-{
-    const struct write_job *job = pass->job;
-    const struct folder *folder = job->tree.folder;
-    const uint64_t number = folder_list_from(folder, text_of(path));
-    if (number < folder->file_count && strncmp(folder->kind->path(folder, number).text, path,
-                                               strlen(path) + (is_cut ? 0 : 1)) == 0)
-        return share_has(&job->tree.share, number);
-    if (job->scope == SCOPE_FOLDER)
-        return is_generated_name(path);
-    return families_have(&pass->old->records->families, family_of(path));
-}
-
-/* A job of one file locks it before the first byte, so that several may make the same file. */
-static bool is_in_use(const struct write_job *job, const char *path)
-{
-    struct stat found;
-    const int fd = openat(job->tree.fd, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    const bool may_be_unlocked_yet =
-        job->scope == SCOPE_FILE && fstat(fd, &found) == 0 && found.st_size == 0;
-    const bool is_used =
-        may_be_unlocked_yet || (flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK);
-    close(fd);
-    return is_used;
-}
-
-static void remove_if_leftover(const struct pass *pass, const char *path)
-{
-    const struct tree *tree = &pass->job->tree;
-    struct tree_path final;
-    bool is_cut = false;
-    if (!final_name(path, &final, &is_cut) || !was_for_this_job(pass, final.text, is_cut) ||
-        is_in_use(pass->job, path))
-        return;
-    if (unlinkat(tree->fd, path, 0) == 0)
-        remove_empty_directories(tree, path);
-    else if (errno != ENOENT)
-        log_message(&warning_log, "cannot remove %s: %s", tree_path(tree, path).text,
-                    strerror(errno));
 }
 
 /* The passes */
@@ -313,7 +278,7 @@ static bool visit_entry(struct pass *pass, const struct tree_entry *entry)
     if (pass->removes)
         return true;
     if (entry->kind == ENTRY_HIDDEN)
-        remove_if_leftover(pass, entry->path);
+        remove_if_leftover(pass->job, &pass->old->records->families, entry->path);
     /* A checkpoint's files were looked up by name, so its directory need not be readable. */
     if (pass->tree.folder->is_checkpoint)
         return true;
@@ -332,8 +297,11 @@ static void visit(void *context, const struct tree_entry *entry)
 static struct pass pass_over(struct old_files *old, struct error *error)
 {
     struct pass pass = {.old = old, .job = old->job, .tree = old->job->tree, .error = error};
-    /* Old files in other nodes' shares would make a mixture with this node's new ones. */
-    if (pass.tree.folder->is_checkpoint || old->records->has_other_manifest)
+    /* Old files in other nodes' shares would make a mixture with this node's new ones. If the only
+     * records are this manifest's, the node that wrote the first has dealt with those. */
+    const struct records *records = old->records;
+    if (pass.tree.folder->is_checkpoint || records->has_other_manifest ||
+        !records->has_this_manifest)
         pass.tree.share = (struct share){.end = pass.tree.folder->file_count};
     return pass;
 }
@@ -341,10 +309,40 @@ static struct pass pass_over(struct old_files *old, struct error *error)
 static bool run_pass(struct pass *pass)
 {
     struct tree_visitor visitor = {.visit = visit, .context = pass};
-    if (pass->job->scope == SCOPE_FOLDER)
+    if (pass->job->scope == SCOPE_FOLDER) {
         visitor.enters_stray = is_numbered_directory;
+        visitor.enters_stray_links = pass->tree.follows_links;
+    }
     tree_walk(&pass->tree, &visitor);
     return !pass->has_failed;
+}
+
+/* A loop that makes many small files, one at a time, must not list their directory for each. */
+static bool needs_listing(const struct write_job *job)
+{
+    if (job->scope != SCOPE_FILE)
+        return true;
+    const struct tree *tree = &job->tree;
+    struct tree_path index;
+    struct stat found;
+    snprintf(index.text, sizeof index.text, "%s.index.json",
+             tree->folder->kind->path(tree->folder, 0).text);
+    if (fstatat(tree->fd, index.text, &found, AT_SYMLINK_NOFOLLOW) == 0 ||
+        fstat(tree->fd, &found) != 0)
+        return true;
+    return (uint64_t)found.st_size <= SMALL_DIRECTORY_BYTES + tree->share.bytes / 64;
+}
+
+/* Says all that --force would cost. Returns false. */
+static bool finish_refusal(const struct pass *pass)
+{
+    const struct error first = *pass->error;
+    if (pass->precious_extras == 0)
+        return false;
+    return fail(pass->error, first.status,
+                "%.500s, and also removes %" PRIu64
+                " more that a loader would mistake for new files",
+                first.detail, pass->precious_extras);
 }
 
 static int compare_ranges(const void *left, const void *right)
@@ -362,7 +360,9 @@ bool old_files_find(struct old_files *old, struct records *records, struct error
     bool ok = true;
     for (uint64_t number = 0; ok && folder->is_checkpoint && number < folder->file_count; number++)
         ok = judge_own_name(&pass, number);
-    ok = ok && run_pass(&pass);
+    ok = ok && (!needs_listing(old->job) || run_pass(&pass));
+    if (ok && pass.is_refused)
+        ok = finish_refusal(&pass);
     progress_erase(&pass.progress);
     if (old->range_count > 0)
         qsort(old->ranges, old->range_count, sizeof *old->ranges, compare_ranges);
@@ -410,6 +410,8 @@ static bool remove_range(const struct write_job *job, const struct old_range *ra
                             : remove_other_nodes_file(tree->fd, path.text, range->modified, salt);
         if (!ok && errno != ENOENT)
             return fail_removal(job, path.text, error);
+        if (job->scope == SCOPE_FOLDER && !check_signals(error))
+            return false;
     }
     return true;
 }
@@ -423,13 +425,9 @@ bool old_files_remove(struct old_files *old, uint64_t salt, struct error *error)
     if (pass.removed > MAX_NAMED_REMOVALS)
         log_message(&standard_error_log, "removed %" PRIu64 " more outdated files",
                     pass.removed - MAX_NAMED_REMOVALS);
-    bool has_removed = old->has_extra_files;
-    for (size_t k = 0; k < old->range_count; k++) {
-        if (old->ranges[k].fate != FATE_REMOVE)
-            continue;
-        if (!remove_range(old->job, &old->ranges[k], salt, error))
+    for (size_t k = 0; k < old->range_count; k++)
+        if (old->ranges[k].fate == FATE_REMOVE &&
+            !remove_range(old->job, &old->ranges[k], salt, error))
             return false;
-        has_removed = true;
-    }
-    return !has_removed || sync_folder_of(tree_path(&old->job->tree, "").text, error);
+    return !old->has_removals || sync_folder_of(tree_path(&old->job->tree, "").text, error);
 }

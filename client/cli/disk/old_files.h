@@ -24,11 +24,12 @@ struct old_files {
     struct records *records;
     struct old_range *ranges; /* ascending; for the owner to free */
     size_t range_count, capacity;
-    bool has_extra_files; /* to remove, under names that the job does not have */
-    struct space kept, freed;
+    bool has_removals;    /* for old_files_remove */
+    bool has_extra_files; /* among those: under names that the job does not have */
+    struct space kept, replaced, removed;
 };
 
-/* It also removes the temporary files of killed runs. */
+/* It also removes the leftovers that it meets. */
 bool old_files_find(struct old_files *old, struct records *records, struct error *error);
 /* NULL if nothing has the name of the file of this number. */
 const struct old_range *old_files_at(const struct old_files *old, uint64_t number);

@@ -120,39 +120,43 @@ static int has_prefix(const struct dirent *entry)
     return strncmp(entry->d_name, PREFIX, strlen(PREFIX)) == 0;
 }
 
-static bool list_records(struct records *records, struct error *error)
+/* A record that is not listed, for want of memory or permission, vouches for nothing. */
+static void list_records(struct records *records)
 {
+    if (records->is_listed)
+        return;
+    records->is_listed = true;
     struct dirent **entries = NULL;
     const int count = scandirat(records->job->tree.fd, ".", &entries, has_prefix, NULL);
-    if (count < 0)
-        return true;
-    records->list = calloc((size_t)count + 1, sizeof *records->list);
+    if (count > 0)
+        records->list = calloc((size_t)count, sizeof *records->list);
     for (int k = 0; k < count; k++) {
         if (records->list && parse_name(&records->list[records->count], entries[k]->d_name))
             records->count++;
         free(entries[k]);
     }
     free((void *)entries);
-    if (!records->list)
-        return fail_memory(error);
-    qsort(records->list, records->count, sizeof *records->list, compare_records);
-    return true;
+    if (records->list)
+        qsort(records->list, records->count, sizeof *records->list, compare_records);
 }
 
 bool records_open(struct records *records, const struct write_job *job, struct error *error)
 {
     *records = (struct records){.job = job};
-    if (!families_of_job(&records->families, job, error) || !list_records(records, error))
-        return false;
-    /* Another node may remove these records at any time, so they are read before their files are
-     * looked at. A job of one file reads only a record that has that file's stamp. */
-    for (size_t k = 0; job->scope != SCOPE_FILE && k < records->count; k++) {
-        if (author_of(records, records->list[k].manifest) == FOR_OTHER_MANIFEST) {
+    /* A job of one file looks for records only if it meets an old file with no attribute. */
+    if (job->scope != SCOPE_FILE)
+        list_records(records);
+    for (size_t k = 0; k < records->count; k++) {
+        const enum author author = author_of(records, records->list[k].manifest);
+        if (author == FOR_THIS_MANIFEST)
+            records->has_this_manifest = true;
+        /* Another node may remove this record at any time, so it is read before its files are. */
+        if (author == FOR_OTHER_MANIFEST) {
             records->has_other_manifest = true;
             read_record(&records->list[k], &job->tree);
         }
     }
-    return true;
+    return families_of_job(&records->families, job, error);
 }
 
 void records_close(struct records *records)
@@ -172,27 +176,45 @@ static bool vouches_for(const struct record *record, const char *path, const str
            families_have(&record->families, family_of_exactly(path));
 }
 
-enum author records_author(struct records *records, const char *path, const struct stat *found)
+static enum author author_by_record(struct records *records, const char *path,
+                                    const struct stat *found)
 {
-    const struct tree *tree = &records->job->tree;
-    if (!S_ISREG(found->st_mode))
-        return BY_OTHERS;
     for (size_t k = find_stamp(records, found->st_mtim); k < records->count; k++) {
         struct record *record = &records->list[k];
         if (!is_same_time(record->stamp, found->st_mtim))
             break;
-        read_record(record, tree);
+        read_record(record, &records->job->tree);
         if (vouches_for(record, path, found))
             return author_of(records, record->manifest);
     }
+    return BY_OTHERS;
+}
+
+static enum author author_by_attribute(const struct records *records, const char *path,
+                                       const struct stat *found)
+{
     struct attribute attribute = {""};
-    if (lgetxattr(tree_path(tree, path).text, ATTRIBUTE, attribute.text,
+    if (lgetxattr(tree_path(&records->job->tree, path).text, ATTRIBUTE, attribute.text,
                   sizeof attribute.text - 1) < 0)
         return BY_OTHERS;
     const uint64_t manifest = strtoull(attribute.text, NULL, 16);
     if (strcmp(attribute.text, attribute_of(manifest, path, found->st_mtim).text) != 0)
         return BY_OTHERS;
     return author_of(records, manifest);
+}
+
+enum author records_author(struct records *records, const char *path, const struct stat *found)
+{
+    if (!S_ISREG(found->st_mode))
+        return BY_OTHERS;
+    enum author author = author_by_record(records, path, found);
+    if (author == BY_OTHERS)
+        author = author_by_attribute(records, path, found);
+    if (author == BY_OTHERS && !records->is_listed) {
+        list_records(records);
+        author = author_by_record(records, path, found);
+    }
+    return author;
 }
 
 /* Where times cannot be set, a file keeps its own, and will count as someone else's. */

@@ -2,9 +2,9 @@
  *
  * A run gives all its files one modification time, its *stamp*, and leaves one hidden record of
  * that time, its manifest and its families of names. A file is the run's while its time and name
- * still match, so an edit or a rename makes it the user's. A record does not grow with the count
- * of files, and is never changed, so nodes need not talk. Losing a record loses no data: its files
- * then count as someone else's.
+ * still match, so an edit, or a name of another family, makes it the user's. A record does not grow
+ * with the count of files, and is never changed, so nodes need not talk. Losing a record loses no
+ * data: its files then count as someone else's.
  *
  * A job of one file puts the same facts in an extended attribute, if the file system has those. */
 #pragma once
@@ -25,7 +25,7 @@ struct records {
     struct families families; /* of the job */
     struct record *list;      /* those that were there at the start, by stamp */
     size_t count;
-    bool has_other_manifest;
+    bool is_listed, has_this_manifest, has_other_manifest;
     struct timespec stamp; /* of this run, once records_add has succeeded */
 };
 

@@ -4,8 +4,6 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "kernels/base/error.h"
-
 static const char *_Atomic temporary;
 static atomic_bool is_holding;
 static atomic_int held_signal;
@@ -44,9 +42,9 @@ void signals_release(void)
         raise(held_signal);
 }
 
-bool signal_is_waiting(void)
+bool check_signals(struct error *error)
 {
-    return held_signal != 0;
+    return held_signal == 0 || fail(error, STATUS_INTERNAL, "interrupted");
 }
 
 void signals_remove_first(const char *path)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -45,6 +46,7 @@ struct writer {
 
     pthread_mutex_t lock; /* of the two steps that one thread takes for all: */
     bool is_recorded, is_cleared;
+    atomic_bool has_failed; /* in some thread's file */
 };
 
 static struct tree_path temporary_of(const struct writer *writer, uint64_t number, const char *path)
@@ -55,11 +57,6 @@ static struct tree_path temporary_of(const struct writer *writer, uint64_t numbe
 static bool fail_file(const struct writer *writer, const char *path, struct error *error)
 {
     return fail_write(tree_path(writer->tree, path).text, error);
-}
-
-static bool check_signals(struct error *error)
-{
-    return !signal_is_waiting() || fail(error, STATUS_INTERNAL, "interrupted");
 }
 
 static void discard(const struct writer *writer, uint64_t number, const char *path)
@@ -155,12 +152,14 @@ static bool record_once(struct writer *writer, int fd, struct error *error)
     return ok;
 }
 
-/* The old files stay until the first new one is ready, and are gone before it has its name. So a
- * run that fails early changes nothing, and one that is cut later leaves no mixture. */
+/* The old files are gone before the first new one has its name, so a run that is cut leaves no
+ * mixture. A run that has already failed leaves them. */
 static bool clear_once(struct writer *writer, struct error *error)
 {
     pthread_mutex_lock(&writer->lock);
-    if (!writer->is_cleared)
+    if (writer->has_failed && writer->old.has_removals)
+        fail(error, STATUS_INTERNAL, "interrupted");
+    else if (!writer->is_cleared)
         writer->is_cleared = old_files_remove(&writer->old, writer->salt, error);
     const bool ok = writer->is_cleared;
     pthread_mutex_unlock(&writer->lock);
@@ -229,10 +228,12 @@ static bool are_neighbours(const char *one, const char *other)
 
 static bool end_file(void *context, unsigned thread, struct crew_file *file, struct error *error)
 {
-    const struct writer *writer = context;
+    struct writer *writer = context;
     struct batch *batch = &writer->batches[thread];
     if (file->fd < 0)
         return true;
+    if (file->is_cut_short)
+        writer->has_failed = true;
     const bool has_moved =
         batch->count > 0 && !are_neighbours(batch->files[0].path.text, file->stat.path.text);
     const bool ok = !has_moved || commit_batch(context, thread, error);
@@ -272,6 +273,23 @@ static bool commit_checkpoint(struct writer *writer, bool ok, struct error *erro
 
 /* Sources of bytes */
 
+/* A folder's old files stay until the first new one is whole, unless the threads need their space
+ * before that. */
+static bool clear_if_short_of_space(struct writer *writer, struct error *error)
+{
+    const struct write_job *job = writer->job;
+    const struct share *share = &job->tree.share;
+    const double threads = job->engine->threads;
+    const struct space in_flight = {
+        .bytes = fmin((double)share->bytes, threads * (double)(share->largest_file + BATCH_BYTES)),
+        .files = fmin((double)(share->end - share->first), threads * MAX_BATCH_FILES),
+    };
+    struct error shortage;
+    if (job->scope != SCOPE_FOLDER || check_free_space(job->tree.name, "", in_flight, &shortage))
+        return true;
+    return clear_once(writer, error);
+}
+
 static bool write_by_crew(struct writer *writer, struct error *error)
 {
     const struct crew_task task = {
@@ -282,6 +300,8 @@ static bool write_by_crew(struct writer *writer, struct error *error)
         .rest = commit_batch,
     };
     signals_hold();
+    if (!clear_if_short_of_space(writer, error))
+        return false;
     const bool ok = crew_run(&task, writer->tree, writer->job->engine, error);
     return writer->job->scope == SCOPE_CHECKPOINT ? commit_checkpoint(writer, ok, error) : ok;
 }
@@ -367,10 +387,10 @@ static bool check_space(const struct write_job *job, const struct old_files *old
                          .files = (double)(tree->share.end - tree->share.first) - old->kept.files};
     if (job->options.overcommit || need.files <= 0)
         return true;
-    if (job->scope == SCOPE_FOLDER) { /* the old files go once one new file is whole */
-        const double first_file = fmin(need.bytes, (double)tree->share.largest_file);
-        need.bytes = fmax(need.bytes - old->freed.bytes, first_file);
-        need.files -= old->freed.files;
+    if (job->scope == SCOPE_FOLDER) { /* a replaced file goes only once its new one is whole */
+        const double one_file = fmin(need.bytes, (double)tree->share.largest_file);
+        need.bytes = fmax(need.bytes - old->replaced.bytes, one_file) - old->removed.bytes;
+        need.files -= old->replaced.files + old->removed.files;
     }
     const struct tree_path name = tree_path(
         tree, job->scope == SCOPE_FILE ? tree->folder->kind->path(tree->folder, 0).text : "");
