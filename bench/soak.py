@@ -157,7 +157,7 @@ def folder_references(build: Path, manifests: Path) -> dict[str, bytes]:
         with tempfile.TemporaryDirectory() as copy:
             write = [tool(build), "write", str(manifests / f"{name}.json")]
             subprocess.run([*write, "-o", copy, *SCALAR_ENGINE], check=True, capture_output=True)
-            for file in sorted(Path(copy).iterdir()):
+            for file in sorted(Path(copy).glob("[!.]*")):
                 expected[f"/v1/s3/{name}/{file.name}"] = content = file.read_bytes()
                 if "dataset" not in manifest:
                     expected[f"/v1/hub/tensorwell/{name}/resolve/main/{file.name}"] = content

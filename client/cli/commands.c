@@ -127,6 +127,8 @@ bool decode_arguments(struct request *request, int count, char **arguments, cons
             return false;
         has_url = has_url || strstr(arguments[k], "/tensor?");
     }
+    /* The name in a safetensors file's URL may be only its label, whatever format is asked for. */
+    request->name_is_label = request->format == FORMAT_SAFETENSORS;
     /* Every canonical URL has a format, so that key alone may be given again beside one. */
     const uint64_t given_format = request->given & KEY_BIT(KEY_FORMAT);
     request->given &= ~given_format;

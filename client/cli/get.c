@@ -70,7 +70,8 @@ static int run(const struct command *command, int argc, char **argv)
         request->format = format_of_path(path);
     const bool previews = !path && isatty(STDOUT_FILENO) && request->format != FORMAT_JSON;
     if (previews) {
-        request->name_is_label = request->format == FORMAT_SAFETENSORS;
+        if (request->format == FORMAT_SAFETENSORS)
+            request->name_is_label = true;
         request->format = FORMAT_RAW;
         request->spec.column_major = false;
     }

@@ -59,13 +59,10 @@ static bool blame_recipe(struct error *error)
 
 void reply_hub_error(struct exchange *exchange, const struct error *error)
 {
-    /* A client that is refused would quietly use its cached copy too. */
-    const bool is_refused =
-        error->status == STATUS_UNAUTHORIZED || error->status == STATUS_FORBIDDEN;
     reply_problem(exchange, error);
     if (strcmp(error->field, REPO) == 0)
         reply_header(exchange, "X-Error-Code", "RepoNotFound");
-    else if (strcmp(error->field, REVISION) == 0 || is_refused)
+    else if (strcmp(error->field, REVISION) == 0)
         reply_header(exchange, "X-Error-Code", "RevisionNotFound");
     else if (strcmp(error->field, ENTRY) == 0)
         reply_header(exchange, "X-Error-Code", "EntryNotFound");
@@ -283,6 +280,12 @@ static bool reply_api(const struct model *model, struct text rest, struct error 
     return reply_description(model, error);
 }
 
+/* snapshot_download first asks for the model's description at a revision. */
+static bool starts_a_download(struct text rest)
+{
+    return text_equals(take_part(&rest), "revision");
+}
+
 bool route_hub(struct exchange *exchange, struct error *error)
 {
     struct text rest = exchange->path;
@@ -291,7 +294,7 @@ bool route_hub(struct exchange *exchange, struct error *error)
     const struct text owner = take_part(&rest);
     struct model model = {.exchange = exchange, .name = take_part(&rest)};
     if (is_api)
-        return open_model(&model, owner, rest.length > 0 ? REVISION : REPO, error) &&
+        return open_model(&model, owner, starts_a_download(rest) ? REVISION : REPO, error) &&
                reply_api(&model, rest, error);
     if (!text_equals(take_part(&rest), "resolve") || exchange->method == METHOD_POST)
         return fail_route(error);

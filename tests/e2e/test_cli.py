@@ -120,6 +120,12 @@ def test_format_key_outranks_the_extension(daemon, tmp_path):
     assert (tmp_path / "x.npy").read_bytes() == daemon.get(QUERY).body
 
 
+@pytest.mark.parametrize("keys", ["generator=jax", "stream=1"])
+def test_another_format_for_the_url_of_a_labelled_file(get, keys):
+    url = f"/v1/tensor?shape=4&{keys}&name=q&format=safetensors"
+    assert output_of(*get, url, "format=raw") == output_of("get", "shape=4", keys)
+
+
 def test_random_seed_is_printed(daemon, get):
     done = tensorwell(*get, "shape=64", "seed=random")
     seed = re.fullmatch(rb"tensorwell: seed=(\d+)\n", done.stderr)[1].decode()

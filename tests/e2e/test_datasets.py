@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
-from checkpoints import cli, need_generator
+from checkpoints import cli, names, need_generator
 from harness import ROOT, STANDIN_DAEMON, TENSORWELL, Daemon
 from served_datasets import (
     FORMATS,
@@ -182,7 +182,7 @@ def test_write_gives_the_served_files_on_one_thread(daemon, format, tmp_path, mo
     monkeypatch.setenv("TENSORWELL_THREADS", "1")
     subprocess.run([TENSORWELL, "write", served.path, "-o", tmp_path], check=True)
     paths = served.paths(0) + served.paths(1)
-    assert sorted(file.name for file in tmp_path.iterdir()) == paths
+    assert names(tmp_path) == paths
     assert all((tmp_path / path).read_bytes() == served.get(path).content for path in paths)
 
 
@@ -311,7 +311,7 @@ def test_gnu_tar_extracts_the_longest_names(daemon, tmp_path):
     data = served.get("333/333/333/333/332.tar").content
     done = subprocess.run(["tar", "-x"], input=data, cwd=tmp_path, capture_output=True, check=True)
     assert done.stderr == b""
-    files = sorted(tmp_path.iterdir())
+    files = [tmp_path / name for name in names(tmp_path)]
     numbers = range(10**15 - 4, 10**15 - 1)
     assert [file.name for file in files] == [f"{number}.{name}.npy" for number in numbers]
     wanted = served.expected(name, numbers.start, numbers.stop)

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import manual
 import pytest
-from checkpoints import cli, write_json
+from checkpoints import cli, records, write_json
 from harness import TIMEOUT, Daemon
 from huggingface_hub import HfApi, HfFileSystem, constants, errors
 
@@ -71,7 +71,8 @@ def resolve(server, file, revision="main", model=MODEL, method="GET", headers=No
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+    paths = set(Path(folder).iterdir()) - set(records(Path(folder)))
+    return {path.name: path.read_bytes() for path in paths if path.is_file()}
 
 
 def written(recipe, folder):
@@ -169,7 +170,7 @@ def test_no_cache_hides_an_edit_that_breaks_the_recipe(api, recipe, tmp_path, ke
             api.snapshot_download(MODEL, local_dir=folder)
 
 
-@pytest.mark.parametrize("fate", ["deleted", "dataset", "token"])
+@pytest.mark.parametrize("fate", ["deleted", "dataset"])
 def test_no_cache_hides_that_a_model_is_gone(api, recipe, tmp_path, monkeypatch, fate):
     folders = None, tmp_path / "local"
     for folder in folders:
@@ -177,11 +178,12 @@ def test_no_cache_hides_that_a_model_is_gone(api, recipe, tmp_path, monkeypatch,
     if fate == "deleted":
         shutil.rmtree(recipe)
         assert not api.repo_exists(MODEL) and not api.file_exists(MODEL, "config.json")
-    elif fate == "dataset":
+        with pytest.raises(errors.RepositoryNotFoundError):
+            api.list_repo_files(MODEL)
+    else:
         shutil.copy(recipe.parent / "data.json", recipe / "manifest.json")
-    env = {"TENSORWELL_TOKEN": "new"} if fate == "token" else {}
-    hint = {"deleted": "no manifest", "dataset": "is a dataset", "token": "its token"}[fate]
-    with Daemon("--device", "cpu", "--manifests", recipe.parent, env=env) as daemon:
+    hint = {"deleted": "no manifest", "dataset": "is a dataset"}[fate]
+    with Daemon("--device", "cpu", "--manifests", recipe.parent) as daemon:
         api = client_of(daemon, tmp_path, monkeypatch)
         for folder in folders:
             with pytest.raises(errors.RevisionNotFoundError, match=hint):

@@ -13,6 +13,7 @@ from checkpoints import (
     assert_holds,
     build,
     cli,
+    contents,
     post,
     split_header,
     with_header,
@@ -41,7 +42,7 @@ def written(tmp_path, manifest, *flags):
     folder = tmp_path / f"out{len(list(tmp_path.iterdir()))}"
     folder.mkdir()
     cli("checkpoint", "-", "-o", folder, *flags, input=json.dumps(manifest).encode())
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return contents(folder)
 
 
 @pytest.mark.parametrize("size", [200, 200.0, "200", " 0.2 kB", "2e2"])

@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from checkpoints import MIXED, build, cli, named, peak_memory, post, write_json
+from checkpoints import MIXED, build, cli, contents, named, peak_memory, post, write_json
 from harness import Daemon
 from specs import assert_problem
 
@@ -399,7 +399,7 @@ def test_the_checkpoint_route_and_commands_take_a_recipe(daemon, recipe, tmp_pat
     whole = build(daemon, SHARDED)
     assert named(daemon, recipe.name).content == whole == cli("checkpoint", recipe).stdout
     cli("checkpoint", recipe, "-o", tmp_path)
-    files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    files = contents(tmp_path)
     assert files == {name: get(daemon, recipe, name).content for name in [*SHARDS, INDEX]}
     cli("verify", tmp_path / INDEX, "--manifest", recipe)
     cli("verify", "-", "--manifest", recipe, input=whole)
