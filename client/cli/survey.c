@@ -21,7 +21,7 @@ struct survey {
 
 static bool share_is_equal(const struct survey *survey, uint64_t at, uint64_t end)
 {
-    alignas(64) uint8_t expected[64 << 10], found[sizeof expected];
+    alignas(64) uint8_t expected[256 << 10], found[sizeof expected];
     struct error ignored;
     for (; at < end; at += sizeof found) {
         const size_t length = least_of(end - at, sizeof found);

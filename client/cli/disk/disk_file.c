@@ -15,6 +15,7 @@
 #define DIRECT_ALIGNMENT 4096
 #define DIRECT_BYTES ((size_t)260 << 10) /* a piece of 256 KiB at any offset */
 
+/* Of a file that the user neither owns nor may write, Linux says that every page is cached. */
 static bool has_cached_pages(int fd, uint64_t size)
 {
     unsigned char pages[16384];
