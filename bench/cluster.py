@@ -90,12 +90,12 @@ def verifying(setup: Setup) -> None:
     def fill() -> float:
         return 4 * LARGE / 1e9 / fill_rates(setup.build, dist)[0]
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         path = f"{folder}/tensor.bin"
         subprocess.run([program, "get", *keys, "-o", path], check=True)
         verify = partial(command_seconds, program, "verify", path, *keys)
         own, peer = medians(setup.rounds, verify, fill, warm_up=True)
-    compare_rates("`verify` of a cached 1 GiB", own, "`tensorwell bench`", peer, 0.5)
+    compare_rates("`verify` of 1 GiB in tmpfs", own, "`tensorwell bench`", peer, 0.5)
 
 
 def many_tensors(setup: Setup) -> None:

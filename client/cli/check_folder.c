@@ -13,6 +13,8 @@
 #include "proto/program/log.h"
 
 #define INDEX_NAME "model.safetensors.index.json"
+#define MIN_READERS 4 /* even on fewer cores, so that some compute while others wait for the disk  \
+                       */
 
 struct stray_search {
     const struct tree *tree;
@@ -88,6 +90,8 @@ static bool check_tree(struct check *check, const struct tree *tree, struct erro
     struct findings *findings = &check->findings;
     if (!open_local_engine(&check->engine, check->options, error))
         return false;
+    if (check->options.threads == 0 && check->engine.threads < MIN_READERS)
+        check->engine.threads = MIN_READERS;
     struct lookalikes *lookalikes = lookalikes_create(tree->folder, &check->engine);
     if (!lookalikes)
         return fail_memory(error);

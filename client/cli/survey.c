@@ -23,8 +23,10 @@ static bool share_is_equal(const struct survey *survey, uint64_t at, uint64_t en
 {
     alignas(64) uint8_t expected[256 << 10], found[sizeof expected];
     struct error ignored;
-    for (; at < end; at += sizeof found) {
-        const size_t length = least_of(end - at, sizeof found);
+    /* Small pieces stay in the processor's cache, but a direct read has no read-ahead. */
+    const size_t piece = survey->file->is_direct ? sizeof found : sizeof found / 4;
+    for (; at < end; at += piece) {
+        const size_t length = least_of(end - at, piece);
         if (disk_file_read(survey->file, found, length, survey->offset + at) != (ssize_t)length ||
             !tensor_read(survey->tensor, at, length, expected, &ignored))
             return false;

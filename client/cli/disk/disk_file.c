@@ -43,6 +43,7 @@ struct disk_file disk_file_open(int fd, const struct stat *file)
     sync_file_range(
         fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER);
     posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     if (has_cached_pages(fd, (uint64_t)file->st_size)) {
         char path[32];
         snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
