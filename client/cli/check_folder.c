@@ -13,8 +13,8 @@
 #include "proto/program/log.h"
 
 #define INDEX_NAME "model.safetensors.index.json"
-#define MIN_READERS 4 /* even on fewer cores, so that some compute while others wait for the disk  \
-                       */
+/* Even on fewer cores, so that some threads compute while others wait for the disk. */
+#define MIN_READERS 4
 
 struct stray_search {
     const struct tree *tree;
