@@ -21,7 +21,7 @@ DIGESTS = ROOT / "tests" / "vectors" / "quantisers.txt"
 QUANTS = [
     "shape=130,160&quant=mxfp4",
     "shape=130,160&quant=mxfp8",
-    "shape=130,176&quant=nvfp4",
+    "shape=130,176&quant=nvfp4&global_scale=1",
     "shape=2,30,64&quant=nvfp4&global_scale=13107.3",
     "shape=2,150,300&quant=fp8",
     "shape=60,33&quant=fp8&block=row",

@@ -24,7 +24,7 @@ def check_part(mesh, placements, whole_shape, **spec):
     whole = tensorwell.torch.tensor(**{"shape": whole_shape, **SPEC, **spec})
     expected = distribute_tensor(whole, mesh, placements, src_data_rank=None).to_local()
     out = distribute_tensor(torch.zeros(whole_shape), mesh, placements, src_data_rank=None)
-    assert tensorwell.fill(out, **SPEC, **spec) is out
+    assert tensorwell.fill(out, **SPEC | spec) is out
     assert torch.equal(out.to_local(), expected), (mesh, placements, whole_shape)
 
 
@@ -38,7 +38,7 @@ def check_placements(ranks):
             check_part(mesh, placements, shape)
     check_part(line, [Replicate()], ())
     check_part(line, [Shard(0)], (5, 3), shape=(4, 10, 9), slice="2,::2,1::3")
-    check_part(line, [Shard(1)], (9, 35), generator="torch-cpu")
+    check_part(line, [Shard(1)], (9, 35), generator="torch-cpu", name=None)
     for extent in 12, 13, 5:
         check_part(line, [_StridedShard(0, split_factor=3)], (extent, 2))
         check_part(meshes[-1], [_StridedShard(0, split_factor=2), Shard(0)], (extent, 2))
