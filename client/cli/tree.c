@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/cli/destination.h"
+
 struct tree_path tree_path(const struct tree *tree, const char *path)
 {
     const int cause = errno;
@@ -16,6 +18,11 @@ struct tree_path tree_path(const struct tree *tree, const char *path)
              path);
     errno = cause;
     return whole;
+}
+
+bool tree_fail_write(const struct tree *tree, const char *path, struct error *error)
+{
+    return fail_write(tree_path(tree, path).text, error);
 }
 
 static uint64_t list_from(const struct tree *tree, struct text directory, char next)

@@ -18,6 +18,8 @@ struct tree_path {
 };
 /* A path with the directory's name before it, for messages. It keeps errno. */
 struct tree_path tree_path(const struct tree *tree, const char *path);
+/* fail_write for a path in the directory. */
+bool tree_fail_write(const struct tree *tree, const char *path, struct error *error);
 
 /* The directory's name as a path. */
 static inline const char *tree_directory(const struct tree *tree)

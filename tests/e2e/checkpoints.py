@@ -67,6 +67,11 @@ def need_generator(daemon, name):
         pytest.skip("cuRAND is not installed")
 
 
+def need_mounts():
+    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode != 0:
+        pytest.skip("no user namespaces, in which to mount a file system")
+
+
 def cli(*arguments, status=0, input=None, stdin=None):
     """Runs `tensorwell`, and checks its exit status."""
     done = subprocess.run(

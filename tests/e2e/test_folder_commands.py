@@ -16,7 +16,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from checkpoints import cli, contents, names, peak_memory, write_json
+from checkpoints import cli, contents, names, need_mounts, peak_memory, write_json
 from harness import BUILD, ROOT, TENSORWELL, TIMEOUT
 
 MIB = 1 << 20
@@ -364,8 +364,7 @@ def test_a_job_that_cannot_fit_is_refused(job, manifest):
 
 
 def test_a_small_disk(job):
-    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode != 0:
-        pytest.skip("no user namespaces, in which to mount a small disk")
+    need_mounts()
     data = job(blobs(10, MIB))
     data.out.mkdir()
     script = """

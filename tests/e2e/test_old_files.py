@@ -11,7 +11,7 @@ import subprocess
 import time
 
 import pytest
-from checkpoints import cli, contents, names, records, write_json
+from checkpoints import cli, contents, names, need_mounts, records, write_json
 from harness import ROOT, TENSORWELL, TIMEOUT, Daemon
 
 INDEX = "model.safetensors.index.json"
@@ -91,8 +91,7 @@ def skip_without_attributes(folder):
 
 
 def in_mount(folder, mount, script):
-    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode != 0:
-        pytest.skip("no user namespaces, in which to mount a file system")
+    need_mounts()
     command = ["unshare", "-rm", "sh", "-ec", f"mount {mount} none out\n{script}", TENSORWELL]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=TIMEOUT)
 

@@ -37,11 +37,6 @@ struct pass {
     struct error *error;
 };
 
-static bool fail_path(const struct write_job *job, const char *path, struct error *error)
-{
-    return fail_write(tree_path(&job->tree, path).text, error);
-}
-
 static bool is_input(const struct write_job *job, const char *path, const struct stat *found)
 {
     struct stat target;
@@ -70,7 +65,7 @@ static bool check_may_go(struct pass *pass, const char *path, const struct stat 
     /* A rename would replace a read-only file too, but its owner has asked that it stay. */
     if (S_ISREG(found->st_mode) && faccessat(job->tree.fd, path, W_OK, AT_EACCESS) != 0 &&
         errno != ENOENT)
-        return fail_path(job, path, error);
+        return tree_fail_write(&job->tree, path, error);
     return true;
 }
 
@@ -177,7 +172,7 @@ static bool judge_own_name(struct pass *pass, uint64_t number)
     if (!folder_stat(job->tree.folder, number, &file.wanted, pass->error))
         return false;
     if (fstatat(job->tree.fd, path, &file.found, AT_SYMLINK_NOFOLLOW) != 0)
-        return errno == ENOENT || fail_path(job, path, pass->error);
+        return errno == ENOENT || tree_fail_write(&job->tree, path, pass->error);
     if (!S_ISREG(found->st_mode) && !S_ISLNK(found->st_mode))
         return fail(pass->error, STATUS_INTERNAL,
                     "cannot write %.400s: it is there, and is not a file",
@@ -239,7 +234,7 @@ static bool judge_directory_name(const struct pass *pass, const char *path)
                     "%.400s is a link to a folder; --follow-links writes there",
                     tree_path(tree, path).text);
     errno = ENOTDIR;
-    return fail_path(pass->job, path, pass->error);
+    return tree_fail_write(&pass->job->tree, path, pass->error);
 }
 
 static bool judge_other_name(struct pass *pass, const char *path)
@@ -283,7 +278,7 @@ static bool visit_entry(struct pass *pass, const struct tree_entry *entry)
     if (pass->tree.folder->is_checkpoint)
         return true;
     if (entry->kind == ENTRY_UNLISTED)
-        return fail_path(pass->job, entry->path, pass->error);
+        return tree_fail_write(&pass->job->tree, entry->path, pass->error);
     return entry->kind != ENTRY_OWN || judge_own_name(pass, entry->number);
 }
 

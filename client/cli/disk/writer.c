@@ -54,11 +54,6 @@ static struct tree_path temporary_of(const struct writer *writer, uint64_t numbe
     return temporary_name(path, writer->salt + number);
 }
 
-static bool fail_file(const struct writer *writer, const char *path, struct error *error)
-{
-    return fail_write(tree_path(writer->tree, path).text, error);
-}
-
 static void discard(const struct writer *writer, uint64_t number, const char *path)
 {
     unlinkat(writer->tree->fd, temporary_of(writer, number, path).text, 0);
@@ -111,7 +106,7 @@ static bool begin_file(void *context, struct crew_file *file, struct error *erro
     const mode_t mode = (keeps_mode ? old->mode : 0666) & widest_mode(writer->job, path);
     file->fd = create(writer->tree->fd, temporary_of(writer, file->number, path).text, mode);
     if (file->fd < 0)
-        return fail_file(writer, path, error);
+        return tree_fail_write(writer->tree, path, error);
     if (keeps_mode) {
         keep_owner(writer, file, old);
         fchmod(file->fd, mode); /* this only restores what the umask took */
@@ -123,12 +118,13 @@ static bool begin_file(void *context, struct crew_file *file, struct error *erro
 static bool write_piece(void *context, struct crew_file *file, const struct crew_piece *piece,
                         struct error *error)
 {
+    const struct writer *writer = context;
     const struct span *bytes = &piece->bytes;
     for (size_t done = 0; done < bytes->length;) {
         const ssize_t written = TEMP_FAILURE_RETRY(pwrite(
             file->fd, bytes->data + done, bytes->length - done, (off_t)(piece->offset + done)));
         if (written < 0)
-            return fail_file(context, file->stat.path.text, error);
+            return tree_fail_write(writer->tree, file->stat.path.text, error);
         done += (size_t)written;
     }
     const uint64_t end = piece->offset + bytes->length;
@@ -178,7 +174,7 @@ static bool sync_batch(struct writer *writer, const struct batch *batch, struct 
         return true;
     for (size_t k = 0; k < batch->count; k++)
         if (fsync(batch->files[k].fd) != 0)
-            return fail_file(writer, batch->files[k].path.text, error);
+            return tree_fail_write(writer->tree, batch->files[k].path.text, error);
     return true;
 }
 
@@ -189,7 +185,7 @@ static bool give_name(const struct writer *writer, uint64_t number, const char *
     if (renameat(directory, temporary_of(writer, number, path).text, directory, path) == 0)
         return true;
     if (errno != ENOENT)
-        return fail_file(writer, path, error);
+        return tree_fail_write(writer->tree, path, error);
     return fail(error, STATUS_INTERNAL,
                 "cannot write %.400s: its temporary file was removed; is another run writing the "
                 "same files?",
@@ -207,7 +203,7 @@ static bool commit_batch(void *context, unsigned thread, struct error *error)
     for (size_t k = 0; k < batch->count; k++) {
         const struct whole_file *file = &batch->files[k];
         if (close(file->fd) != 0 && ok)
-            ok = fail_file(writer, file->path.text, error);
+            ok = tree_fail_write(writer->tree, file->path.text, error);
         if (ok && names_now)
             ok = give_name(writer, file->number, file->path.text, error);
         if (!ok)
