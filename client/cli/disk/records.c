@@ -258,7 +258,7 @@ static bool add_attribute(const struct records *records, int fd)
     return fsetxattr(fd, ATTRIBUTE, attribute.text, strlen(attribute.text), 0) == 0;
 }
 
-static bool add_record(const struct records *records, uint64_t salt, struct error *error)
+static bool add_record(struct records *records, uint64_t salt, struct error *error)
 {
     const struct tree *tree = &records->job->tree;
     char name[NAME_MAX + 1];
@@ -275,7 +275,9 @@ static bool add_record(const struct records *records, uint64_t salt, struct erro
     const bool ok = (fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0) ||
                     fail_write(path.text, error);
     fclose(file);
-    if (!ok)
+    if (ok)
+        memcpy(records->added, name, sizeof name);
+    else
         unlink(path.text);
     return ok;
 }
@@ -287,6 +289,12 @@ bool records_add(struct records *records, int fd, uint64_t salt, struct error *e
     if (records->job->scope == SCOPE_FILE && add_attribute(records, fd))
         return true;
     return add_record(records, salt, error);
+}
+
+void records_remove_added(const struct records *records)
+{
+    if (records->added[0])
+        unlinkat(records->job->tree.fd, records->added, 0);
 }
 
 static bool is_obsolete(const struct records *records, const struct record *record)

@@ -26,7 +26,8 @@ struct records {
     struct record *list;      /* those that were there at the start, by stamp */
     size_t count;
     bool is_listed, has_this_manifest, has_other_manifest;
-    struct timespec stamp; /* of this run, once records_add has succeeded */
+    struct timespec stamp;    /* of this run, once records_add has succeeded */
+    char added[NAME_MAX + 1]; /* the name of this run's record, if that is a file */
 };
 
 /* records_close is due even after a failure. */
@@ -40,6 +41,8 @@ enum author records_author(struct records *records, const char *path, const stru
 bool records_add(struct records *records, int fd, uint64_t salt, struct error *error);
 /* Stamps a new file that is whole. Any thread may call it after records_add. */
 void records_stamp(const struct records *records, int fd);
+/* After a run that failed before any file had its name, removes the record of records_add. */
+void records_remove_added(const struct records *records);
 /* After a run that succeeded, removes the records whose files it has all replaced or removed. */
 void records_remove_obsolete(const struct records *records);
 

@@ -367,6 +367,8 @@ static bool write_files(struct writer *writer, struct error *error)
                     clear_once(writer, error);
     if (ok)
         records_remove_obsolete(&writer->records);
+    else if (!writer->is_cleared) /* no file is named before that */
+        records_remove_added(&writer->records);
     signals_release();
     free(writer->batches);
     return ok;
