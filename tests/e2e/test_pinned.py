@@ -66,6 +66,13 @@ def test_the_daemon_on_the_stand_in_gpu():
         check_targets(daemon)
 
 
+def test_etags():
+    """Caches, resumed downloads and the records of written folders all hold these."""
+    with Daemon("--device", "cpu", "--manifests", PINNED) as daemon:
+        for etag, target in pinned("etags.txt"):
+            assert daemon.request("HEAD", target).headers["ETag"] == etag, target
+
+
 @pytest.mark.parametrize("isa", NATIVE_ISAS)
 def test_the_engine_library(isa):
     program = installed.build(PINNED / "emit_library.c", "tensorwell-engine")
