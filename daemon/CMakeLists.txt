@@ -21,51 +21,9 @@ embed_page(
     page/main.js
 )
 
-add_library(daemon STATIC
-  http/body.c
-  http/bypass.c
-  http/certificate.c
-  http/conditions.c
-  http/connections.c
-  http/cross_origin.c
-  http/exchange.c
-  http/framing.c
-  http/http.c
-  http/presence.c
-  http/reply_output.c
-  http/transaction.c
-  listener.c
-  metrics.c
-  options.c
-  origins.c
-  routes/catalogue.c
-  routes/checkpoint.c
-  routes/health.c
-  routes/hub.c
-  routes/info.c
-  routes/key_schema.c
-  routes/manifest_cache.c
-  routes/manifest_file.c
-  routes/metrics.c
-  routes/openapi.c
-  routes/page.c
-  routes/routes.c
-  routes/s3.c
-  routes/s3_access.c
-  routes/s3_listing.c
-  routes/s3_query.c
-  routes/s3_signature.c
-  routes/s3_subresource.c
-  routes/s3_xml.c
-  routes/tensor.c
-  routes/zarr.c
-  secrets.c
-  share/buffers.c
-  share/peer.c
-  share/share.c
-  shortage.c
-  watchdog.c
-)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(REMOVE_ITEM sources main.c)
+add_library(daemon STATIC ${sources})
 target_include_directories(daemon PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(daemon PUBLIC
   proto PkgConfig::gnutls PkgConfig::libmicrohttpd PkgConfig::libsystemd)

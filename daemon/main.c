@@ -14,13 +14,13 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "daemon/catalogue/manifest_cache.h"
+#include "daemon/core/listener.h"
+#include "daemon/core/watchdog.h"
 #include "daemon/http/http.h"
-#include "daemon/listener.h"
-#include "daemon/routes/manifest_cache.h"
+#include "daemon/http/overload.h"
 #include "daemon/secrets.h"
 #include "daemon/share/share.h"
-#include "daemon/shortage.h"
-#include "daemon/watchdog.h"
 #include "kernels/base/clock.h"
 #include "proto/program/environment.h"
 #include "proto/program/log.h"
@@ -133,9 +133,9 @@ static bool open_workshop(struct server *server, struct error *error)
 {
     if (!engine_open(&server->engine, &server->options.engine, error))
         return false;
-    server->workshop.turns = server->engine.devices[0]->turns;
-    server->workshop.memory_limit = MAX_WORKING_BYTES;
-    server->workshop.memory_headroom = MAX_WORKING_BYTES / 16;
+    server->scheduler.turns = server->engine.devices[0]->turns;
+    server->scheduler.memory_limit = MAX_WORKING_BYTES;
+    server->scheduler.memory_headroom = MAX_WORKING_BYTES / 16;
     return true;
 }
 

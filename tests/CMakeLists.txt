@@ -18,32 +18,35 @@ add_executable(tensorwell-standin)
 target_link_libraries(tensorwell-standin PRIVATE cli client standin)
 
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
-add_library(support OBJECT c/support.c)
+add_library(support OBJECT support/support.c)
 target_link_libraries(support PUBLIC proto PkgConfig::cmocka)
-foreach(name choices devices encoding engine folders globs guest parser proof quotient relief
-    sameness stages tensor work)
-  add_executable(test_${name} c/test_${name}.c)
-  target_link_libraries(test_${name} PRIVATE support standin)
-  add_test(NAME ${name} COMMAND test_${name})
-endforeach()
 
+# Each test_NAME.c in the folders that mirror the source is the program test_NAME, and the test NAME.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS client/test_*.c daemon/test_*.c kernels/test_*.c
+  proto/test_*.c)
+list(FILTER sources EXCLUDE REGEX "test_rejection\\.c$")
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM program)
+  string(REGEX REPLACE "^test_" "" name ${program})
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE support standin)
+  add_test(NAME ${name} COMMAND ${program})
+endforeach()
 foreach(name api callers strided)
-  add_executable(test_${name} c/test_${name}.c)
-  target_link_libraries(test_${name} PRIVATE support engine_api standin)
-  add_test(NAME ${name} COMMAND test_${name})
+  target_link_libraries(test_${name} PRIVATE engine_api)
 endforeach()
 
 # It compiles the stages itself, to give them its own words.
 foreach(isa scalar avx2 avx512 neon)
   if(TARGET stages_${isa})
-    add_executable(test_laws-${isa} c/test_laws.c)
+    add_executable(test_rejection-${isa} kernels/generators/test_rejection.c)
     foreach(property COMPILE_DEFINITIONS COMPILE_OPTIONS)
-      set_property(TARGET test_laws-${isa} PROPERTY ${property}
+      set_property(TARGET test_rejection-${isa} PROPERTY ${property}
         $<TARGET_PROPERTY:stages_${isa},${property}>)
     endforeach()
-    target_link_libraries(test_laws-${isa} PRIVATE support standin)
-    add_test(NAME laws-${isa} COMMAND test_laws-${isa})
-    set_tests_properties(laws-${isa} PROPERTIES SKIP_RETURN_CODE 77)
+    target_link_libraries(test_rejection-${isa} PRIVATE support standin)
+    add_test(NAME rejection-${isa} COMMAND test_rejection-${isa})
+    set_tests_properties(rejection-${isa} PROPERTIES SKIP_RETURN_CODE 77)
   endif()
 endforeach()
 
@@ -55,15 +58,15 @@ add_test(NAME locale-tr COMMAND localedef -i tr_TR -f ISO-8859-9 ${locales}/tr_T
 set_tests_properties(locale-de locale-tr PROPERTIES FIXTURES_SETUP locales)
 set_tests_properties(parser PROPERTIES FIXTURES_REQUIRED locales ENVIRONMENT LOCPATH=${locales})
 
-target_link_options(test_encoding PRIVATE LINKER:--wrap=make_values,--wrap=cudaLaunchKernel)
-target_link_options(test_proof PRIVATE LINKER:--wrap=cudaLaunchKernel)
+target_link_options(test_quant PRIVATE LINKER:--wrap=make_values,--wrap=cudaLaunchKernel)
+target_link_options(test_self_test PRIVATE LINKER:--wrap=cudaLaunchKernel)
 target_link_options(test_relief PRIVATE LINKER:--wrap=clock_gettime)
 
 # The test presets choose by these labels. See docs/testing.md.
 add_test(NAME devices-walk COMMAND test_devices --walk)
 set_tests_properties(devices-walk PROPERTIES LABELS "slow;walk" COST 100) # so that it starts first
 set_tests_properties(quotient PROPERTIES LABELS slow)
-set_tests_properties(api encoding engine guest tensor work PROPERTIES LABELS threads)
+set_tests_properties(api default_env engine job quant tensor PROPERTIES LABELS threads)
 
 if(NOT TENSORWELL_SANITIZE MATCHES "thread|fuzzer")
   add_executable(tensorwelld-faulty ${PROJECT_SOURCE_DIR}/daemon/main.c standin/faults.c)
@@ -79,7 +82,7 @@ if(TENSORWELL_SANITIZE MATCHES "fuzzer")
   target_link_libraries(fuzzer PRIVATE fuzz_targets gpu -fsanitize=fuzzer)
 endif()
 
-add_executable(probe c/probe.c)
+add_executable(probe support/probe.c)
 target_link_libraries(probe PRIVATE proto)
 
 # What scripts/gpu-check runs. The same test on the stand-in shows that the test itself works.

@@ -78,7 +78,7 @@ static bool measure(const struct tensor *tensor, const char *label, struct error
     const struct plan *plan = &tensor->plan;
     const bool on_gpu = device->kind == DEVICE_CUDA;
     const uint64_t bytes =
-        least_of(plan->count, plan_elements_worth(plan, on_gpu ? MAX_GPU_BYTES : MAX_CPU_BYTES)) *
+        min_u64(plan->count, plan_elements_worth(plan, on_gpu ? MAX_GPU_BYTES : MAX_CPU_BYTES)) *
         plan->dtype->size;
     if (bytes == 0)
         return fail_key(error, "shape", "an empty tensor takes no time");

@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/disk/inputs.h"
-#include "client/cli/disk/save.h"
-#include "client/cli/disk/writer.h"
 #include "client/cli/extension.h"
-#include "client/cli/input.h"
 #include "client/cli/loader.h"
 #include "client/cli/local_engine.h"
+#include "client/disk/inputs.h"
+#include "client/disk/save.h"
+#include "client/disk/writer.h"
+#include "client/verify/input.h"
 #include "proto/folders/checkpoint.h"
 
 #define EXTENSION ".safetensors"
@@ -66,7 +66,7 @@ static bool write_single(const struct destination *destination, struct manifest 
                          struct error *error)
 {
     struct folder *folder = checkpoint_folder(manifest, text_of("model"), 0, error);
-    struct file_stat file;
+    struct folder_entry file;
     if (!folder)
         return false;
     const struct single single = {

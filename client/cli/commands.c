@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "client/cli/extension.h"
-#include "client/cli/input.h"
-#include "kernels/plan/generator.h"
+#include "client/verify/input.h"
+#include "kernels/core/generator.h"
 #include "proto/program/log.h"
 #include "proto/spec/form.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/cli/input.h"
+#include "client/verify/input.h"
 
 /* Extensions of formats that are not ours. Others, such as .dat or .f32, promise nothing. */
 static const char foreign[] = "arrow avro bz2 ckpt csv dcm engine feather fits flac ggml gguf gz "

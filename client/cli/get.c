@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/disk/inputs.h"
-#include "client/cli/disk/save.h"
 #include "client/cli/extension.h"
-#include "client/cli/input.h"
 #include "client/cli/preview.h"
+#include "client/disk/inputs.h"
+#include "client/disk/save.h"
+#include "client/verify/input.h"
 
 static void explain(void)
 {

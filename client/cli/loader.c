@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/input.h"
+#include "client/verify/input.h"
 #include "proto/program/file.h"
 #include "proto/program/log.h"
 
@@ -53,7 +53,7 @@ static bool read_header(struct header *header, struct model *model, const char *
     const struct text text = {header->text, length};
     if (!header->text || !safetensors_list(text, &header->list, error)) {
         if (error->status == STATUS_INVALID)
-            error_within(error, "%s", path);
+            error_add_context(error, "%s", path);
         return false;
     }
     if (!model->has_warned && !model->resolver->levels.metadata &&
@@ -146,7 +146,7 @@ static bool list_shards(struct model *model, struct error *error)
         ok = fail(error, STATUS_INVALID, "%s has no weight_map", model->path);
     ok = ok && json_visit_members(&index, map, find_shard, model, error);
     if (index.is_faulty)
-        error_within(error, "%s", model->path);
+        error_add_context(error, "%s", model->path);
     json_tree_free(&index.tree);
     free(text);
     return ok;
@@ -210,9 +210,9 @@ static bool add_tensors(struct resolver *resolver, const char *like, struct erro
 static bool blame_file(const struct loader *loader, struct error *error)
 {
     if (loader->resolver.outline.is_faulty && loader->path)
-        error_within(error, "%s", loader->source.name);
+        error_add_context(error, "%s", loader->source.name);
     if (!loader->path && strcmp(error->field, "rules") == 0)
-        error_within(error, "this model needs a manifest of rules, with the model as --like");
+        error_add_context(error, "this model needs a manifest of rules, with the model as --like");
     return false;
 }
 

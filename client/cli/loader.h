@@ -2,9 +2,9 @@
  * both. */
 #pragma once
 
-#include "proto/folders/recipe.h"
-#include "proto/folders/resolver.h"
+#include "proto/folders/recipe/recipe.h"
 #include "proto/formats/safetensors_read.h"
+#include "proto/manifest/resolver.h"
 
 struct loader {
     struct resolver resolver;

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/destination.h"
-#include "client/cli/node.h"
-#include "proto/folders/recipe.h"
+#include "client/disk/destination.h"
+#include "client/disk/node.h"
+#include "proto/folders/recipe/recipe.h"
 #include "proto/program/log.h"
 
 static void explain(void)
@@ -22,7 +22,7 @@ static void explain(void)
 static bool list(const struct folder *folder, const struct share *share, struct error *error)
 {
     for (uint64_t number = share->first; number < share->end && !ferror(stdout); number++) {
-        struct file_stat file;
+        struct folder_entry file;
         if (!folder_stat(folder, number, &file, error))
             return false;
         /* A recipe's file may have any name, and must still take one line. */

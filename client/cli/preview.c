@@ -31,7 +31,7 @@ static bool read_elements(struct source *source, uint64_t first, uint64_t count,
 
 static void print_element(const struct dtype *dtype, const uint8_t *element)
 {
-    if (dtype_is_whole(dtype))
+    if (dtype_is_integer(dtype))
         printf(" %*s", dtype->size == 8 ? 20 : 11, element_text(dtype, element).text);
     else
         printf(" %11.5g", element_number(dtype, element, 0));
@@ -133,7 +133,7 @@ static bool summarize(struct source *source, struct error *error)
     const uint64_t total = source->plan.count,
                    affordable = plan_elements_worth(&source->plan, SAMPLE_WORTH_BYTES);
     const uint64_t most = affordable < SAMPLE_PIECES ? SAMPLE_PIECES : affordable;
-    const uint64_t count = least_of(total, least_of(most, MAX_SAMPLE));
+    const uint64_t count = min_u64(total, min_u64(most, MAX_SAMPLE));
     const uint64_t pieces = count < total ? SAMPLE_PIECES : 1, piece = count / pieces;
     const size_t parts = count * each;
     uint8_t *elements = malloc(count * dtype->size);

@@ -1,7 +1,7 @@
 /* Where a command's tensor comes from. */
 #pragma once
 
-#include "client/cli/drain.h"
+#include "client/disk/drain.h"
 #include "client/lib/tensorwell.h"
 #include "kernels/engine/engine.h"
 #include "proto/program/flags.h"

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/cli/check_folder.h"
-#include "client/cli/check_set.h"
-#include "client/cli/check_spec.h"
 #include "client/cli/commands.h"
-#include "client/cli/destination.h"
+#include "client/disk/destination.h"
+#include "client/verify/check_folder.h"
+#include "client/verify/check_set.h"
+#include "client/verify/check_spec.h"
 
 #define EXIT_DIFFERS 1
 

@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/destination.h"
-#include "client/cli/disk/inputs.h"
-#include "client/cli/disk/writer.h"
 #include "client/cli/local_engine.h"
-#include "proto/folders/recipe.h"
+#include "client/disk/destination.h"
+#include "client/disk/inputs.h"
+#include "client/disk/writer.h"
+#include "proto/folders/recipe/recipe.h"
 #include "proto/program/log.h"
 
 static void explain(void)

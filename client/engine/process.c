@@ -22,9 +22,9 @@ static bool read_options(struct engine_options *options, struct error *error)
     const char *threads = setting("TENSORWELL_THREADS");
     const char *isa = setting("TENSORWELL_CPU_ISA");
     if (threads && !parse_threads(threads, &options->threads, error))
-        return error_within(error, "TENSORWELL_THREADS");
+        return error_add_context(error, "TENSORWELL_THREADS");
     if (isa && !parse_isa(isa, &options->isa, error))
-        return error_within(error, "TENSORWELL_CPU_ISA");
+        return error_add_context(error, "TENSORWELL_CPU_ISA");
     return true;
 }
 

@@ -15,7 +15,7 @@ bool body_append(struct server *server, struct body *body, struct text part, siz
 {
     const size_t length = body->length + part.length, more = charge(length) - charge(body->length);
     if (length > body->capacity) {
-        const size_t capacity = least_of(2 * length, max_bytes);
+        const size_t capacity = min_u64(2 * length, max_bytes);
         char *grown = realloc(body->data, capacity);
         if (!grown)
             return fail_memory(error);

@@ -1,7 +1,7 @@
 /* A request's body, collected as it arrives. */
 #pragma once
 
-#include "daemon/server.h"
+#include "daemon/core/server.h"
 
 /* Starts as all zeros. */
 struct body {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "daemon/http/bypass.h"
+#include "daemon/http/mhd_internals.h"
 #include "kernels/base/clock.h"
 
 #define EXCESS_SECONDS 1 /* for a connection over the limit to ask, and get its 503 */

@@ -5,7 +5,7 @@
 
 #include <sys/queue.h>
 
-#include "daemon/server.h"
+#include "daemon/core/server.h"
 
 struct connection;
 struct error_form;

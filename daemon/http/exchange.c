@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/http/bypass.h"
+#include "daemon/http/mhd_internals.h"
 #include "proto/wire/json_build.h"
 #include "proto/wire/problem.h"
 #include "proto/wire/protobuf.h"

@@ -3,9 +3,9 @@
 
 #include <jansson.h>
 
+#include "daemon/core/server.h"
+#include "daemon/http/disconnect.h"
 #include "daemon/http/error_form.h"
-#include "daemon/http/presence.h"
-#include "daemon/server.h"
 #include "proto/formats/output.h"
 #include "proto/spec/request.h"
 

@@ -1,7 +1,7 @@
 /* Limits on a request's head, and checks that its end is not in doubt. */
 #pragma once
 
-#include "daemon/http/bypass.h"
+#include "daemon/http/mhd_internals.h"
 
 /* libmicrohttpd keeps a request's head, its index and the reply's head in one pool of 32 KiB. When
  * that runs out it often hangs up with no status, so our limit leaves it room. */

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "daemon/http/bypass.h"
 #include "daemon/http/certificate.h"
+#include "daemon/http/mhd_internals.h"
+#include "daemon/http/overload.h"
 #include "daemon/http/transaction.h"
-#include "daemon/shortage.h"
 
 #define THREAD_STACK_BYTES ((size_t)1 << 20)
 /* Connections over the limit get one short turn. Past this many, clients wait in the backlog. */

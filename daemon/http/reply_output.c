@@ -17,7 +17,7 @@ static ssize_t read_piece(void *context, uint64_t position, char *out, size_t ca
 {
     (void)position; /* always where the last piece ended */
     struct exchange *exchange = context;
-    const size_t length = least_of(exchange->output->end - exchange->output->position, capacity);
+    const size_t length = min_u64(exchange->output->end - exchange->output->position, capacity);
     struct error error;
     connection_stop_clock(exchange->clock);
     job_enter(&exchange->job);

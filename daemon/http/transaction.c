@@ -7,8 +7,8 @@
 #include "daemon/http/connections.h"
 #include "daemon/http/cross_origin.h"
 #include "daemon/http/framing.h"
+#include "daemon/http/overload.h"
 #include "daemon/routes/routes.h"
-#include "daemon/shortage.h"
 #include "kernels/base/clock.h"
 #include "proto/spec/form.h"
 #include "proto/wire/json.h"
@@ -88,7 +88,7 @@ void *transaction_begin(void *connections, const char *target, struct MHD_Connec
         .started = seconds_now(),
     };
     t->exchange.job = (struct job){
-        .workshop = &server->workshop,
+        .scheduler = &server->scheduler,
         .is_wanted = is_wanted,
         .context = &t->exchange,
     };

@@ -1,7 +1,7 @@
 /* /v1/checkpoint and /v1/checkpoints/NAME/model.safetensors */
+#include "daemon/catalogue/catalogue.h"
+#include "daemon/catalogue/manifest_cache.h"
 #include "daemon/http/reply_output.h"
-#include "daemon/routes/catalogue.h"
-#include "daemon/routes/manifest_cache.h"
 #include "daemon/routes/routes.h"
 
 static bool check_no_query(const struct exchange *exchange, struct error *error)

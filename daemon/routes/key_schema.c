@@ -1,7 +1,7 @@
 #include "daemon/routes/key_schema.h"
 
+#include "kernels/core/generator.h"
 #include "kernels/generators/torch_cuda/models.h"
-#include "kernels/plan/generator.h"
 #include "proto/spec/format.h"
 #include "proto/wire/json_build.h"
 

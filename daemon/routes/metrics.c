@@ -146,7 +146,7 @@ bool route_metrics(struct exchange *exchange, struct error *error)
     write_gauge(text.file, "requests_in_flight", "Requests begun, not ended.", server->in_flight);
     write_gauge(text.file, "shared_buffers", "Shared buffers.", server->buffer_count);
     write_gauge(text.file, "working_bytes", "Memory that requests are charged for.",
-                server->workshop.memory_used);
+                server->scheduler.memory_used);
     declare(text.file, "build_info", "gauge", "The version.");
     fputs("tensorwell_build_info{version=\"" TENSORWELL_VERSION "\"} 1\n", text.file);
     return buffer_finish(&text, error) &&

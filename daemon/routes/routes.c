@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "daemon/http/cross_origin.h"
-#include "daemon/routes/s3.h"
-#include "daemon/routes/s3_xml.h"
-#include "proto/folders/manifest.h"
+#include "daemon/routes/s3/s3.h"
+#include "daemon/routes/s3/xml.h"
+#include "proto/manifest/manifest.h"
 
 #define READ (METHOD_GET | METHOD_HEAD)
 
@@ -149,7 +149,7 @@ static bool takes_path(const struct route *route, struct text path)
         return text_equals(path, route->path);
     const size_t least = route->slash_is_optional ? length - 1 : length;
     return path.length >= least &&
-           memcmp(path.data, route->path, least_of(length, path.length)) == 0;
+           memcmp(path.data, route->path, min_u64(length, path.length)) == 0;
 }
 
 const struct route *route_rules(struct text sent_path)

@@ -58,7 +58,7 @@ bool route_tensor(struct exchange *exchange, struct error *error)
     reply_header(exchange, "Tensor-Shape", shape_text(plan.shape, plan.rank, ",").text);
     reply_header(exchange, "Tensor-Dtype", plan.dtype->name);
     if (request.random_seed)
-        reply_header(exchange, "Tensor-Seed", whole_digits(plan.spec.seed).text);
+        reply_header(exchange, "Tensor-Seed", integer_digits(plan.spec.seed).text);
     spec_warnings(&request, &plan, &(struct logger){.write = add_warning, .context = exchange});
     return true;
 }

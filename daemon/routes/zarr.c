@@ -1,5 +1,5 @@
 /* /v1/zarr/SPEC/PATH */
-#include "proto/folders/zarr.h"
+#include "proto/folders/zarr/zarr.h"
 #include "daemon/http/reply_output.h"
 #include "daemon/routes/routes.h"
 

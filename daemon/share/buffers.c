@@ -64,8 +64,8 @@ bool buffer_fill(struct shared_buffer *buffer, struct tensor *tensor, struct err
     const uint64_t worth = buffer->device->kind == DEVICE_CUDA ? GPU_STEP_BYTES : CPU_STEP_BYTES;
     const uint64_t step = plan_elements_worth(&tensor->plan, worth) * tensor->plan.dtype->size;
     for (uint64_t offset = 0; offset < bytes; offset += step) {
-        if (!work_is_wanted(error) ||
-            !shared_fill(&buffer->shared, tensor, offset, least_of(step, bytes - offset), error))
+        if (!job_is_wanted(error) ||
+            !shared_fill(&buffer->shared, tensor, offset, min_u64(step, bytes - offset), error))
             return false;
     }
     return true;

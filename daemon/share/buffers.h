@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "daemon/server.h"
+#include "daemon/core/server.h"
 #include "kernels/engine/shared.h"
 
 struct shared_buffer {

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/http/overload.h"
 #include "daemon/share/buffers.h"
-#include "daemon/shortage.h"
 #include "kernels/base/clock.h"
 #include "proto/spec/canonical.h"
 #include "proto/spec/form.h"
@@ -49,7 +49,7 @@ static void send_reply(int fd, const reply_message *reply, int attached)
         message.msg_control = &control;
         message.msg_controllen = sizeof control;
     }
-    work_pause(); /* a client that does not read would keep the turn */
+    job_pause(); /* a client that does not read would keep the turn */
     if (!bytes.iov_base || sendmsg(fd, &message, MSG_NOSIGNAL) < 0)
         shutdown(fd, SHUT_RDWR);
     free(bytes.iov_base);
@@ -305,7 +305,8 @@ void peer_serve(struct server *server, int fd)
         struct error ignored; /* a client that has left may still have many messages queued */
         if (has_ended(fd, length) || !is_wanted(&peer, &ignored))
             break;
-        struct job job = {.workshop = &server->workshop, .is_wanted = is_wanted, .context = &peer};
+        struct job job = {
+            .scheduler = &server->scheduler, .is_wanted = is_wanted, .context = &peer};
         job_enter(&job);
         handle(&peer, (struct text){bytes, (size_t)length});
         job_leave();

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/http/overload.h"
 #include "daemon/share/peer.h"
-#include "daemon/shortage.h"
 
 struct share_thread {
     struct server *server;

@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "daemon/server.h"
+#include "daemon/core/server.h"
 
 /* Starts as all zeros. */
 struct share {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-struct digits whole_digits(int128 value)
+struct digits integer_digits(int128 value)
 {
     const uint64_t base = 10000000000000000000U; /* printf has no 128 bits: 19 digits at a time */
     const char *sign = value < 0 ? "-" : "";

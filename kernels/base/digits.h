@@ -9,4 +9,4 @@ struct digits {
 };
 
 /* In decimal. */
-struct digits whole_digits(int128 value);
+struct digits integer_digits(int128 value);

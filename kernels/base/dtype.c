@@ -189,7 +189,7 @@ bool dtype_in(const struct dtype *dtype, dtype_set set)
     return (set >> dtype_id(dtype)) & 1;
 }
 
-bool dtype_is_whole(const struct dtype *dtype)
+bool dtype_is_integer(const struct dtype *dtype)
 {
     return dtype->kind == KIND_BOOL || dtype->kind == KIND_SIGNED || dtype->kind == KIND_UNSIGNED;
 }
@@ -201,7 +201,7 @@ const struct dtype *dtype_part(const struct dtype *dtype)
 
 const struct dtype *dtype_working(const struct dtype *dtype)
 {
-    if (dtype_is_whole(dtype))
+    if (dtype_is_integer(dtype))
         return &dtypes[dtype->size >= 4 ? DTYPE_FLOAT64 : DTYPE_FLOAT32];
     return &dtypes[dtype->mantissa_bits >= FLT_MANT_DIG ? DTYPE_FLOAT64 : DTYPE_FLOAT32];
 }

@@ -81,7 +81,7 @@ extern const struct dtype dtypes[DTYPE_COUNT];
 enum dtype_id dtype_id(const struct dtype *dtype);
 bool dtype_in(const struct dtype *dtype, dtype_set set);
 /* Whether it is bool or an integer. */
-bool dtype_is_whole(const struct dtype *dtype);
+bool dtype_is_integer(const struct dtype *dtype);
 /* The type of a complex number's parts; any other dtype is its own. */
 const struct dtype *dtype_part(const struct dtype *dtype);
 /* The working type, W, in which the dtype's random values are computed: float32 or float64. */

@@ -31,7 +31,7 @@ bool fail_key(struct error *error, const char *field, const char *format, ...)
     va_end(arguments);
     error->status = STATUS_INVALID;
     snprintf(error->field, sizeof error->field, "%s", field);
-    return error_within(error, "%s", error->field);
+    return error_add_context(error, "%s", error->field);
 }
 
 bool fail_memory(struct error *error)
@@ -47,7 +47,7 @@ void error_list(struct error *error, const char *item)
     append(error, item);
 }
 
-bool error_within(struct error *error, const char *format, ...)
+bool error_add_context(struct error *error, const char *format, ...)
 {
     const struct error inner = *error;
     va_list arguments;

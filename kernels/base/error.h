@@ -41,5 +41,5 @@ bool fail_memory(struct error *error);
 /* Adds an item to the comma-separated list that ends the detail. */
 void error_list(struct error *error, const char *item);
 /* Puts "CONTEXT: " before the detail. Returns false. */
-bool error_within(struct error *error, const char *format, ...)
+bool error_add_context(struct error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -9,13 +9,13 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "kernels/base/guest.h"
+#include "kernels/base/default_env.h"
 
 #define SLAB_BYTES ((size_t)512 << 10)
 #define MAX_SLABS 64
 /* These two are of a plain tensor. A costly one has as many fewer. */
 #define SMALL_BYTES ((size_t)64 << 10) /* a fill this small never waits its turn */
-#define SHARE_BYTES ((size_t)2 << 20)  /* what a thread takes of a large fill at a time */
+#define CHUNK_BYTES ((size_t)2 << 20)  /* what a thread takes of a large fill at a time */
 #define MAX_HELPERS 63
 
 struct task {
@@ -34,7 +34,7 @@ struct task {
 struct cpu {
     struct device device; /* first */
     const struct stages *stages;
-    struct turns turns;
+    struct slots turns;
     pthread_mutex_t lock;
     pthread_cond_t queued, finished;
     TAILQ_HEAD(, task) queue;
@@ -52,12 +52,12 @@ static void compute(struct cpu *cpu, const struct plan *plan, uint64_t first, ui
 {
     const bool is_large =
         count > plan_elements_worth(plan, SMALL_BYTES) || plan->cost > SMALL_BYTES;
-    const bool took_turn = is_large && turn_take(&cpu->turns);
-    const struct host_modes host = guest_enter();
+    const bool took_turn = is_large && slot_acquire(&cpu->turns);
+    const struct host_modes host = default_env_enter();
     walk(cpu->stages, plan, first, count, out);
-    guest_leave(&host);
+    default_env_leave(&host);
     if (took_turn)
-        turn_give();
+        slot_release();
 }
 
 static void execute(struct cpu *cpu, const struct task *task)
@@ -68,9 +68,9 @@ static void execute(struct cpu *cpu, const struct task *task)
         return;
     }
     const size_t size = slab->plan->dtype->size;
-    const uint64_t share = plan_elements_worth(slab->plan, SHARE_BYTES);
+    const uint64_t share = plan_elements_worth(slab->plan, CHUNK_BYTES);
     for (uint64_t at; (at = atomic_fetch_add(task->taken, share)) < slab->count;)
-        compute(cpu, slab->plan, slab->first + at, least_of(share, slab->count - at),
+        compute(cpu, slab->plan, slab->first + at, min_u64(share, slab->count - at),
                 slab->data + at * size);
 }
 
@@ -148,7 +148,7 @@ static bool cpu_wait(struct device *device, struct slab *slab, struct error *err
 {
     (void)error;
     struct cpu *cpu = (struct cpu *)device;
-    work_pause();
+    job_pause();
     pthread_mutex_lock(&cpu->lock);
     while (((struct task *)slab)->state != TASK_DONE) {
         struct task *next = TAILQ_FIRST(&cpu->queue);
@@ -167,7 +167,7 @@ static void cpu_cancel(struct device *device, struct slab *slab)
 {
     struct cpu *cpu = (struct cpu *)device;
     struct task *task = (struct task *)slab;
-    work_pause();
+    job_pause();
     pthread_mutex_lock(&cpu->lock);
     if (task->state == TASK_QUEUED)
         TAILQ_REMOVE(&cpu->queue, task, link);
@@ -187,8 +187,8 @@ static bool cpu_fill(struct device *device, const struct plan *plan, uint64_t fi
         .taken = &taken,
     };
     struct task helpers[MAX_HELPERS];
-    const uint64_t shares = count / plan_elements_worth(plan, SHARE_BYTES);
-    const uint64_t threads = least_of(least_of(shares, cpu->threads), MAX_HELPERS + 1);
+    const uint64_t shares = count / plan_elements_worth(plan, CHUNK_BYTES);
+    const uint64_t threads = min_u64(min_u64(shares, cpu->threads), MAX_HELPERS + 1);
     unsigned helping = 0;
     for (; helping + 1 < threads; helping++) {
         helpers[helping] = whole;
@@ -204,7 +204,7 @@ static bool cpu_fill(struct device *device, const struct plan *plan, uint64_t fi
 static void cpu_reset(struct device *device)
 {
     struct cpu *cpu = (struct cpu *)device;
-    turns_init(&cpu->turns, cpu->threads);
+    slots_init(&cpu->turns, cpu->threads);
     pthread_mutex_init(&cpu->lock, NULL);
     pthread_cond_init(&cpu->queued, NULL);
     pthread_cond_init(&cpu->finished, NULL);
@@ -249,7 +249,7 @@ static const struct backend cpu_backend = {
 /* One thread has nobody to work ahead, and so needs none of this. */
 static bool allocate_for_workers(struct cpu *cpu)
 {
-    const size_t slabs = least_of((size_t)4 * cpu->threads, MAX_SLABS);
+    const size_t slabs = min_u64((size_t)4 * cpu->threads, MAX_SLABS);
     cpu->workers = calloc(cpu->threads - 1, sizeof *cpu->workers);
     cpu->buffers = aligned_alloc(64, slabs * SLAB_BYTES);
     if (!cpu->workers || !cpu->buffers)

@@ -1,7 +1,7 @@
 /* The stages compiled for one instruction set, and the loop that drives them over a view. */
 #pragma once
 
-#include "kernels/plan/plan.h"
+#include "kernels/core/plan.h"
 
 typedef void source_fn(const struct program *p, const struct groups *groups, size_t count,
                        uint8_t *out);

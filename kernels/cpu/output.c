@@ -1,6 +1,6 @@
 #include "kernels/cpu/isa.h"
-#include "kernels/layers/encoding/cpu.h"
-#include "kernels/layers/overlay/cpu.h"
+#include "kernels/cpu/overlay/cpu.h"
+#include "kernels/cpu/quant/cpu.h"
 
 void walk(const struct stages *stages, const struct plan *plan, uint64_t first, uint64_t count,
           uint8_t *out)

@@ -60,7 +60,7 @@ static void copy_rows(const struct layout *layout, struct line row, uint64_t row
                 .from = row.from + top * row_bytes + k * row.from_step,
                 .to_step = row_step,
                 .from_step = row_bytes,
-                .count = least_of(BAND_ROWS, rows - (uint64_t)top),
+                .count = min_u64(BAND_ROWS, rows - (uint64_t)top),
             };
             copy_line(column, size);
         }
@@ -78,11 +78,11 @@ void scatter(const struct layout *layout, size_t size, uint64_t first, uint64_t 
             .from = from + done * size,
             .to_step = layout->axes[0].stride,
             .from_step = (int64_t)size,
-            .count = least_of(left, width - position % width),
+            .count = min_u64(left, width - position % width),
         };
         if (layout->rank > 1 && row.count == width) {
             const uint64_t height = layout->axes[1].extent;
-            const uint64_t rows = least_of(left / width, height - position / width % height);
+            const uint64_t rows = min_u64(left / width, height - position / width % height);
             copy_rows(layout, row, rows, size);
             done += rows * width;
         } else {

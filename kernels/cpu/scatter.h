@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "kernels/plan/layout.h"
+#include "kernels/core/layout.h"
 
 /* `from` holds `count` elements of `size` bytes, the first of them that of position `first`.
  * `array` is the place of position 0. Neither need be aligned. */

@@ -109,7 +109,7 @@ static size_t gather_dense(struct walker *w, struct piece *piece, uint64_t index
 {
     const size_t phase = index & (w->per_group - 1);
     const size_t room = (TILE_GROUPS - w->listed) * w->per_group - phase - w->width;
-    count = least_of(count, sizeof w->values);
+    count = min_u64(count, sizeof w->values);
     if ((count - 1) * stride > room)
         count = room / stride + 1;
     piece->base += (uint32_t)phase;
@@ -127,7 +127,7 @@ static size_t gather_sparse(struct walker *w, struct piece *piece, uint64_t inde
     const bool in_step = (stride & mask) == 0;
     const bool straddles = w->width > 1 && (!in_step || phase + w->width > w->per_group);
     const unsigned groups_each = straddles ? 2 : 1;
-    count = least_of(count, (TILE_GROUPS - w->listed) / groups_each);
+    count = min_u64(count, (TILE_GROUPS - w->listed) / groups_each);
     piece->hop = (uint32_t)w->per_group * groups_each;
     if (in_step) {
         piece->base += phase;
@@ -173,7 +173,7 @@ static void run_consecutive(struct walker *w, uint64_t index, uint64_t count, ui
         const uint64_t to_carry = ((uint64_t)1 << 32) - (uint32_t)group; /* in groups */
         size_t groups = 0;
         if (head == 0)
-            groups = least_of(least_of(count >> shift, to_carry), TILE_GROUPS);
+            groups = min_u64(min_u64(count >> shift, to_carry), TILE_GROUPS);
         if (groups < TILE_GROUPS)
             groups -= groups % batch;
         uint64_t done = 0;
@@ -213,7 +213,7 @@ static void walk_runs(struct walker *w, const struct view *view, uint64_t first,
             if (view->rank > 1)
                 rows_left = view->axes[1].extent - 1 - first / extent % view->axes[1].extent;
         }
-        run = least_of(run, count);
+        run = min_u64(run, count);
         if (stride == 1 && w->width == 1)
             run_consecutive(w, index, run, out);
         else
@@ -239,11 +239,11 @@ static void walk_columns(struct walker *w, const struct view *view, uint64_t fir
         return;
     }
     while (count > 0) {
-        uint64_t run = least_of(count, height - first % height);
+        uint64_t run = min_u64(count, height - first % height);
         w->width = 1;
         if (run == height) {
             uint64_t phase = (view->start + first / height) & (w->per_group - 1);
-            w->width = least_of(count / height, w->per_group - phase);
+            w->width = min_u64(count / height, w->per_group - phase);
         }
         walk_runs(w, view, first, run, out);
         first += run * w->width;

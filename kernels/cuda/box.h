@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "kernels/plan/host_device.h"
+#include "kernels/core/host_device.h"
 
 #define BOX_AXES 12
 #define MAX_BOX_POINTS ((uint64_t)1 << 30)

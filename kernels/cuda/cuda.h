@@ -5,7 +5,7 @@
  * the GPU is failing. */
 #pragma once
 
-#include "kernels/engine/device.h"
+#include "kernels/core/device.h"
 
 /* What can be learnt of a GPU while holding nothing on it. */
 struct gpu_facts {

@@ -26,21 +26,21 @@ static bool gpu_submit(struct device *device, struct slab *slab, struct error *e
     struct gpu *gpu = (struct gpu *)device;
     const struct gpu_slab *own = (struct gpu_slab *)slab;
     struct visit visit;
-    const bool ok = gpu_visit(device, &visit, error) &&
+    const bool ok = gpu_context_push(device, &visit, error) &&
                     gpu_launch(gpu, slab->plan, slab->first, slab->count, own->device_memory,
                                own->stream, error) &&
                     queue_result(gpu, own, slab->count * slab->plan->dtype->size, error);
-    return gpu_leave(&visit, ok);
+    return gpu_context_pop(&visit, ok);
 }
 
 static bool gpu_wait(struct device *device, struct slab *slab, struct error *error)
 {
     const struct gpu_slab *own = (struct gpu_slab *)slab;
     struct visit visit;
-    work_pause();
-    const bool ok = gpu_visit(device, &visit, error) &&
+    job_pause();
+    const bool ok = gpu_context_push(device, &visit, error) &&
                     GPU_CALL((struct gpu *)device, error, cudaEventSynchronize, own->done);
-    return gpu_leave(&visit, ok);
+    return gpu_context_pop(&visit, ok);
 }
 
 /* A queued kernel has its own copy of the plan, so there is nothing to wait for. */
@@ -67,14 +67,14 @@ static bool gpu_fill(struct device *device, const struct plan *plan, uint64_t fi
     struct gpu *gpu = (struct gpu *)device;
     const size_t size = plan->dtype->size, per_slab = SLAB_BYTES / size;
     struct visit visit;
-    bool ok = gpu_visit(device, &visit, error);
+    bool ok = gpu_context_push(device, &visit, error);
     for (uint64_t done = 0; ok && done < count; done += per_slab) {
-        const uint64_t part = least_of(per_slab, count - done);
+        const uint64_t part = min_u64(per_slab, count - done);
         struct gpu_slab *own = (struct gpu_slab *)device_take_slab(device);
         ok = gpu_launch(gpu, plan, first + done, part, own->device_memory, own->stream, error);
         ok = gpu_finish(gpu, own, ok, out + done * size, part * size, error);
     }
-    return gpu_leave(&visit, ok);
+    return gpu_context_pop(&visit, ok);
 }
 
 /* A caller's stream, or for a target without one, a slab for its stream and its event. */
@@ -103,9 +103,9 @@ static bool gpu_launch_to(struct device *device, const struct plan *plan, uint64
     const struct queue queue = queue_open(device, target);
     struct visit visit;
     const bool queued =
-        gpu_visit(device, &visit, error) &&
+        gpu_context_push(device, &visit, error) &&
         gpu_launch_bytes(gpu, plan, offset, length, target->memory, queue.stream, error);
-    return gpu_leave(&visit, queue_close(gpu, queue, queued, error));
+    return gpu_context_pop(&visit, queue_close(gpu, queue, queued, error));
 }
 
 static bool gpu_launch_to_array(struct device *device, const struct strided_fill *job,
@@ -114,26 +114,26 @@ static bool gpu_launch_to_array(struct device *device, const struct strided_fill
     struct gpu *gpu = (struct gpu *)device;
     const struct queue queue = queue_open(device, job->target);
     struct visit visit;
-    const bool queued =
-        gpu_visit(device, &visit, error) && gpu_launch_strided(gpu, job, queue.stream, error);
-    return gpu_leave(&visit, queue_close(gpu, queue, queued, error));
+    const bool queued = gpu_context_push(device, &visit, error) &&
+                        gpu_launch_strided(gpu, job, queue.stream, error);
+    return gpu_context_pop(&visit, queue_close(gpu, queue, queued, error));
 }
 
 static void gpu_release(struct device *device, void (*destroy)(void *object), void *object)
 {
     struct visit visit;
     struct error ignored;
-    gpu_visit(device, &visit, &ignored);
+    gpu_context_push(device, &visit, &ignored);
     destroy(object);
-    gpu_leave(&visit, true);
+    gpu_context_pop(&visit, true);
 }
 
 static bool gpu_synchronize(struct device *device, void *stream, struct error *error)
 {
     struct visit visit;
-    const bool ok = gpu_visit(device, &visit, error) &&
+    const bool ok = gpu_context_push(device, &visit, error) &&
                     GPU_CALL((struct gpu *)device, error, cudaStreamSynchronize, stream);
-    return gpu_leave(&visit, ok);
+    return gpu_context_pop(&visit, ok);
 }
 
 static bool gpu_on_stream(struct device *device, stream_job *job, void *context, uint8_t *out,
@@ -142,11 +142,11 @@ static bool gpu_on_stream(struct device *device, stream_job *job, void *context,
     struct gpu *gpu = (struct gpu *)device;
     struct gpu_slab *own = (struct gpu_slab *)device_take_slab(device);
     struct visit visit;
-    bool queued =
-        gpu_visit(device, &visit, error) && job(context, own->stream, own->device_memory, error);
+    bool queued = gpu_context_push(device, &visit, error) &&
+                  job(context, own->stream, own->device_memory, error);
     if (!queued) /* a library's status does not say whether the GPU is lost */
         gpu_examine(gpu);
-    return gpu_leave(&visit, gpu_finish(gpu, own, queued, out, bytes, error));
+    return gpu_context_pop(&visit, gpu_finish(gpu, own, queued, out, bytes, error));
 }
 
 static bool gpu_upload(struct device *device, uint8_t *to, const uint8_t *from, size_t bytes,
@@ -156,14 +156,14 @@ static bool gpu_upload(struct device *device, uint8_t *to, const uint8_t *from, 
     struct gpu_slab *own = (struct gpu_slab *)device_take_slab(device);
     struct visit visit;
     /* A cancelled fill may still be about to write the pinned buffer. */
-    bool queued = gpu_visit(device, &visit, error) &&
+    bool queued = gpu_context_push(device, &visit, error) &&
                   GPU_CALL(gpu, error, cudaStreamSynchronize, own->stream);
     if (queued) {
         memcpy(own->slab.data, from, bytes);
         queued = GPU_CALL(gpu, error, cudaMemcpyAsync, to, own->slab.data, bytes,
                           cudaMemcpyHostToDevice, own->stream);
     }
-    return gpu_leave(&visit, gpu_finish(gpu, own, queued, NULL, 0, error));
+    return gpu_context_pop(&visit, gpu_finish(gpu, own, queued, NULL, 0, error));
 }
 
 static void gpu_after_fork(struct device *device)
@@ -178,7 +178,7 @@ static void free_pool(struct gpu *gpu)
     struct error error;
     struct visit visit = {0};
     device->proven = false; /* a probe would use what is being freed */
-    bool ok = !gpu->streams[0] || gpu_visit(device, &visit, &error);
+    bool ok = !gpu->streams[0] || gpu_context_push(device, &visit, &error);
     for (size_t k = 0; k < GPU_STREAMS && gpu->streams[k]; k++) {
         ok &= GPU_CALL(gpu, &error, cudaStreamSynchronize, gpu->streams[k]);
         ok &= GPU_CALL(gpu, &error, cudaStreamDestroy, gpu->streams[k]);
@@ -189,7 +189,7 @@ static void free_pool(struct gpu *gpu)
         ok &= !own->slab.data || GPU_CALL(gpu, &error, cudaFreeHost, own->slab.data);
     }
     ok &= !device->piece || GPU_CALL(gpu, &error, cudaFree, device->piece);
-    if (!gpu_leave(&visit, ok) && !device->lost)
+    if (!gpu_context_pop(&visit, ok) && !device->lost)
         log_message(&device->log, "%s", error.detail);
 }
 
@@ -278,9 +278,9 @@ struct device *cuda_open(int ordinal, struct error *error)
     device_init(&gpu->device, &gpu_backend, DEVICE_CUDA, ordinal);
     gpu->device.gpu = &gpu_operations;
     struct visit visit;
-    const bool ok = gpu_visit(&gpu->device, &visit, error) && describe(gpu, error) &&
+    const bool ok = gpu_context_push(&gpu->device, &visit, error) && describe(gpu, error) &&
                     create_pool(gpu, error) && gpu_load_kernels(gpu, error);
-    if (!gpu_leave(&visit, ok)) {
+    if (!gpu_context_pop(&visit, ok)) {
         device_close(&gpu->device);
         return NULL;
     }

@@ -3,8 +3,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/core/device.h"
 #include "kernels/cuda/kernels.h"
-#include "kernels/engine/device.h"
 
 #define GPU_STREAMS 8
 
@@ -50,10 +50,10 @@ struct visit {
     bool knows_context, knows_mode;
 };
 
-/* gpu_enter, for as long as one operation takes. Even if it fails, gpu_leave must follow, which
- * puts back what the thread had and passes `ok` on. */
-bool gpu_visit(struct device *device, struct visit *visit, struct error *error);
-bool gpu_leave(struct visit *visit, bool ok);
+/* gpu_enter, for as long as one operation takes. Even if it fails, gpu_context_pop must follow,
+ * which puts back what the thread had and passes `ok` on. */
+bool gpu_context_push(struct device *device, struct visit *visit, struct error *error);
+bool gpu_context_pop(struct visit *visit, bool ok);
 /* Notes the GPU's context, at the first visit. */
 void gpu_note_context(struct gpu *gpu);
 

@@ -72,16 +72,18 @@ static void explain_missing_code(const struct gpu *gpu, cudaError_t result, stru
 {
     const int ordinal = gpu->device.ordinal;
     if (result == cudaErrorNoKernelImageForDevice || result == cudaErrorInvalidDeviceFunction)
-        error_within(error,
-                     "this build has no code for an sm_%d GPU (scripts/run builds for the host's "
-                     "own, from sm_75 up)",
-                     architecture(ordinal));
+        error_add_context(
+            error,
+            "this build has no code for an sm_%d GPU (scripts/run builds for the host's "
+            "own, from sm_75 up)",
+            architecture(ordinal));
     else if (result == cudaErrorUnsupportedPtxVersion)
-        error_within(error,
-                     "the NVIDIA driver is for CUDA %s, and this build needs one for CUDA %s or "
-                     "later on an sm_%d GPU, for which it has only PTX",
-                     version_text(driver_version()).text, version_text(CUDART_VERSION).text,
-                     architecture(ordinal));
+        error_add_context(
+            error,
+            "the NVIDIA driver is for CUDA %s, and this build needs one for CUDA %s or "
+            "later on an sm_%d GPU, for which it has only PTX",
+            version_text(driver_version()).text, version_text(CUDART_VERSION).text,
+            architecture(ordinal));
 }
 
 static bool probe(struct gpu *gpu)

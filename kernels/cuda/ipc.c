@@ -37,8 +37,8 @@ static bool share(struct device *device, struct shared *shared, struct error *er
 bool ipc_share(struct device *device, struct shared *shared, struct error *error)
 {
     struct visit visit;
-    const bool ok = gpu_visit(device, &visit, error) && share(device, shared, error);
-    return gpu_leave(&visit, ok);
+    const bool ok = gpu_context_push(device, &visit, error) && share(device, shared, error);
+    return gpu_context_pop(&visit, ok);
 }
 
 void ipc_unshare(struct device *device, struct shared *shared)
@@ -46,8 +46,8 @@ void ipc_unshare(struct device *device, struct shared *shared)
     struct gpu *gpu = (struct gpu *)device;
     struct error error;
     struct visit visit;
-    bool ok = gpu_visit(device, &visit, &error);
+    bool ok = gpu_context_push(device, &visit, &error);
     ok &= GPU_CALL(gpu, &error, cudaFree, shared->memory);
-    if (!gpu_leave(&visit, ok) && !device->lost)
+    if (!gpu_context_pop(&visit, ok) && !device->lost)
         log_message(&device->log, "%s", error.detail);
 }

@@ -3,10 +3,10 @@
 
 #include <assert.h>
 
+#include "kernels/core/program.h"
 #include "kernels/cuda/box.h"
-#include "kernels/layers/encoding/launch.h"
-#include "kernels/layers/overlay/overlay.h"
-#include "kernels/plan/program.h"
+#include "kernels/cuda/quant/launch.h"
+#include "kernels/overlay/overlay.h"
 
 #define MAX_BLOCK_THREADS 256
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/plan/slice.h"
+#include "kernels/core/slice.h"
 
 #define WARP_THREADS UINT64_C(32)
 
@@ -46,13 +46,13 @@ void lattice_add_slice(struct lattice *lattice, const struct slice *slice, struc
 struct lattice lattice_part(const struct lattice *lattice, uint64_t first, uint64_t most)
 {
     struct lattice part = {.start = lattice->start};
-    most = least_of(most, MAX_BOX_POINTS);
+    most = min_u64(most, MAX_BOX_POINTS);
     for (int k = 0; k < lattice->rank; k++) {
         struct lattice_axis axis = lattice->axes[k];
         const uint64_t whole = axis.extent, digit = first % whole;
         first /= whole;
         part.start = point_after(part.start, axis.stride, digit);
-        axis.extent = part.rank < BOX_AXES - 2 ? least_of(most, whole - digit) : 1;
+        axis.extent = part.rank < BOX_AXES - 2 ? min_u64(most, whole - digit) : 1;
         most = axis.extent == whole ? most / whole : 1;
         if (axis.extent > 1)
             part.axes[part.rank++] = axis;
@@ -76,7 +76,7 @@ struct lattice_axis lattice_take_axis(struct lattice *lattice, struct point stri
 
 static uint64_t distance_of(const struct lattice_axis *axis)
 {
-    return least_of(axis->stride.place, -axis->stride.place);
+    return min_u64(axis->stride.place, -axis->stride.place);
 }
 
 uint64_t lattice_reach(const struct lattice *lattice)
@@ -127,7 +127,7 @@ static int axis_to_walk(const struct lattice *lattice, uint64_t turns)
 {
     int chosen = 0;
     for (int axis = 1; axis < lattice->rank; axis++)
-        if (lattice->axes[axis].extent >= least_of(turns, lattice->axes[chosen].extent))
+        if (lattice->axes[axis].extent >= min_u64(turns, lattice->axes[chosen].extent))
             chosen = axis;
     return chosen;
 }

@@ -2,8 +2,8 @@
  * lattice, which is cut into boxes for the kernels. */
 #pragma once
 
+#include "kernels/core/layout.h"
 #include "kernels/cuda/box.h"
-#include "kernels/plan/layout.h"
 
 struct lattice_axis {
     uint64_t extent;

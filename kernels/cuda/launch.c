@@ -1,7 +1,7 @@
 /* Where work enters the launch code: a fill goes to its layers, and a kernel to CUDA. */
 #include "kernels/cuda/fill.h"
-#include "kernels/layers/encoding/gpu.h"
-#include "kernels/layers/overlay/gpu.h"
+#include "kernels/cuda/overlay/gpu.h"
+#include "kernels/cuda/quant/gpu.h"
 
 cudaError_t gpu_start(cuda_kernel kernel, struct launch *launch, unsigned blocks, unsigned threads,
                       cudaStream_t stream)
@@ -38,7 +38,7 @@ bool gpu_launch_bytes(struct gpu *gpu, const struct plan *plan, uint64_t offset,
         fill.count = is_cut ? 1 : (end - offset) / size;
         fill.skip = (uint32_t)(offset % size);
         offset = (fill.first + fill.count) * size;
-        fill.trim = (uint32_t)(offset - least_of(offset, end));
+        fill.trim = (uint32_t)(offset - min_u64(offset, end));
         if (!launch_fill(&fill))
             return false;
     }

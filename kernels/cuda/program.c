@@ -67,7 +67,7 @@ static bool launch_units(const struct fill *fill, cuda_kernel kernel, struct lat
 static bool launch_general(const struct fill *fill, struct lattice rows, struct lattice_axis row)
 {
     const struct program *p = &fill->plan->program;
-    const uint64_t grain = least_of(1U << p->group_shift, GROUP_BYTES / p->element_bytes);
+    const uint64_t grain = min_u64(1U << p->group_shift, GROUP_BYTES / p->element_bytes);
     return fill_start_chunks(fill, draw_kernels[p->draw].general, &(struct launch){.program = *p},
                              rows, row, (uint32_t)grain);
 }
@@ -86,7 +86,7 @@ static bool launch_rows(const struct fill *fill, struct lattice rows, const void
         return launch_general(fill, rows, row);
 
     struct lattice_axis head = row, middle = row, tail = row;
-    head.extent = least_of(row.extent, -address % GROUP_BYTES / p->element_bytes);
+    head.extent = min_u64(row.extent, -address % GROUP_BYTES / p->element_bytes);
     tail.extent = (row.extent - head.extent) % elements_per_unit(p);
     middle.extent = row.extent - head.extent - tail.extent;
     struct lattice middles = rows, tails = rows;

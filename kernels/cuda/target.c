@@ -40,7 +40,7 @@ bool target_check(struct device *device, const struct target *target, uint64_t l
                   bool must_wait, struct error *error)
 {
     struct visit visit;
-    const bool ok = gpu_visit(device, &visit, error) &&
+    const bool ok = gpu_context_push(device, &visit, error) &&
                     check((struct gpu *)device, target, length, must_wait, error);
-    return gpu_leave(&visit, ok);
+    return gpu_context_pop(&visit, ok);
 }

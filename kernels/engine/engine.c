@@ -2,9 +2,9 @@
 
 #include <sched.h>
 
+#include "kernels/core/generator.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/engine/opening.h"
-#include "kernels/plan/generator.h"
 
 static pthread_mutex_t engines_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, engine) engines;

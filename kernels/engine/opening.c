@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "kernels/base/guest.h"
+#include "kernels/base/default_env.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/cuda.h"
-#include "kernels/engine/proof.h"
+#include "kernels/engine/self_test.h"
 
 atomic_bool cuda_has_started;
 
@@ -86,7 +86,7 @@ static bool open_named_gpus(struct engine *engine, int count, struct error *erro
         if (engine_find_gpu(engine, choice))
             continue; /* named twice */
         if (!find_ordinal(choice, count, &ordinal, error) || !open_gpu(engine, ordinal, error))
-            return error_within(error, "cannot use %s", device_text(choice).text);
+            return error_add_context(error, "cannot use %s", device_text(choice).text);
     }
     return true;
 }
@@ -178,7 +178,7 @@ static struct device *open_first_late(struct engine *engine, int count, bool is_
 struct device *open_gpu_late(struct engine *engine, const struct device_choice *choice,
                              struct error *cause)
 {
-    const struct host_modes host = guest_enter(); /* loading the driver may change them */
+    const struct host_modes host = default_env_enter(); /* loading the driver may change them */
     pthread_mutex_lock(&engine->opening);
     const int count = count_gpus(engine);
     struct device *gpu = NULL;
@@ -189,6 +189,6 @@ struct device *open_gpu_late(struct engine *engine, const struct device_choice *
         *cause = engine->no_gpu;
     }
     pthread_mutex_unlock(&engine->opening);
-    guest_leave(&host);
+    default_env_leave(&host);
     return gpu;
 }

@@ -72,13 +72,13 @@ static bool look_ahead(struct reader *reader, struct error *error)
     uint64_t first = reader->position / size;
     if (reader->slab_count > 0)
         first = slab_end(reader->slabs[reader->slab_count - 1]);
-    while (first < end && reader->slab_count < least_of(device->look_ahead, MAX_LOOK_AHEAD)) {
+    while (first < end && reader->slab_count < min_u64(device->look_ahead, MAX_LOOK_AHEAD)) {
         struct slab *slab = device_spare_slab(device);
         if (!slab)
             break;
         slab->plan = &reader->tensor->plan;
         slab->first = first;
-        slab->count = least_of(end - first, per_slab - first % per_slab);
+        slab->count = min_u64(end - first, per_slab - first % per_slab);
         if (!device->backend->submit(device, slab, error)) {
             device_give_slab(device, slab);
             return false;
@@ -109,7 +109,7 @@ static struct span span_in_slab(const struct reader *reader, size_t wanted)
     const size_t size = element_bytes(reader);
     return (struct span){
         .data = slab->data + (reader->position - slab->first * size),
-        .length = least_of(wanted, slab_end(slab) * size - reader->position),
+        .length = min_u64(wanted, slab_end(slab) * size - reader->position),
     };
 }
 
@@ -118,7 +118,7 @@ static bool fill_scratch(struct reader *reader, uint8_t *scratch, size_t wanted,
 {
     const struct plan *plan = &reader->tensor->plan;
     if (plan->cost > 1)
-        wanted = least_of(wanted, plan_elements_worth(plan, READ_BYTES) * element_bytes(reader));
+        wanted = min_u64(wanted, plan_elements_worth(plan, READ_BYTES) * element_bytes(reader));
     const size_t cut = (reader->position + wanted) % element_bytes(reader);
     if (cut < wanted) /* end with an element, or the next read would make it again */
         wanted -= cut;
@@ -181,7 +181,7 @@ static bool next_from_faster_device(struct reader *reader, uint8_t *scratch, siz
 bool reader_next(struct reader *reader, uint8_t *scratch, size_t capacity, struct span *span,
                  struct error *error)
 {
-    const size_t wanted = least_of(capacity, reader->end - reader->position);
+    const size_t wanted = min_u64(capacity, reader->end - reader->position);
     *span = (struct span){.data = scratch};
     if (wanted == 0)
         return true;

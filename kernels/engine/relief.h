@@ -6,7 +6,7 @@
  * Nothing here reads a clock or touches a device; it only decides. */
 #pragma once
 
-#include "kernels/engine/device.h"
+#include "kernels/core/device.h"
 
 /* The GPUs that streams may move to, and how each did lately. Safe from any thread. */
 struct relief {

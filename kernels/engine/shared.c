@@ -36,7 +36,7 @@ static bool write_all(struct reader *reader, int fd, uint8_t *scratch, size_t ca
 static bool fill_fresh(int fd, struct tensor *tensor, uint64_t offset, uint64_t length,
                        struct error *error)
 {
-    const size_t capacity = least_of(length, WRITE_BYTES);
+    const size_t capacity = min_u64(length, WRITE_BYTES);
     uint8_t *scratch = malloc(capacity);
     if (!scratch)
         return fail_memory(error);

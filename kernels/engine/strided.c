@@ -15,7 +15,7 @@ static bool fill_strided_host(struct tensor *tensor, const struct layout *layout
                               uint64_t count, uint8_t *array, struct error *error)
 {
     const size_t size = tensor->plan.dtype->size;
-    const size_t capacity = least_of(count * size, PIECE_BYTES);
+    const size_t capacity = min_u64(count * size, PIECE_BYTES);
     uint8_t *scratch = malloc(capacity);
     if (!scratch)
         return fail_memory(error);

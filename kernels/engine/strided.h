@@ -1,8 +1,8 @@
 /* Fills an array with any strides. Memory between its elements is not touched. */
 #pragma once
 
+#include "kernels/core/layout.h"
 #include "kernels/engine/tensor.h"
-#include "kernels/plan/layout.h"
 
 /* Writes `count` elements of the output, from position `first`, to their places. The target's
  * memory is the place of position 0. A dense layout costs what tensor_fill does. */

@@ -18,7 +18,7 @@ static bool fill_rows(struct tensor *tensor, const struct layout *layout, uint64
 {
     const uint64_t size = tensor->plan.dtype->size, row = layout->axes[0].extent;
     for (const uint64_t end = first + count; first < end;) {
-        const uint64_t run = least_of(end - first, row - first % row);
+        const uint64_t run = min_u64(end - first, row - first % row);
         struct target part = *target;
         part.memory += layout_place(layout, first);
         if (!tensor_fill(tensor, first * size, run * size, &part, error))
@@ -43,7 +43,7 @@ static bool fill_pieces(struct tensor *tensor, const struct strided_fill *whole,
     piece.from = device->piece;
     bool ok = true;
     for (uint64_t left = whole->count; ok && left > 0; left -= piece.count) {
-        piece.count = least_of(left, device->piece_bytes / size);
+        piece.count = min_u64(left, device->piece_bytes / size);
         pthread_mutex_lock(&device->piece_lock);
         ok = tensor_fill(tensor, piece.first * size, piece.count * size, &dense, error) &&
              device->gpu->launch_strided(device, &piece, error);

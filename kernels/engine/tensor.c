@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/base/guest.h"
-#include "kernels/layers/encoding/cache.h"
-#include "kernels/plan/generator.h"
+#include "kernels/base/default_env.h"
+#include "kernels/core/generator.h"
+#include "kernels/quant/cache.h"
 
 #define MAX_ELEMENT_BYTES 16
 
@@ -19,9 +19,9 @@ static bool prepare(const struct plan *plan, struct error *error)
 {
     if (!sequence_of(plan) || !sequence_of(plan)->prepare)
         return true;
-    const struct host_modes host = guest_enter(); /* loading a library may change them */
+    const struct host_modes host = default_env_enter(); /* loading a library may change them */
     const bool ok = sequence_of(plan)->prepare(error);
-    guest_leave(&host);
+    default_env_leave(&host);
     return ok;
 }
 
@@ -94,7 +94,7 @@ static bool fill_host(struct tensor *tensor, uint64_t offset, uint64_t length, u
 {
     struct device *device = tensor->device;
     const size_t size = tensor->plan.dtype->size;
-    const size_t head = least_of(length, (size - offset % size) % size);
+    const size_t head = min_u64(length, (size - offset % size) % size);
     const size_t tail = (length - head) % size;
     const uint64_t body = length - head - tail;
     if (head > 0 && !fill_part_of_element(tensor, offset, head, out, error))
@@ -114,9 +114,9 @@ static bool fill_sequence(struct tensor *tensor, uint64_t offset, uint64_t lengt
     if (target->kind == TARGET_DEVICE_STREAM &&
         !device->gpu->synchronize(device, target->stream, error))
         return false;
-    const struct host_modes host = guest_enter();
+    const struct host_modes host = default_env_enter();
     const bool ok = sequence_of(&tensor->plan)->fill(tensor->state, offset, length, target, error);
-    guest_leave(&host);
+    default_env_leave(&host);
     return ok;
 }
 
@@ -147,7 +147,7 @@ bool tensor_fill(struct tensor *tensor, uint64_t offset, uint64_t length,
         return false;
     if (length == 0)
         return true;
-    if (!work_is_wanted(error))
+    if (!job_is_wanted(error))
         return false;
 
     bool ok = false;

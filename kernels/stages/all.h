@@ -1,7 +1,7 @@
 /* Every stage, for the lane header that was included before this one. */
 #pragma once
 
-#include "kernels/plan/program.h"
+#include "kernels/core/program.h"
 
 #include "kernels/math/f32.h"
 #include "kernels/math/f64.h"
@@ -18,6 +18,6 @@
 #include "kernels/generators/tensorflow/stages.h"
 #include "kernels/generators/torch_cuda/stages.h"
 
-#include "kernels/generators/philox/choices/stages.h"
-#include "kernels/generators/philox/laws/stages.h"
+#include "kernels/generators/philox/indices/stages.h"
+#include "kernels/generators/philox/rejection/stages.h"
 #include "kernels/generators/philox/storage/stages.h"

@@ -1,8 +1,8 @@
 /* Every draw. The functions are in each generator's stages.h. */
 #pragma once
 
-#include "kernels/generators/philox/choices/program.h"
-#include "kernels/generators/philox/laws/program.h"
+#include "kernels/generators/philox/indices/program.h"
+#include "kernels/generators/philox/rejection/program.h"
 #include "kernels/generators/philox/storage/program.h"
 
 /* A row's `use` says what plans do with the draw, and so which CUDA kernels are built for it:

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/base/work.h"
+#include "kernels/base/job.h"
 #include "proto/folders/shard.h"
 #include "proto/wire/json_build.h"
 
@@ -143,7 +143,7 @@ static bool lay_out_shards(struct checkpoint *checkpoint, uint64_t shard_bytes, 
     if (manifest->metadata && strlen(manifest->metadata) * total > MAX_REPEATED_METADATA_BYTES)
         return fail_key(error, "metadata", "its bytes x the %zu shards may be at most %zu MiB",
                         total, MAX_REPEATED_METADATA_BYTES >> 20);
-    if (!work_charge(total * sizeof *checkpoint->shards, error))
+    if (!job_charge(total * sizeof *checkpoint->shards, error))
         return false;
     checkpoint->shards = calloc(total + 1, sizeof *checkpoint->shards);
     if (!checkpoint->shards)
@@ -199,7 +199,7 @@ static bool write_rows(struct buffer *index, const struct index_row *rows, size_
             !write_json_string(index->file, ": ", rows[k].file))
             return fail_memory(error);
         const size_t length = buffer_length(index);
-        if (!work_continue(error) || !work_charge(length - charged, error))
+        if (!job_poll(error) || !job_charge(length - charged, error))
             return false;
         charged = length;
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/folders/folder.h"
-#include "proto/folders/manifest.h"
+#include "proto/manifest/manifest.h"
 
 /* With a `shard_bytes` of 0 it is one file. Otherwise each shard has at most that much data, unless
  * one tensor alone is larger, and the index is the last file. It takes the manifest and leaves that

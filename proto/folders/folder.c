@@ -25,7 +25,7 @@ bool folder_find(const struct folder *folder, struct text path, uint64_t *number
     return fail(error, STATUS_NOT_FOUND, "there is no file " QUOTED, QUOTE(path));
 }
 
-bool folder_stat(const struct folder *folder, uint64_t number, struct file_stat *stat,
+bool folder_stat(const struct folder *folder, uint64_t number, struct folder_entry *stat,
                  struct error *error)
 {
     assert(number < folder->file_count);

@@ -42,7 +42,7 @@ struct folder {
     unsigned max_readers;
 };
 
-struct file_stat {
+struct folder_entry {
     struct file_path path;
     uint64_t size;
 };
@@ -53,7 +53,7 @@ bool folder_find(const struct folder *folder, struct text path, uint64_t *number
 /* Where a listing from this path on begins: the number of the first file that does not sort before
  * it, or file_count. */
 uint64_t folder_list_from(const struct folder *folder, struct text path);
-bool folder_stat(const struct folder *folder, uint64_t number, struct file_stat *stat,
+bool folder_stat(const struct folder *folder, uint64_t number, struct folder_entry *stat,
                  struct error *error);
 /* The file's bytes, or NULL. The folder outlives the output. */
 struct output *folder_open(const struct folder *folder, uint64_t number, struct engine *engine,

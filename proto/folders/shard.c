@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/base/work.h"
+#include "kernels/base/job.h"
 #include "proto/folders/folder.h"
 #include "proto/formats/safetensors.h"
 #include "proto/formats/tensor_output.h"
@@ -15,7 +15,7 @@
 
 static bool hold(struct shard *shard, size_t bytes, struct error *error)
 {
-    if (!work_charge(bytes, error))
+    if (!job_charge(bytes, error))
         return false;
     shard->held_bytes += bytes;
     return true;
@@ -27,13 +27,13 @@ static bool write_entries(struct shard *shard, struct error *error)
     for (size_t k = 0; k < shard->count; k++) {
         const struct manifest_tensor *tensor = &shard->tensors[k];
         const struct stored_tensor declared = manifest_declared(tensor);
-        if (!work_continue(error) ||
+        if (!job_poll(error) ||
             !hold(shard, HEADER_SWELLING * (length + MAX_ENTRY_BYTES - charged_length), error))
             return false;
         charged_length = length + MAX_ENTRY_BYTES;
         if (!safetensors_declare(&shard->header, tensor->name, &declared, shard->offsets[k],
                                  tensor->bytes, error))
-            return blame_tensor(error, tensor->name);
+            return error_add_tensor(error, tensor->name);
         shard->offsets[k + 1] = shard->offsets[k] + tensor->bytes;
         identity_mix(&shard->identity, XXH3_128bits(tensor->query, strlen(tensor->query)));
         length = buffer_length(&shard->header);
@@ -60,7 +60,7 @@ static bool lay_out(struct shard *shard, const char *metadata, struct error *err
     if (!safetensors_begin(header, metadata, error) ||
         !safetensors_finish(header, write_entries(shard, error), error))
         return false;
-    work_refund(shard->held_bytes - table_bytes - header->length);
+    job_refund(shard->held_bytes - table_bytes - header->length);
     shard->held_bytes = table_bytes + header->length;
     for (size_t k = 0; k <= shard->count; k++)
         shard->offsets[k] += header->length;
@@ -94,7 +94,7 @@ static bool add_devices(const struct shard *shard, struct engine *engine, XXH128
     for (size_t k = 0; k < shard->count; k++) {
         if (!shard->tensors[k].needs_device)
             continue;
-        if (!work_continue(error))
+        if (!job_poll(error))
             return false;
         struct tensor *tensor = manifest_open(&shard->tensors[k], engine, error);
         if (!tensor)
@@ -146,11 +146,11 @@ static bool open_tensor(struct output *output, struct error *error)
     reader_close(&own->reader);
     tensor_close(own->tensor);
     own->tensor = NULL;
-    if (work_continue(error))
+    if (job_poll(error))
         own->tensor = manifest_open(&shard->tensors[k], own->engine, error);
     if (!own->tensor || !tensor_can_start(own->tensor, offset, error))
         return false;
-    const uint64_t end = least_of(output->end, shard->offsets[k + 1]);
+    const uint64_t end = min_u64(output->end, shard->offsets[k + 1]);
     reader_continue(&own->reader, own->tensor, offset, end - output->position, output->end - end);
     return true;
 }

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "proto/folders/manifest.h"
 #include "proto/formats/output.h"
+#include "proto/manifest/manifest.h"
 
 /* Any number of outputs may read it, all on one engine. The tensors outlive it. */
 struct shard {

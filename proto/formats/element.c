@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernels/plan/spec.h"
+#include "kernels/core/spec.h"
 
 static uint64_t load(const uint8_t *element, size_t size)
 {
@@ -48,7 +48,7 @@ size_t element_numbers(const struct dtype *dtype)
 
 double element_number(const struct dtype *dtype, const uint8_t *element, size_t which)
 {
-    if (dtype_is_whole(dtype))
+    if (dtype_is_integer(dtype))
         return (double)element_whole(dtype, element);
     if (dtype->is_pair)
         return dtype_decode(dtype, (*element >> 4 * which) & 0xfU);
@@ -74,8 +74,9 @@ struct element_text element_text(const struct dtype *dtype, const uint8_t *eleme
     struct element_text out;
     if (dtype->kind == KIND_BOOL && *element <= 1) {
         snprintf(out.text, sizeof out.text, "%s", *element ? "true" : "false");
-    } else if (dtype_is_whole(dtype)) {
-        snprintf(out.text, sizeof out.text, "%s", whole_digits(element_whole(dtype, element)).text);
+    } else if (dtype_is_integer(dtype)) {
+        snprintf(out.text, sizeof out.text, "%s",
+                 integer_digits(element_whole(dtype, element)).text);
     } else if (element_numbers(dtype) == 1) {
         print_real(out.text, sizeof out.text, element_number(dtype, element, 0));
     } else {

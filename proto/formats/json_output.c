@@ -24,10 +24,10 @@ static bool write_chunk(struct json_text *json, struct error *error)
 {
     const struct plan *plan = &json->tensor->plan;
     const struct dtype *dtype = plan->dtype;
-    const size_t most = least_of(CHUNK_ELEMENTS, plan_elements_worth(plan, CHUNK_WORTH_BYTES));
-    const size_t count = least_of(plan->count - json->written, most);
-    if (!work_continue(error) || !tensor_read(json->tensor, json->written * dtype->size,
-                                              count * dtype->size, json->elements, error))
+    const size_t most = min_u64(CHUNK_ELEMENTS, plan_elements_worth(plan, CHUNK_WORTH_BYTES));
+    const size_t count = min_u64(plan->count - json->written, most);
+    if (!job_poll(error) || !tensor_read(json->tensor, json->written * dtype->size,
+                                         count * dtype->size, json->elements, error))
         return false;
     char *out = json->chunk;
     if (json->written == 0)
@@ -53,7 +53,7 @@ static bool json_next(struct output *output, uint8_t *scratch, size_t wanted, st
     if (json->start == json->length && !write_chunk(json, error))
         return false;
     span->data = (const uint8_t *)json->chunk + json->start;
-    span->length = least_of(wanted, json->length - json->start);
+    span->length = min_u64(wanted, json->length - json->start);
     json->start += span->length;
     return true;
 }
@@ -88,7 +88,7 @@ static bool measure(struct json_text *json, uint64_t *size, struct error *error)
 struct output *json_output(struct tensor *tensor, struct error *error)
 {
     static const struct output_kind kind = {.next = json_next, .destroy = json_destroy};
-    if (!work_charge(sizeof(struct json_text), error)) {
+    if (!job_charge(sizeof(struct json_text), error)) {
         tensor_close(tensor);
         return NULL;
     }

@@ -1,7 +1,7 @@
 /* The header of NumPy's .npy files. The bytes that we write are part of the promise. */
 #pragma once
 
-#include "kernels/plan/plan.h"
+#include "kernels/core/plan.h"
 #include "proto/formats/stored_tensor.h"
 #include "proto/spec/text.h"
 

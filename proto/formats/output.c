@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/base/work.h"
+#include "kernels/base/job.h"
 
-#define SPANS_PER_LOOK 1024 /* between two calls of work_continue: a span may be a single byte */
+#define SPANS_PER_LOOK 1024 /* between two calls of job_poll: a span may be a single byte */
 
 struct output output_of(const struct output_kind *kind, uint64_t size)
 {
@@ -32,7 +32,7 @@ bool output_next(struct output *output, uint8_t *scratch, size_t capacity, struc
 {
     const uint64_t left = output->end - output->position;
     *span = (struct span){scratch, 0};
-    if (left > 0 && !output->kind->next(output, scratch, least_of(left, capacity), span, error))
+    if (left > 0 && !output->kind->next(output, scratch, min_u64(left, capacity), span, error))
         return false;
     output->position += span->length;
     return true;
@@ -42,7 +42,7 @@ bool output_read(struct output *output, uint8_t *out, size_t length, struct erro
 {
     size_t spans = 0;
     for (struct span span; length > 0; out += span.length, length -= span.length) {
-        if (++spans % SPANS_PER_LOOK == 0 && !work_continue(error))
+        if (++spans % SPANS_PER_LOOK == 0 && !job_poll(error))
             return false;
         if (!output_next(output, out, length, &span, error))
             return false;
@@ -57,7 +57,7 @@ bool header_span(const struct buffer *header, uint64_t position, size_t wanted, 
     if (position >= header->length)
         return false;
     span->data = (const uint8_t *)header->data + position;
-    span->length = least_of(wanted, header->length - position);
+    span->length = min_u64(wanted, header->length - position);
     return true;
 }
 

@@ -2,7 +2,7 @@
  * promise. */
 #pragma once
 
-#include "kernels/plan/plan.h"
+#include "kernels/core/plan.h"
 #include "proto/spec/text.h"
 
 /* Writes all that comes before the elements, and leaves header->data for the caller to free. */

@@ -5,9 +5,9 @@
 
 #include "proto/wire/json_build.h"
 
-bool blame_tensor(struct error *error, const char *name)
+bool error_add_tensor(struct error *error, const char *name)
 {
-    return error_within(error, "tensor '%.200s'", name);
+    return error_add_context(error, "tensor '%.200s'", name);
 }
 
 const struct dtype *safetensors_dtype(const char *name)

@@ -1,7 +1,7 @@
 /* Writes the header of safetensors files. The bytes that we write are part of the promise. */
 #pragma once
 
-#include "kernels/plan/plan.h"
+#include "kernels/core/plan.h"
 #include "proto/formats/stored_tensor.h"
 #include "proto/spec/text.h"
 #include <jansson.h>
@@ -24,7 +24,7 @@ struct stored_tensor safetensors_stored(const struct plan *plan);
 /* The dtype that safetensors calls so, or NULL. */
 const struct dtype *safetensors_dtype(const char *name);
 /* Puts the tensor's name before the error. Returns false. */
-bool blame_tensor(struct error *error, const char *name);
+bool error_add_tensor(struct error *error, const char *name);
 
 /* Whether the format has the output's dtype and shape. */
 bool safetensors_can_hold(const struct plan *plan, struct error *error);

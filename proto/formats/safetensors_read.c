@@ -214,7 +214,7 @@ static bool read_member(struct parser *parser, struct error *error)
     if (!complaint)
         return add_item(parser, &entry, error);
     fail_here(parser, complaint, error);
-    return blame_tensor(error, name);
+    return error_add_tensor(error, name);
 }
 
 static bool read_members(struct parser *parser, struct error *error)
@@ -277,7 +277,7 @@ static bool check_tiling(struct safetensors_list *list, struct error *error)
         if (item->end < item->begin || item->bits % 8 != 0 ||
             item->bits / 8 != item->end - item->begin) {
             fail_header(error, "safetensors", "the dtype, shape and data_offsets do not agree");
-            return blame_tensor(error, item->name);
+            return error_add_tensor(error, item->name);
         }
         if (item->begin != list->data_bytes)
             return fail_header(error, "safetensors", "the tensors overlap, or leave a gap");
@@ -347,7 +347,7 @@ static bool add_json(json_t *object, const struct safetensors_item *item, struct
     for (int axis = 0; axis < tensor.rank; axis++) {
         const uint64_t extent = tensor.shape[axis];
         shape = json_with(shape, extent <= INT64_MAX ? json_integer((json_int_t)extent)
-                                                     : json_string(whole_digits(extent).text));
+                                                     : json_string(integer_digits(extent).text));
     }
     json_t *entry = json_pack("{s:s, s:o, s:[II]}", "dtype", item->type, "shape", shape,
                               "data_offsets", (json_int_t)item->begin, (json_int_t)item->end);
@@ -361,7 +361,7 @@ json_t *safetensors_json(const struct safetensors_list *list, struct error *erro
         fail_memory(error);
     for (size_t k = 0; object && k < list->count; k++) {
         if (!add_json(object, &list->items[k], error)) {
-            blame_tensor(error, list->items[k].name);
+            error_add_tensor(error, list->items[k].name);
             json_decref(object);
             return NULL;
         }

@@ -1,7 +1,7 @@
 /* A tensor as a file's header describes it. The file may come from anywhere. */
 #pragma once
 
-#include "kernels/plan/spec.h"
+#include "kernels/core/spec.h"
 
 #define MAX_STORED_HEADER_BYTES 100000000 /* the safetensors library reads no more */
 

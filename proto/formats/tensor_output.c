@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/plan/generator.h"
+#include "kernels/core/generator.h"
 #include "proto/formats/dispatch.h"
 #include "proto/formats/json_output.h"
 #include "proto/spec/canonical.h"

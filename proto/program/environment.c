@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "kernels/plan/plan.h"
+#include "kernels/core/plan.h"
 #include "proto/spec/text.h"
 
 #define PREFIX "TENSORWELL_"
@@ -67,10 +67,10 @@ static size_t distance(struct text name, const char *known)
         best = row[0] = at + 1;
         for (size_t k = 1; k <= length; k++) {
             const size_t cost = toupper((unsigned char)name.data[at]) == known[k - 1] ? 0 : 1;
-            const size_t edits = least_of(diagonal + cost, least_of(row[k], row[k - 1]) + 1);
+            const size_t edits = min_u64(diagonal + cost, min_u64(row[k], row[k - 1]) + 1);
             diagonal = row[k];
             row[k] = edits;
-            best = least_of(best, edits);
+            best = min_u64(best, edits);
         }
     }
     return best;

@@ -63,7 +63,7 @@ static uint64_t take_unit(struct text *size)
 /* A fraction of a unit is rounded to whole bytes. */
 static bool count_bytes(const struct number *count, uint64_t unit, uint64_t *bytes)
 {
-    if (count->form == NUMBER_WHOLE) {
+    if (count->form == NUMBER_INTEGER) {
         *bytes = (uint64_t)count->whole * unit;
         return count->whole >= 0 && count->whole <= UINT64_MAX / unit;
     }
@@ -130,7 +130,7 @@ bool flags_parse(const struct flag *flags, int argc, char **argv, int *first_arg
             return fail(error, STATUS_INVALID, "%s needs a value; see --help", argv[optind - 1]);
         const struct flag *flag = flag_of(flags, code);
         if (!flag->set(flag->target, optarg, error))
-            return error_within(error, "--%s", flag->name);
+            return error_add_context(error, "--%s", flag->name);
     }
     *first_argument = optind;
     return true;
@@ -145,7 +145,7 @@ bool flags_from_environment(const struct flag *flags, const char *prefix, struct
             *c = (char)(*c == '-' ? '_' : toupper(*c));
         const char *value = getenv(name);
         if (value && *value && !flag->set(flag->target, value, error))
-            return error_within(error, "%s", name);
+            return error_add_context(error, "%s", name);
     }
     return true;
 }

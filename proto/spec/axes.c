@@ -47,7 +47,7 @@ bool parse_extents(struct text text, const char *key, uint64_t shape[MAX_RANK], 
         if (!parse_number(item, key, &number, error))
             return fail_key(error, key, QUOTED " is not a list of extents such as 3,4 or 3x4",
                             QUOTE(whole));
-        if (!require_whole(&number, key, 0, INT64_MAX, &extent, error))
+        if (!require_integer(&number, key, 0, INT64_MAX, &extent, error))
             return false;
         if (*rank == MAX_RANK)
             return fail_key(error, key, "has more than %d axes", MAX_RANK);
@@ -64,7 +64,7 @@ static bool parse_position(struct text text, bool *given, int64_t *position, str
     *given = text_trim(text).length > 0;
     if (!*given)
         return true;
-    if (!parse_whole(text, "slice", -WHOLE_LIMIT, WHOLE_LIMIT, &value, error))
+    if (!parse_integer(text, "slice", -INTEGER_LIMIT, INTEGER_LIMIT, &value, error))
         return false;
     if (value > INT64_MAX)
         value = INT64_MAX;

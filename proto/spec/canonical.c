@@ -1,6 +1,6 @@
 #include "proto/spec/canonical.h"
 
-#include "kernels/plan/generator.h"
+#include "kernels/core/generator.h"
 #include "proto/spec/parameters.h"
 #include <inttypes.h>
 #include <stdlib.h>

@@ -7,7 +7,7 @@
 bool parse_count(const char *value, unsigned max, unsigned *count, struct error *error)
 {
     int128 whole = 0;
-    if (!parse_whole(text_of(value), "", 1, max, &whole, error))
+    if (!parse_integer(text_of(value), "", 1, max, &whole, error))
         return fail(error, STATUS_INVALID, QUOTED " is not a whole number from 1 to %u",
                     QUOTE(text_of(value)), max);
     *count = (unsigned)whole;

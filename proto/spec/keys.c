@@ -1,8 +1,8 @@
 #include "proto/spec/keys.h"
 
-#include "kernels/base/guest.h"
+#include "kernels/base/default_env.h"
+#include "kernels/core/generator.h"
 #include "kernels/generators/torch_cuda/models.h"
-#include "kernels/plan/generator.h"
 #include "proto/spec/axes.h"
 #include "proto/spec/number.h"
 #include "proto/spec/parameters.h"
@@ -47,7 +47,7 @@ static bool set_dist(struct request *request, struct text value, struct error *e
 static bool parse_word64(struct text value, const char *key, uint64_t *word, struct error *error)
 {
     int128 whole = 0;
-    bool ok = parse_whole(value, key, INT64_MIN, UINT64_MAX, &whole, error);
+    bool ok = parse_integer(value, key, INT64_MIN, UINT64_MAX, &whole, error);
     *word = (uint64_t)whole;
     return ok;
 }
@@ -159,7 +159,7 @@ static bool set_gpu(struct request *request, struct text value, struct error *er
     return false;
 }
 
-/* The keys that are not parameters. Those are in kernels/plan/spec.c. */
+/* The keys that are not parameters. Those are in kernels/core/spec.c. */
 static const struct {
     struct key_info info;
     bool (*set)(struct request *request, struct text value, struct error *error);
@@ -295,7 +295,7 @@ bool request_set(struct request *request, enum key key, struct text value, struc
                         is_list ? "; give the whole list once, as in 1,2,7" : "");
     }
     request->given |= KEY_BIT(key);
-    const struct host_modes host = guest_enter();
+    const struct host_modes host = default_env_enter();
     bool ok = false;
     if (key >= KEY_FIRST_PARAM)
         ok = parse_parameter(value, (enum param)(key - KEY_FIRST_PARAM), &request->spec, error);
@@ -303,7 +303,7 @@ bool request_set(struct request *request, enum key key, struct text value, struc
         ok = keys[key].set(request, value, error);
     else
         ok = keys[key].set(request, text_trim(value), error);
-    guest_leave(&host);
+    default_env_leave(&host);
     return ok;
 }
 
@@ -313,7 +313,7 @@ bool request_set_real(struct request *request, enum key key, double value, struc
     const bool exact = fabs(value) < 0x1p53 || !isfinite(value);
     int128 unused = 0;
     if (!exact && key < KEY_FIRST_PARAM) /* these take whole numbers, so this fails and says why */
-        return require_whole(&rounded, key_info(key)->name, 0, 0, &unused, error);
+        return require_integer(&rounded, key_info(key)->name, 0, 0, &unused, error);
     const struct digits digits = real_digits(value);
     if (!request_set(request, key, text_of(digits.text), error))
         return false;

@@ -1,16 +1,16 @@
 #include "proto/spec/number.h"
 
-#include "kernels/base/guest.h"
+#include "kernels/base/default_env.h"
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
-#define MAX_EXPONENT 2000 /* moves the point past every digit, and then past WHOLE_LIMIT */
+#define MAX_EXPONENT 2000 /* moves the point past every digit, and then past INTEGER_LIMIT */
 
-/* Saturates at WHOLE_LIMIT. */
+/* Saturates at INTEGER_LIMIT. */
 static int128 append_digit(int128 value, int base, int digit)
 {
-    return value >= WHOLE_LIMIT / base ? WHOLE_LIMIT : value * base + digit;
+    return value >= INTEGER_LIMIT / base ? INTEGER_LIMIT : value * base + digit;
 }
 
 /* Drops the underscores between digits, and restores a '+' that a query string made a space. */
@@ -32,7 +32,7 @@ static void tidy(struct text text, char *out)
 /* False unless it is all hex digits: a hex float is refused. */
 static bool read_hex(const char *digits, struct number *number)
 {
-    number->form = NUMBER_WHOLE;
+    number->form = NUMBER_INTEGER;
     const char *c = digits;
     for (; hex_digit(*c) >= 0; c++)
         number->whole = append_digit(number->whole, 16, hex_digit(*c));
@@ -58,7 +58,7 @@ static bool read_decimal(const char *digits, struct number *number)
     before_point += exponent;
 
     bool nonzero = false;
-    number->form = NUMBER_WHOLE;
+    number->form = NUMBER_INTEGER;
     for (c = digits; c < end; c++) {
         if (*c == '.')
             continue;
@@ -115,27 +115,27 @@ static bool read_number(struct text text, const char *key, struct number *number
 
 bool parse_number(struct text text, const char *key, struct number *number, struct error *error)
 {
-    const struct host_modes host = guest_enter();
+    const struct host_modes host = default_env_enter();
     const bool ok = read_number(text_trim(text), key, number, error);
-    guest_leave(&host);
+    default_env_leave(&host);
     return ok;
 }
 
-bool require_whole(const struct number *number, const char *key, int128 min, int128 max,
-                   int128 *value, struct error *error)
+bool require_integer(const struct number *number, const char *key, int128 min, int128 max,
+                     int128 *value, struct error *error)
 {
-    if (number->form == NUMBER_WHOLE) /* no message about it prints a float */
-        return number_whole(number, key, min, max, value, error);
-    const struct host_modes host = guest_enter();
-    const bool ok = number_whole(number, key, min, max, value, error);
-    guest_leave(&host);
+    if (number->form == NUMBER_INTEGER) /* no message about it prints a float */
+        return number_integer(number, key, min, max, value, error);
+    const struct host_modes host = default_env_enter();
+    const bool ok = number_integer(number, key, min, max, value, error);
+    default_env_leave(&host);
     return ok;
 }
 
-bool parse_whole(struct text text, const char *key, int128 min, int128 max, int128 *value,
-                 struct error *error)
+bool parse_integer(struct text text, const char *key, int128 min, int128 max, int128 *value,
+                   struct error *error)
 {
     struct number number = {0};
     return parse_number(text, key, &number, error) &&
-           require_whole(&number, key, min, max, value, error);
+           require_integer(&number, key, min, max, value, error);
 }

@@ -7,8 +7,8 @@
 #define MAX_NUMBER_LENGTH 1200 /* more than any float64 written out in full */
 
 bool parse_number(struct text text, const char *key, struct number *number, struct error *error);
-bool parse_whole(struct text text, const char *key, int128 min, int128 max, int128 *value,
-                 struct error *error);
-/* number_whole, for callers that are not between guest_enter and guest_leave. */
-bool require_whole(const struct number *number, const char *key, int128 min, int128 max,
-                   int128 *value, struct error *error);
+bool parse_integer(struct text text, const char *key, int128 min, int128 max, int128 *value,
+                   struct error *error);
+/* number_integer, for callers that are not between default_env_enter and default_env_leave. */
+bool require_integer(const struct number *number, const char *key, int128 min, int128 max,
+                     int128 *value, struct error *error);

@@ -1,6 +1,6 @@
 #include "proto/spec/request.h"
 
-#include "kernels/plan/generator.h"
+#include "kernels/core/generator.h"
 #include "proto/spec/xxh3.h"
 #include <string.h>
 #include <sys/random.h>
@@ -80,7 +80,7 @@ bool request_plan(const struct request *request, struct plan *plan, struct error
         spec.generator = generators[0];
     if (request->randint && !spec.dtype)
         spec.dtype = &dtypes[DTYPE_INT64];
-    if (request->randint && !dtype_is_whole(spec.dtype))
+    if (request->randint && !dtype_is_integer(spec.dtype))
         return fail_key(error, "dtype",
                         "randint makes integers, not %s; use dist=uniform for floats",
                         spec.dtype->name);

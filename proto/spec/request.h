@@ -1,10 +1,10 @@
 /* A request is a spec while its keys arrive, with the keys that only say how it travels.
  *
- * All of proto/spec is a guest, as kernels/base/guest.h describes: its results do not depend on the
- * locale or the float modes, and it leaves both as they were. */
+ * All of proto/spec is a guest, as kernels/base/default_env.h describes: its results do not depend
+ * on the locale or the float modes, and it leaves both as they were. */
 #pragma once
 
-#include "kernels/plan/plan.h"
+#include "kernels/core/plan.h"
 #include "proto/spec/format.h"
 #include "proto/spec/keys.h"
 

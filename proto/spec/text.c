@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/base/guest.h"
+#include "kernels/base/default_env.h"
 
 /* <ctype.h> and strcasecmp follow the host's locale: in Turkish, I is not the capital of i. */
 static int to_lower(char c)
@@ -198,7 +198,7 @@ bool text_is_utf8(struct text text)
     return true;
 }
 
-/* Not inlined, so that its arithmetic stays between guest_enter and guest_leave. */
+/* Not inlined, so that its arithmetic stays between default_env_enter and default_env_leave. */
 __attribute__((noinline)) static void write_real(double value, struct digits *digits)
 {
     if (isnan(value)) {
@@ -206,7 +206,7 @@ __attribute__((noinline)) static void write_real(double value, struct digits *di
         return;
     }
     if (fabs(value) < 1e15 && value == floor(value) && !signbit(value)) {
-        *digits = whole_digits((int64_t)value);
+        *digits = integer_digits((int64_t)value);
         return;
     }
     for (int precision = 15; precision <= 17; precision++) {
@@ -223,9 +223,9 @@ __attribute__((noinline)) static void write_real(double value, struct digits *di
 struct digits real_digits(double value)
 {
     struct digits digits;
-    const struct host_modes host = guest_enter();
+    const struct host_modes host = default_env_enter();
     write_real(value, &digits);
-    guest_leave(&host);
+    default_env_leave(&host);
     return digits;
 }
 

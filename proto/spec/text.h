@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "kernels/plan/spec.h"
+#include "kernels/core/spec.h"
 
 /* Borrowed, and not terminated. */
 struct text {

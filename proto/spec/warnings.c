@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "kernels/base/guest.h"
-#include "kernels/layers/encoding/lost_blocks.h"
-#include "kernels/plan/generator.h"
+#include "kernels/base/default_env.h"
+#include "kernels/core/generator.h"
+#include "kernels/quant/lost_blocks.h"
 
 /* The standard normal's quantiles at 75% and 97.5%. */
 #define QUARTILE_Z 0.6745
@@ -165,7 +165,7 @@ static bool find_spread(const struct plan *plan, struct spread *spread)
     switch (spec->dist) {
     case DIST_UNIFORM:
         *spread = uniform_spread(spec);
-        return !dtype_is_whole(spec->dtype) &&
+        return !dtype_is_integer(spec->dtype) &&
                spec_real_or(spec, PARAM_LOW, 0) != spec_real_or(spec, PARAM_HIGH, 1);
     case DIST_NORMAL:
     case DIST_TRUNCATED_NORMAL:
@@ -193,13 +193,13 @@ static bool find_spread(const struct plan *plan, struct spread *spread)
     case DIST_RANGE:
         across = spec_real_or(spec, PARAM_STEP, 1) * (double)(plan->whole_count - 1);
         *spread = pattern_spread(spec_real_or(spec, PARAM_START, 0), across, 0, PARAM_STEP);
-        return !dtype_is_whole(spec->dtype) && across != 0;
+        return !dtype_is_integer(spec->dtype) && across != 0;
     case DIST_LINEAR:
         across = travel(spec, PARAM_DELTA_COLUMN, spec->rank - 1);
         down = travel(spec, PARAM_DELTA_ROW, spec->rank - 2);
         *spread = pattern_spread(spec_real_or(spec, PARAM_OFFSET, 0), across, down,
                                  across != 0 ? PARAM_DELTA_COLUMN : PARAM_DELTA_ROW);
-        return !dtype_is_whole(spec->dtype) && (across != 0 || down != 0);
+        return !dtype_is_integer(spec->dtype) && (across != 0 || down != 0);
     default:
         return false;
     }
@@ -207,7 +207,7 @@ static bool find_spread(const struct plan *plan, struct spread *spread)
 
 static struct interval dtype_range(const struct dtype *dtype)
 {
-    if (!dtype_is_whole(dtype))
+    if (!dtype_is_integer(dtype))
         return around(0, dtype->max);
     return (struct interval){.from = (double)dtype_min(dtype), .to = (double)dtype_max(dtype)};
 }
@@ -223,7 +223,7 @@ static double after_int_scale(const struct spec *spec, double value)
 
 static double rounded(const struct dtype *dtype, double value)
 {
-    if (dtype_is_whole(dtype))
+    if (dtype_is_integer(dtype))
         return rint(dtype_round(dtype_working(dtype), value));
     return dtype_round(dtype, value);
 }
@@ -283,7 +283,7 @@ static void warn_of_one_value(const struct plan *plan, const struct spread *spre
         return;
     }
     const char *other_fix = "";
-    if (dtype_is_whole(spec->dtype))
+    if (dtype_is_integer(spec->dtype))
         other_fix = ", or use a floating dtype, or dist=randint";
     else if (dtype_part(spec->dtype)->size < sizeof(double))
         other_fix = ", or use a wider dtype";
@@ -301,7 +301,7 @@ static bool lacks_negatives(const struct dtype *dtype)
 static bool is_plainly_fine(const struct spec *spec, const struct spread *spread)
 {
     const struct dtype *dtype = spec->dtype;
-    if (dtype_is_whole(dtype) || lacks_negatives(dtype) || spec_has(spec, PARAM_INT_SCALE) ||
+    if (dtype_is_integer(dtype) || lacks_negatives(dtype) || spec_has(spec, PARAM_INT_SCALE) ||
         spec->dist == DIST_LOGNORMAL)
         return false;
     const double width = spread->bulk.to - spread->bulk.from;
@@ -356,7 +356,7 @@ static void check_whole_bounds(const struct spec *spec, const struct logger *log
     const int128 low = spec_has(spec, PARAM_LOW) ? spec->params[PARAM_LOW].whole : 0;
     if (spec_has(spec, PARAM_HIGH) && spec->params[PARAM_HIGH].whole == low + 1)
         log_message(logger, "high: it is excluded, so every value is %s; to include it, add 1",
-                    whole_digits(low).text);
+                    integer_digits(low).text);
 }
 
 /* Some libraries' global scale is the reciprocal of this one, and gives only zeros here. */
@@ -373,9 +373,9 @@ static void check_global_scale(const struct plan *plan, const struct logger *log
 static void check_as_guest(void (*check)(const struct plan *plan, const struct logger *logger),
                            const struct plan *plan, const struct logger *logger)
 {
-    const struct host_modes host = guest_enter();
+    const struct host_modes host = default_env_enter();
     check(plan, logger);
-    guest_leave(&host);
+    default_env_leave(&host);
 }
 
 void spec_warnings(const struct request *request, const struct plan *plan,
@@ -387,7 +387,7 @@ void spec_warnings(const struct request *request, const struct plan *plan,
     if (plan->count == 0 || (!has_params && !lacks_negatives(spec->dtype)))
         return;
     struct spread spread;
-    if (spec->dist == DIST_UNIFORM && dtype_is_whole(spec->dtype))
+    if (spec->dist == DIST_UNIFORM && dtype_is_integer(spec->dtype))
         check_whole_bounds(spec, logger);
     else if (spec->dist == DIST_CONSTANT)
         check_as_guest(check_constant, plan, logger);

@@ -55,7 +55,7 @@ bool parse_gpu(struct text word, struct device_choice *device)
     int128 ordinal = 0;
     if (parse_uuid(word, device))
         return true;
-    if (!parse_whole(word, "device", 0, INT32_MAX, &ordinal, &ignored))
+    if (!parse_integer(word, "device", 0, INT32_MAX, &ordinal, &ignored))
         return false;
     device->ordinal = (int)ordinal;
     return true;

@@ -1,6 +1,6 @@
 #include "proto/wire/json.h"
 
-#include "kernels/base/work.h"
+#include "kernels/base/job.h"
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +36,7 @@ static bool write_item(FILE *out, enum key key, const json_t *item)
 static bool write_items(FILE *out, enum key key, const json_t *list, struct error *error)
 {
     for (size_t k = 0; k < json_array_size(list); k++) {
-        if (!work_continue(error))
+        if (!job_poll(error))
             return false;
         if (!write_item(out, key, json_array_get(list, k)))
             return fail_key(error, key_info(key)->name,
@@ -72,8 +72,8 @@ bool decode_json_value(struct request *request, enum key key, const json_t *valu
     if (json_is_string(value))
         ok = request_set(request, key, text_of(json_string_value(value)), error);
     else if (numeric && json_is_integer(value))
-        ok =
-            request_set(request, key, text_of(whole_digits(json_integer_value(value)).text), error);
+        ok = request_set(request, key, text_of(integer_digits(json_integer_value(value)).text),
+                         error);
     else if (numeric && json_is_real(value))
         ok = request_set_real(request, key, json_real_value(value), error);
     else if (is_truth && json_is_boolean(value))

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/base/work.h"
+#include "kernels/base/job.h"
 #include "proto/spec/keys.h"
 #include "proto/spec/number.h"
 
@@ -13,19 +13,19 @@
 #define MAX_TREE_VALUES 3000000
 
 #define BATCH_BYTES 4096     /* of members that are parsed together */
-#define TOKENS_PER_LOOK 1024 /* between two calls of work_continue */
+#define TOKENS_PER_LOOK 1024 /* between two calls of job_poll */
 
 struct tokens {
     struct text rest;
     size_t count;
-    bool stopped; /* by work_continue */
+    bool stopped; /* by job_poll */
 };
 
 /* Takes a string with its quotes, a number, or one character. False at the end, or if stopped. */
 static bool next_token(struct tokens *tokens, struct text *token, struct error *error)
 {
     const struct text rest = tokens->rest;
-    if (++tokens->count % TOKENS_PER_LOOK == 0 && !work_continue(error))
+    if (++tokens->count % TOKENS_PER_LOOK == 0 && !job_poll(error))
         tokens->stopped = true;
     if (rest.length == 0 || tokens->stopped)
         return false;
@@ -99,7 +99,7 @@ static bool blame(struct place place, const char *complaint, struct error *error
     else
         fail(error, STATUS_INVALID, QUOTED ": %s", QUOTE(place.key), complaint);
     if (place.within.length > 0)
-        error_within(error, "in " QUOTED, QUOTE(place.within));
+        error_add_context(error, "in " QUOTED, QUOTE(place.within));
     return false;
 }
 
@@ -313,7 +313,7 @@ static bool visit_object(json_t *object, json_visitor *visit, void *context, str
     const char *name = NULL;
     json_t *value = NULL;
     json_object_foreach (object, name, value)
-        if (!work_continue(error) || !visit(context, name, value, error))
+        if (!job_poll(error) || !visit(context, name, value, error))
             return false;
     return true;
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/base/work.h"
+#include "kernels/base/job.h"
 
 #define FIRST_BLOCK_BYTES ((size_t)4 << 10)
 #define MAX_BLOCK_BYTES ((size_t)256 << 10) /* unless one allocation is larger */
@@ -33,7 +33,7 @@ static bool add_block(struct json_tree *tree, size_t needed, struct error *error
         size = MAX_BLOCK_BYTES;
     if (size < needed)
         size = needed;
-    if (!work_charge(size, error))
+    if (!job_charge(size, error))
         return false;
     tree->charged += size;
     struct json_block *block = malloc(sizeof *block + size);
@@ -75,7 +75,7 @@ __attribute__((constructor)) static void install_allocator(void)
 static size_t feed(void *buffer, size_t size, void *context)
 {
     struct loading *own = context;
-    if (!work_continue(own->error))
+    if (!job_poll(own->error))
         longjmp(own->escape, 1);
     while (own->pieces < own->pieces_end && own->offset == own->pieces->length) {
         own->pieces++;
@@ -117,6 +117,6 @@ void json_tree_free(struct json_tree *tree)
         tree->blocks = block->previous;
         free(block);
     }
-    work_refund(tree->charged);
+    job_refund(tree->charged);
     *tree = (struct json_tree){0};
 }

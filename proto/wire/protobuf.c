@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/base/work.h"
+#include "kernels/base/job.h"
 #include "proto/spec/form.h"
 
 #define MAX_SWELLING 64 /* of a message's bytes, when it is unpacked */
@@ -98,11 +98,11 @@ static bool check_message(const ProtobufCMessageDescriptor *type, struct text me
 void *protobuf_unpack(const ProtobufCMessageDescriptor *type, struct text message,
                       struct error *error)
 {
-    if (!work_charge(MAX_SWELLING * message.length, error))
+    if (!job_charge(MAX_SWELLING * message.length, error))
         return NULL;
     fail(error, STATUS_INVALID, "the message is not a valid %s", type->name);
     void *unpacked = check_message(type, message, error) ? unpack(type, message, error) : NULL;
-    work_refund(MAX_SWELLING * message.length);
+    job_refund(MAX_SWELLING * message.length);
     return unpacked;
 }
 
@@ -131,10 +131,10 @@ static bool decode_field(struct request *request, const ProtobufCMessage *messag
     case PROTOBUF_C_TYPE_DOUBLE:
         return request_set_real(request, key, *(const double *)value, error);
     case PROTOBUF_C_TYPE_UINT64:
-        return request_set(request, key, text_of(whole_digits(*(const uint64_t *)value).text),
+        return request_set(request, key, text_of(integer_digits(*(const uint64_t *)value).text),
                            error);
     case PROTOBUF_C_TYPE_INT64:
-        return request_set(request, key, text_of(whole_digits(*(const int64_t *)value).text),
+        return request_set(request, key, text_of(integer_digits(*(const int64_t *)value).text),
                            error);
     default:
         return request_set(request, key, text_of(*(const char *const *)value), error);
@@ -147,7 +147,8 @@ bool decode_unpacked(struct request *request, const Tensorwell__V1__TensorReques
     const ProtobufCMessageDescriptor *type = spec->base.descriptor;
     bool ok = true;
     for (size_t axis = 0; ok && axis < spec->n_shape; axis++)
-        ok = request_set(request, KEY_SHAPE, text_of(whole_digits(spec->shape[axis]).text), error);
+        ok =
+            request_set(request, KEY_SHAPE, text_of(integer_digits(spec->shape[axis]).text), error);
     request->shape_continues = false;
     for (size_t k = 0; ok && k < type->n_fields; k++)
         if (type->fields[k].label != PROTOBUF_C_LABEL_REPEATED)

@@ -93,7 +93,7 @@ def library_path(first: Path) -> str:
 def pytest_step(title: str, name: str, bundle: Path) -> Step:
     options = ["-q", "-rsfE", "--tb=short", "-p", "no:cacheprovider"]
     # The bundle's copy of the package comes first, since the checkout's has no extension.
-    folders = [bundle / "python", ROOT / "client/python/src", ROOT / "tests/e2e"]
+    folders = [bundle / "python", ROOT / "client/python/src", ROOT / "tests/support"]
     options += ["-o", f"pythonpath={shlex.join(map(str, folders))}"]
     return Step(
         title=title,

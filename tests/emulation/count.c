@@ -13,8 +13,8 @@
 #include "kernels/cuda/gpu.h"
 #include "proto/spec/text.h"
 #include "standin.h"
-#include "tests/c/support.h"
 #include "tests/emulation/emulator.h"
+#include "tests/support/support.h"
 
 #define PADDING_BYTES 128
 

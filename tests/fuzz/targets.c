@@ -5,18 +5,18 @@
 #include <string.h>
 
 #include "daemon/http/conditions.h"
-#include "daemon/routes/s3_listing.h"
-#include "daemon/routes/s3_signature.h"
-#include "daemon/routes/s3_xml.h"
-#include "kernels/plan/generator.h"
+#include "daemon/routes/s3/listing.h"
+#include "daemon/routes/s3/signature.h"
+#include "daemon/routes/s3/xml.h"
+#include "kernels/core/generator.h"
 #include "proto/folders/checkpoint.h"
-#include "proto/folders/recipe.h"
-#include "proto/folders/resolver.h"
-#include "proto/folders/zarr_array.h"
+#include "proto/folders/recipe/recipe.h"
+#include "proto/folders/zarr/array.h"
 #include "proto/formats/dispatch.h"
 #include "proto/formats/npy.h"
 #include "proto/formats/safetensors_read.h"
 #include "proto/formats/tensor_output.h"
+#include "proto/manifest/resolver.h"
 #include "proto/program/token.h"
 #include "proto/spec/canonical.h"
 #include "proto/spec/form.h"
@@ -56,7 +56,7 @@ static void read_end(struct output *output)
         check_refusal();
         return;
     }
-    const size_t length = least_of(output->size, sizeof bytes);
+    const size_t length = min_u64(output->size, sizeof bytes);
     require(!output->seekable || output_select(output, output->size - length, length, &error),
             "it seeks");
     require(output_read(output, bytes, length, &error), "an output can be read");
@@ -78,7 +78,7 @@ static void check_plan(const struct request *request, const struct plan *plan)
         return;
     uint8_t vector[SAMPLE_BYTES], scalar[SAMPLE_BYTES];
     const size_t size = plan->dtype->size;
-    const uint64_t count = least_of(plan->count, SAMPLE_BYTES / size);
+    const uint64_t count = min_u64(plan->count, SAMPLE_BYTES / size);
     struct tensor *tensor = tensor_open_on(engine.devices[0], plan, &error);
     require(tensor_read(tensor, plan->bytes - count * size, count * size, vector, &error),
             "it fills");
@@ -150,7 +150,7 @@ static void fuzz_headers(struct text input)
 /* A file is found under its own path, sorts after the one before it, and has its stated size. */
 static struct output *check_file(const struct folder *folder, uint64_t number)
 {
-    struct file_stat file, before;
+    struct folder_entry file, before;
     uint64_t found = 0;
     require(folder_stat(folder, number, &file, &error) &&
                 folder_find(folder, text_of(file.path.text), &found, &error) && found == number,
@@ -255,7 +255,7 @@ static void fuzz_folder(struct text input)
 
 static void fuzz_stored(struct text input)
 {
-    const struct text prefix = {input.data, least_of(input.length, STORED_PREFIX_BYTES)};
+    const struct text prefix = {input.data, min_u64(input.length, STORED_PREFIX_BYTES)};
     const enum format format =
         stored_format(prefix) == FORMAT_NPY ? FORMAT_NPY : FORMAT_SAFETENSORS;
     struct stored_tensor tensor;

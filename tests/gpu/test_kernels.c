@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "kernels/core/generator.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/cuda/gpu.h"
 #include "kernels/engine/strided.h"
-#include "kernels/plan/generator.h"
-#include "tests/c/support.h"
+#include "tests/support/support.h"
 
 #define EXIT_SKIP 77
 

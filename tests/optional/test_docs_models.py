@@ -1,4 +1,4 @@
-"""The manual's examples that need transformers. tests/e2e/test_docs.py runs the others."""
+"""The manual's examples that need transformers. tests/docs/test_docs.py runs the others."""
 
 from importlib.util import find_spec
 

@@ -14,6 +14,6 @@ static void atomicMax(uint32_t *word, uint32_t value)
 }
 
 #include "kernels/cuda/kernels.cu"
-#include "kernels/layers/encoding/kernels.cu"
-#include "kernels/layers/overlay/kernels.cu"
+#include "kernels/cuda/overlay/kernels.cu"
+#include "kernels/cuda/quant/kernels.cu"
 /* NOLINTEND(bugprone-reserved-identifier,bugprone-suspicious-include) */

@@ -3,7 +3,7 @@
 
 #include <Python.h>
 
-#include "kernels/plan/spec.h"
+#include "kernels/core/spec.h"
 
 struct shape {
     int rank;

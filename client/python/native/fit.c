@@ -1,7 +1,7 @@
 #include "client/python/native/fit.h"
 
 #include "client/engine/process.h"
-#include "kernels/plan/generator.h"
+#include "kernels/core/generator.h"
 
 /* Shorter columns are quicker made by rows and scattered. */
 #define MIN_COLUMN_ELEMENTS 17

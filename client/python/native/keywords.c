@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "client/python/native/report.h"
-#include "kernels/base/guest.h"
+#include "kernels/base/default_env.h"
 
 static bool set_text(struct request *request, enum key key, struct text value)
 {
@@ -98,7 +98,7 @@ static bool set_value(struct request *request, enum key key, PyObject *value)
         return set_string(request, key, value);
     long long whole = 0;
     if (takes_number(key) && read_int(value, &whole)) {
-        const struct digits digits = whole_digits(whole);
+        const struct digits digits = integer_digits(whole);
         return set_text(request, key, text_of(digits.text));
     }
     struct shape_text extents;
@@ -132,10 +132,10 @@ bool keywords_decode(PyObject *keywords, struct request *request)
     Py_ssize_t position = 0;
     bool ok = true;
     /* Python's own conversions of floats follow the thread's modes too. */
-    const struct host_modes host = guest_enter();
+    const struct host_modes host = default_env_enter();
     while (ok && PyDict_Next(keywords, &position, &name, &value))
         ok = value == Py_None || set_keyword(request, name, value);
-    guest_leave(&host);
+    default_env_leave(&host);
     if (ok && request->format != FORMAT_RAW) {
         struct error error;
         fail_key(&error, "format", "an array is always raw");

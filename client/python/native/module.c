@@ -3,7 +3,7 @@
 #include "client/python/native/keywords.h"
 #include "client/python/native/pieces.h"
 #include "client/python/native/report.h"
-#include "kernels/base/guest.h"
+#include "kernels/base/default_env.h"
 
 /* What each kind of fill begins with: its arguments `spec`, `destination` and `stream`. */
 struct call {
@@ -123,9 +123,9 @@ static PyObject *describe(PyObject *module, PyObject *arguments)
 static PyObject *in_default_modes(PyObject *module, PyObject *function)
 {
     (void)module;
-    const struct host_modes host = guest_enter();
+    const struct host_modes host = default_env_enter();
     PyObject *result = PyObject_CallNoArgs(function);
-    guest_leave(&host);
+    default_env_leave(&host);
     return result;
 }
 

@@ -3,8 +3,8 @@
 #include "client/engine/process.h"
 #include "client/python/native/report.h"
 #include "kernels/base/clock.h"
+#include "kernels/core/generator.h"
 #include "kernels/engine/strided.h"
-#include "kernels/plan/generator.h"
 
 /* A piece is sized by the bytes of a plain tensor that would take as long. The plan's cost is rough
  * and cores differ, so pieces grow while they are quick; but not without end, since costly elements
@@ -41,7 +41,7 @@ static bool fill_for_a_while(struct filling *filling, struct error *error)
     const double began_s = seconds_now();
     double last_s = began_s;
     while (filling->done < total && last_s - began_s < SIGNAL_INTERVAL_S) {
-        const uint64_t count = least_of(filling->piece, total - filling->done);
+        const uint64_t count = min_u64(filling->piece, total - filling->done);
         if (!tensor_fill_strided(filling->tensor, filling->layout, filling->done, count,
                                  &filling->target, error))
             return false;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/python/native/destination.h"
-#include "kernels/plan/layout.h"
+#include "kernels/core/layout.h"
 
 /* Where the work on a GPU is queued. */
 struct queue {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/core/generator.h"
 #include "kernels/generators/curand/library.h"
-#include "kernels/plan/generator.h"
 
 /* A multiple of every generator's round: 4096 or 8192 values, and 262144 for Philox's doubles. */
 #define CHUNK_VALUES ((uint64_t)1 << 18)
@@ -111,12 +111,12 @@ static bool run_call(void *context, void *stream, void *scratch, struct error *e
 static bool run_on_host(struct call *call, struct error *error)
 {
     struct cursor *cursor = call->cursor;
-    if (!work_continue(error))
+    if (!job_poll(error))
         return false;
-    const bool took_turn = !cursor->generator && turn_take(cursor->device->turns);
-    const bool ok = work_is_wanted(error) && run_call(call, NULL, cursor->chunk, error);
+    const bool took_turn = !cursor->generator && slot_acquire(cursor->device->turns);
+    const bool ok = job_is_wanted(error) && run_call(call, NULL, cursor->chunk, error);
     if (took_turn)
-        turn_give();
+        slot_release();
     return ok;
 }
 
@@ -128,7 +128,7 @@ static bool generate(struct cursor *cursor, uint64_t count, void *out, struct er
         .cursor = cursor, .count = count, .out = out, .to_chunk = out == cursor->chunk};
     if (!device->gpu)
         return run_on_host(&call, error);
-    return work_is_wanted(error) &&
+    return job_is_wanted(error) &&
            device->gpu->on_stream(device, run_call, &call, cursor->chunk,
                                   call.to_chunk ? count * value_bytes(cursor) : 0, error);
 }
@@ -174,7 +174,7 @@ static bool copy_from_chunk(struct cursor *cursor, uint64_t at, uint64_t *length
     if (!is_loaded && !load_chunk(cursor, value - value % CHUNK_VALUES, error))
         return false;
     const uint8_t *from = cursor->chunk + (at - cursor->chunk_start * size);
-    *length = least_of(*length, cursor->chunk_end * size - at);
+    *length = min_u64(*length, cursor->chunk_end * size - at);
     if (out_on_gpu)
         return cursor->device->gpu->upload(cursor->device, out, from, *length, error);
     memcpy(out, from, *length);

@@ -5,7 +5,7 @@
  * same calls as the whole. */
 #pragma once
 
-#include "kernels/engine/device.h"
+#include "kernels/core/device.h"
 
 /* Starts with `device` and `plan` set and the rest zero. Positions count real values, so a complex
  * element is two. */

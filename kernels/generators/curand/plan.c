@@ -1,8 +1,8 @@
 #include "kernels/generators/curand/plan.h"
 
+#include "kernels/core/planner.h"
 #include "kernels/generators/curand/library.h"
 #include "kernels/generators/curand/pool.h"
-#include "kernels/plan/planner.h"
 
 #define MAX_POISSON_RATE 400000
 

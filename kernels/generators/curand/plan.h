@@ -1,7 +1,7 @@
 /* The generators `curand-*`. They have no draws: cursor.c calls the library. */
 #pragma once
 
-#include "kernels/plan/generator.h"
+#include "kernels/core/generator.h"
 
 extern const struct generator curand_xorwow_generator;
 extern const struct generator curand_philox_generator;

@@ -118,11 +118,11 @@ static struct state *choose_victim(void)
 static bool wait_briefly(struct state *state, struct error *error)
 {
     const struct timespec until = timespec_of(seconds_now() + WAIT_S);
-    work_pause();
+    job_pause();
     pthread_cond_timedwait(&changed, &lock, &until);
     unlock_pool();
     device_note_progress(state->cursor.device, 0); /* waiting in line is no hang */
-    const bool is_wanted = work_is_wanted(error);
+    const bool is_wanted = job_is_wanted(error);
     lock_pool();
     return is_wanted;
 }

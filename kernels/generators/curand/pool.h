@@ -4,7 +4,7 @@
  * These are the operations of a sequence. */
 #pragma once
 
-#include "kernels/engine/device.h"
+#include "kernels/core/device.h"
 
 #define MAX_CURAND_GENERATORS 16
 

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "kernels/plan/generator.h"
-#include "kernels/plan/planner.h"
+#include "kernels/core/generator.h"
+#include "kernels/core/planner.h"
 
 void plan_framework_draw(struct plan *plan, enum draw draw32, enum draw draw64)
 {
@@ -59,7 +59,7 @@ bool plan_modulo(struct plan *plan, const struct modulo_rule *rule, struct error
         return false;
     if (low + span > rule->max_high)
         return fail_key(error, "high", "generator %s takes at most %s here", spec->generator->name,
-                        whole_digits(rule->max_high).text);
+                        integer_digits(rule->max_high).text);
     const bool wide = span >= rule->wide_from;
     plan_draw(plan, wide ? rule->draw64 : rule->draw32);
     set_whole_range(&plan->program, low, span);

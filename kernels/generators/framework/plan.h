@@ -2,7 +2,7 @@
  * and let a value overflow to infinity. */
 #pragma once
 
-#include "kernels/plan/plan.h"
+#include "kernels/core/plan.h"
 
 /* Like plan_real_draw, but nothing is clamped. */
 void plan_framework_draw(struct plan *plan, enum draw draw32, enum draw draw64);

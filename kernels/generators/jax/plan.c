@@ -1,7 +1,7 @@
 #include "kernels/generators/jax/plan.h"
 
+#include "kernels/core/planner.h"
 #include "kernels/generators/framework/plan.h"
-#include "kernels/plan/planner.h"
 
 static bool plan_jax(struct plan *plan, struct error *error)
 {

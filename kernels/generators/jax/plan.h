@@ -1,6 +1,6 @@
 /* The generator `jax`: docs/generators.md. */
 #pragma once
 
-#include "kernels/plan/generator.h"
+#include "kernels/core/generator.h"
 
 extern const struct generator jax_generator;

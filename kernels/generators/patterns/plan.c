@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/plan/planner.h"
+#include "kernels/core/planner.h"
 
 #define NO_PARAM PARAM_COUNT
 
@@ -64,8 +64,8 @@ bool range_length(struct spec *spec, uint64_t *length, struct error *error)
 
     if (spec_has(spec, PARAM_STEP) && spec->params[PARAM_STEP].real == 0)
         return fail_key(error, "step", "must not be 0 when stop is given");
-    const bool counted = dtype_is_whole(spec->dtype) ? whole_length(spec, length, error)
-                                                     : real_length(spec, length, error);
+    const bool counted = dtype_is_integer(spec->dtype) ? whole_length(spec, length, error)
+                                                       : real_length(spec, length, error);
     if (!counted)
         return false;
     if (*length > INT64_MAX / spec->dtype->size)
@@ -114,8 +114,8 @@ static int corner_count(const struct plan *plan, const struct ramp *ramp)
 /* step x count, or if that is too large to hold, a number that no dtype comes near. */
 static int128 travel(int128 step, uint64_t count)
 {
-    const int128 most = WHOLE_LIMIT / ((int128)count + 1);
-    return step > most || step < -most ? WHOLE_LIMIT : step * count;
+    const int128 most = INTEGER_LIMIT / ((int128)count + 1);
+    return step > most || step < -most ? INTEGER_LIMIT : step * count;
 }
 
 static bool plan_whole_ramp(struct plan *plan, const struct ramp *ramp, struct error *error)
@@ -133,7 +133,7 @@ static bool plan_whole_ramp(struct plan *plan, const struct ramp *ramp, struct e
         if (value < min || value > max)
             return fail_key(error, corner_key(ramp, corner),
                             "the values leave %s, which runs from %s to %s", spec->dtype->name,
-                            whole_digits(min).text, whole_digits(max).text);
+                            integer_digits(min).text, integer_digits(max).text);
     }
     plan_draw(plan, spec->dtype->size == 8 ? DRAW_WHOLE64 : DRAW_WHOLE32);
     plan->program.base = (uint64_t)offset;
@@ -179,7 +179,7 @@ static bool plan_real_ramp(struct plan *plan, const struct ramp *ramp, struct er
 
 static bool plan_ramp(struct plan *plan, const struct ramp *ramp, struct error *error)
 {
-    if (dtype_is_whole(plan->spec.dtype))
+    if (dtype_is_integer(plan->spec.dtype))
         return plan_whole_ramp(plan, ramp, error);
     return plan_real_ramp(plan, ramp, error);
 }
@@ -225,7 +225,7 @@ static bool resolve_element(struct spec *spec, enum param param, uint64_t *bits,
 {
     const struct dtype *dtype = spec->dtype;
     const char *key = params[param].key.name;
-    if (dtype_is_whole(dtype)) {
+    if (dtype_is_integer(dtype)) {
         int128 whole = 0;
         if (!spec_whole(spec, param, 0, dtype_min(dtype), dtype_max(dtype), &whole, error))
             return false;
@@ -258,8 +258,8 @@ static bool resolve_list(struct spec *spec, uint64_t bits[MAX_LIST], struct erro
     for (unsigned k = 0; k < spec->list.count; k++) {
         *number = list_at(&spec->list, k);
         if (number->form == NUMBER_REAL && isfinite(number->real) && fabs(number->real) >= 0x1p64) {
-            number->form = NUMBER_WHOLE; /* an integer dtype refuses it for its size */
-            number->whole = WHOLE_LIMIT;
+            number->form = NUMBER_INTEGER; /* an integer dtype refuses it for its size */
+            number->whole = INTEGER_LIMIT;
         }
         if (spec->list.has_rounded && isfinite(number->real) && fabs(number->real) >= 0x1p53)
             number->form = NUMBER_ROUNDED;

@@ -1,7 +1,7 @@
 /* Plans the distributions that are not random. */
 #pragma once
 
-#include "kernels/plan/plan.h"
+#include "kernels/core/plan.h"
 
 /* For range, linear, identity, constant, linspace and list. */
 bool plan_pattern(struct plan *plan, struct error *error);

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
+#include "kernels/core/planner.h"
 #include "kernels/generators/patterns/plan.h"
-#include "kernels/generators/philox/choices/plan.h"
-#include "kernels/generators/philox/laws/plan.h"
+#include "kernels/generators/philox/indices/plan.h"
+#include "kernels/generators/philox/rejection/plan.h"
 #include "kernels/generators/philox/storage/plan.h"
 #include "kernels/generators/philox/window.h"
-#include "kernels/plan/planner.h"
 
 /* XXH3-64 of each distribution's name. It goes into the key, to keep them independent. */
 static const uint64_t tags[DIST_COUNT] = {
@@ -49,7 +49,7 @@ static bool resolve_int_scale(struct plan *plan, struct error *error)
         return false;
     if (bits > 30)
         return fail_key(error, "int_scale", "must be from 0 to 30, or negative for none");
-    if (bits < 0 || (spec->dist == DIST_UNIFORM && dtype_is_whole(spec->dtype))) {
+    if (bits < 0 || (spec->dist == DIST_UNIFORM && dtype_is_integer(spec->dtype))) {
         spec->params[PARAM_INT_SCALE].form = NUMBER_ABSENT;
         return true;
     }
@@ -277,7 +277,8 @@ static bool plan_philox(struct plan *plan, struct error *error)
     case DIST_BITS:
         return asks_for_storage(spec) ? plan_storage(plan, error) : plan_bits(plan);
     case DIST_UNIFORM:
-        return dtype_is_whole(spec->dtype) ? plan_randint(plan, error) : plan_uniform(plan, error);
+        return dtype_is_integer(spec->dtype) ? plan_randint(plan, error)
+                                             : plan_uniform(plan, error);
     case DIST_NORMAL:
     case DIST_LOGNORMAL:
         return plan_normal(plan, error);

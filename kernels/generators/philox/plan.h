@@ -1,6 +1,6 @@
 /* The default generator, `philox`: docs/definitions.md. */
 #pragma once
 
-#include "kernels/plan/generator.h"
+#include "kernels/core/generator.h"
 
 extern const struct generator philox_generator;

@@ -4,7 +4,7 @@
  * place, so the central part is summed in pairs of doubles. Like the kernels, it uses IEEE
  * operations alone. */
 #include "kernels/generators/philox/window.h"
-#include "kernels/plan/planner.h"
+#include "kernels/core/planner.h"
 
 #include "kernels/lanes/scalar.h"
 #include "kernels/math/f64.h"

@@ -1,7 +1,7 @@
 #include "kernels/generators/tensorflow/plan.h"
 
+#include "kernels/core/planner.h"
 #include "kernels/generators/framework/plan.h"
-#include "kernels/plan/planner.h"
 
 #include "kernels/lanes/scalar.h"
 #include "kernels/stages/tile.h"
@@ -17,10 +17,10 @@ static bool plan_values(struct plan *plan, struct error *error)
         plan_draw(plan, DRAW_BITS);
         return true;
     }
-    if (dtype_is_whole(spec->dtype)) {
+    if (dtype_is_integer(spec->dtype)) {
         const struct modulo_rule rule = {
             .max_high = dtype_max(spec->dtype),
-            .wide_from = spec->dtype->size == 8 ? 0 : WHOLE_LIMIT, /* by the dtype alone */
+            .wide_from = spec->dtype->size == 8 ? 0 : INTEGER_LIMIT, /* by the dtype alone */
             .draw32 = DRAW_TF_MODULO32,
             .draw64 = DRAW_TF_MODULO64,
         };
@@ -53,7 +53,7 @@ static bool plan_stateless(struct plan *plan, struct error *error)
     set_philox_key(&plan->program, 0x02461E293EC8F720, spec->stream);
     philox_words(&plan->program, (struct groups){.first = spec->seed}, 1, block);
     set_philox_key(&plan->program, load_u64(block), load_u64(block + 8));
-    if (dtype_is_whole(spec->dtype) && !spec_has(spec, PARAM_LOW) && !spec_has(spec, PARAM_HIGH))
+    if (dtype_is_integer(spec->dtype) && !spec_has(spec, PARAM_LOW) && !spec_has(spec, PARAM_HIGH))
         spec->dist = DIST_BITS; /* minval = maxval = None */
     return plan_values(plan, error);
 }

@@ -35,7 +35,7 @@ void elements_close(struct elements *elements)
 
 static size_t words_per_value(const struct plan *plan)
 {
-    if (dtype_is_whole(plan->spec.dtype))
+    if (dtype_is_integer(plan->spec.dtype))
         return plan->program.draw == DRAW_TORCH_MODULO64 ? 2 : 1;
     return dtype_working(plan->spec.dtype)->size / sizeof(uint32_t);
 }
@@ -64,7 +64,7 @@ static void transform(struct elements *elements, size_t words)
     const struct torch_cpu_operations *own = elements->stages->torch_cpu;
     const bool is_wide = words_per_value(plan) == 2;
     uint8_t *values = elements->values;
-    if (dtype_is_whole(plan->spec.dtype))
+    if (dtype_is_integer(plan->spec.dtype))
         elements->stages->draws[p->draw].transform(p, values, groups_of(words), values);
     else if (plan->spec.dist == DIST_UNIFORM)
         (is_wide ? own->uniform64 : own->uniform32)(p, values, groups_of(words));
@@ -134,10 +134,10 @@ static bool make_tile(struct elements *elements, uint64_t total, uint64_t *first
         return make_values(elements, drawn, SIXTEEN, error);
     }
     *first -= *first % SIXTEEN;
-    const uint64_t wanted = least_of(*end, regular) - *first;
-    const size_t count = least_of((wanted + SIXTEEN - 1) / SIXTEEN * SIXTEEN,
-                                  TWISTER_MAX_READ / words_per_value(plan));
-    *end = least_of(*first + count, regular);
+    const uint64_t wanted = min_u64(*end, regular) - *first;
+    const size_t count = min_u64((wanted + SIXTEEN - 1) / SIXTEEN * SIXTEEN,
+                                 TWISTER_MAX_READ / words_per_value(plan));
+    *end = min_u64(*first + count, regular);
     return make_values(elements, *first, count, error);
 }
 
@@ -148,7 +148,7 @@ bool elements_load(struct elements *elements, uint64_t index, uint64_t wanted, s
     uint64_t first = index << part_shift, end = (index + wanted) << part_shift;
     if (++elements->tiles_made % TILES_PER_NOTE == 0)
         device_note_progress(elements->device, 0);
-    if (!work_continue(error) ||
+    if (!job_poll(error) ||
         !make_tile(elements, plan->whole_count << part_shift, &first, &end, error))
         return false;
     elements->first = first >> part_shift;

@@ -1,8 +1,8 @@
 /* Consecutive elements of the whole tensor, a tile at a time. */
 #pragma once
 
+#include "kernels/core/device.h"
 #include "kernels/cpu/isa.h"
-#include "kernels/engine/device.h"
 #include "kernels/generators/torch_cpu/twister.h"
 
 struct elements {

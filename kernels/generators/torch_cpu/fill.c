@@ -47,7 +47,7 @@ static void cursor_destroy(struct cursor *cursor)
         return;
     elements_close(&cursor->elements);
     free(cursor->buffer);
-    work_refund(cursor->charged);
+    job_refund(cursor->charged);
     free(cursor);
 }
 
@@ -57,7 +57,7 @@ static bool grow_buffer(struct cursor *cursor, size_t bytes, struct error *error
     struct error refusal;
     cursor->buffer_start = cursor->buffer_end = 0;
     if (bytes > cursor->capacity && bytes > SMALL_BUFFER_BYTES) {
-        if (work_charge(bytes - cursor->charged, &refusal))
+        if (job_charge(bytes - cursor->charged, &refusal))
             cursor->charged = bytes;
         else
             bytes = SMALL_BUFFER_BYTES;
@@ -88,11 +88,11 @@ static bool load_buffer(struct cursor *cursor, uint64_t offset, uint64_t wanted,
     const bool is_transposed = view_is_transposed(&plan->view);
     const uint64_t first = offset / size, left = plan->count - first;
     const size_t limit = is_transposed ? MAX_BUFFER_BYTES : SMALL_BUFFER_BYTES;
-    uint64_t count = least_of((offset % size + wanted + size - 1) / size, limit / size);
-    count = least_of(count, left);
+    uint64_t count = min_u64((offset % size + wanted + size - 1) / size, limit / size);
+    count = min_u64(count, left);
     if (!grow_buffer(cursor, count * size, error))
         return false;
-    count = least_of(count, cursor->capacity / size);
+    count = min_u64(count, cursor->capacity / size);
     if (is_transposed && count < left)
         count = to_whole_columns(&plan->view, first, count);
     if (!gather(&cursor->elements, first, count, cursor->buffer, error))
@@ -108,15 +108,15 @@ static bool copy_from_buffer(struct cursor *cursor, uint64_t offset, uint64_t *l
 {
     struct device *device = cursor->elements.device;
     const uint8_t *from = cursor->buffer + (offset - cursor->buffer_start);
-    *length = least_of(*length, cursor->buffer_end - offset);
+    *length = min_u64(*length, cursor->buffer_end - offset);
     if (to_host) {
-        *length = least_of(*length, SMALL_BUFFER_BYTES);
+        *length = min_u64(*length, SMALL_BUFFER_BYTES);
         memcpy(out, from, *length);
-        return work_continue(error);
+        return job_poll(error);
     }
-    *length = least_of(*length, device->slab_bytes);
-    work_pause();
-    return work_is_wanted(error) && device->gpu->upload(device, out, from, *length, error);
+    *length = min_u64(*length, device->slab_bytes);
+    job_pause();
+    return job_is_wanted(error) && device->gpu->upload(device, out, from, *length, error);
 }
 
 /* Writes at least one byte, and lowers *length to how many. */
@@ -127,10 +127,10 @@ static bool read_some(struct cursor *cursor, uint64_t offset, uint64_t *length, 
         return copy_from_buffer(cursor, offset, length, out, to_host, error);
     const struct plan *plan = cursor->elements.plan;
     const size_t size = plan->spec.dtype->size;
-    const uint64_t streak = least_of(cursor->streak_end - cursor->streak_start, MAX_BUFFER_BYTES);
+    const uint64_t streak = min_u64(cursor->streak_end - cursor->streak_start, MAX_BUFFER_BYTES);
     uint64_t ahead = 0;
     if (view_is_transposed(&plan->view))
-        ahead = least_of(least_of(AHEAD_FACTOR * streak, MAX_BUFFER_BYTES), plan->bytes - offset);
+        ahead = min_u64(min_u64(AHEAD_FACTOR * streak, MAX_BUFFER_BYTES), plan->bytes - offset);
 
     uint64_t wanted = *length;
     if (ahead > *length) {
@@ -150,7 +150,7 @@ static size_t cursor_bytes(const struct plan *plan)
 {
     const uint64_t whole_bytes = plan->whole_count * plan->spec.dtype->size;
     const size_t buffer_bytes =
-        view_is_transposed(&plan->view) ? least_of(plan->bytes, SMALL_BUFFER_BYTES) : 0;
+        view_is_transposed(&plan->view) ? min_u64(plan->bytes, SMALL_BUFFER_BYTES) : 0;
     return sizeof(struct cursor) + twister_jump_bytes(whole_bytes) + buffer_bytes;
 }
 
@@ -158,11 +158,11 @@ static size_t cursor_bytes(const struct plan *plan)
 void *torch_cpu_open(const struct plan *plan, struct device *device, struct error *error)
 {
     const size_t bytes = cursor_bytes(plan);
-    if (!work_charge(bytes, error))
+    if (!job_charge(bytes, error))
         return NULL;
     struct state *state = malloc(sizeof *state);
     if (!state) {
-        work_refund(bytes);
+        job_refund(bytes);
         fail_memory(error);
         return NULL;
     }
@@ -196,6 +196,6 @@ void torch_cpu_close(void *opened)
 {
     struct state *state = opened;
     cursor_destroy(state->spare);
-    work_refund(state->charged);
+    job_refund(state->charged);
     free(state);
 }

@@ -33,7 +33,7 @@ static void find_box(const struct plan *plan, uint64_t position, uint64_t most, 
     *box = (struct box){.start = view_index(view, position, &run), .count = 1};
     for (bool is_whole = true; is_whole && box->rank < view->rank; box->rank++) {
         const uint64_t whole = view->axes[box->rank].extent;
-        const uint64_t extent = least_of(whole - position / box->count % whole, most / box->count);
+        const uint64_t extent = min_u64(whole - position / box->count % whole, most / box->count);
         box->axes[box->rank] = (struct box_axis){
             .extent = extent,
             .stride = view->axes[box->rank].stride,
@@ -135,7 +135,7 @@ static size_t band_rows(const struct box *box, size_t size)
     if (box->rank != 2 || box->axes[1].out_stride != size ||
         box->axes[0].out_stride < 4 * LINE_BYTES)
         return 0;
-    const size_t rows = least_of(2 * LINE_BYTES, MAX_BAND_BYTES / box->axes[0].extent) / size;
+    const size_t rows = min_u64(2 * LINE_BYTES, MAX_BAND_BYTES / box->axes[0].extent) / size;
     return rows >= 4 ? rows : 0;
 }
 
@@ -156,7 +156,7 @@ static bool gather_in_bands(struct elements *elements, const struct box *box, si
     bool ok = true;
     for (uint64_t row = 0; ok && row < down->extent; row += rows) {
         band.start = box->start + row * down->stride;
-        band.axes[1].extent = least_of(rows, down->extent - row);
+        band.axes[1].extent = min_u64(rows, down->extent - row);
         ok = gather_box(elements, &band, aside, error);
         for (size_t k = 0; ok && k < across->extent; k++)
             copy(out + k * across->out_stride + row * size, aside + k * size, &column,

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "kernels/plan/program.h"
+#include "kernels/core/program.h"
 
 #define TWISTER_WORDS 624    /* in a state of MT19937 */
 #define TWISTER_DEGREE 19937 /* of its characteristic polynomial */

@@ -4,9 +4,9 @@
 
 #include <math.h>
 
+#include "kernels/core/planner.h"
 #include "kernels/generators/framework/plan.h"
 #include "kernels/generators/torch_cpu/fill.h"
-#include "kernels/plan/planner.h"
 
 /* The bounds are values of the working type, but a result is compared with `high` in the dtype. */
 static bool plan_uniform(struct plan *plan, struct error *error)
@@ -47,7 +47,7 @@ static bool plan_normal(struct plan *plan, struct error *error)
 
 static bool plan_torch_cpu(struct plan *plan, struct error *error)
 {
-    if (dtype_is_whole(plan->spec.dtype))
+    if (dtype_is_integer(plan->spec.dtype))
         return plan_modulo(plan, &torch_modulo_rule, error);
     if (plan->spec.dist == DIST_UNIFORM)
         return plan_uniform(plan, error);

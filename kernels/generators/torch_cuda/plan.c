@@ -1,8 +1,8 @@
 #include "kernels/generators/torch_cuda/plan.h"
 
+#include "kernels/core/planner.h"
 #include "kernels/generators/framework/plan.h"
 #include "kernels/generators/torch_cuda/models.h"
-#include "kernels/plan/planner.h"
 
 #define THREAD_BLOCK_SIZE 256
 #define SAME_ON_EVERY_GPU 40960 /* elements: the threads of a T4, the smallest */
@@ -61,7 +61,7 @@ static bool plan_torch(struct plan *plan, struct error *error)
         return fail_key(error, "philox_offset", "must be a multiple of 4, as PyTorch's is");
     plan->program.framework.first_block = (uint64_t)offset / 4;
     set_philox_key(&plan->program, spec->seed, 0);
-    if (dtype_is_whole(spec->dtype))
+    if (dtype_is_integer(spec->dtype))
         return plan_modulo(plan, &torch_modulo_rule, error);
     if (spec->dist == DIST_UNIFORM) {
         plan_framework_draw(plan, DRAW_TORCH_UNIFORM32, DRAW_TORCH_UNIFORM64);

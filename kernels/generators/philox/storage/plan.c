@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "kernels/plan/planner.h"
+#include "kernels/core/planner.h"
 
 #define MAX_COMPRESS STORAGE_PAGE_GROUPS /* one random group to a page */
 #define MAX_DEDUP 1000000
@@ -28,7 +28,7 @@ static bool resolve_ratio(struct spec *spec, enum param param, int most, double 
 static struct storage storage_of(double compress, double dedup, uint64_t block_bytes)
 {
     const uint64_t groups = (block_bytes + GROUP_BYTES - 1) / GROUP_BYTES;
-    const double page_groups = (double)least_of(groups, STORAGE_PAGE_GROUPS);
+    const double page_groups = (double)min_u64(groups, STORAGE_PAGE_GROUPS);
     return (struct storage){
         .block_bytes = block_bytes,
         .block_groups = groups,

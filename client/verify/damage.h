@@ -1,0 +1,36 @@
+/* Measures where and by how much a tensor's stored elements differ from the right ones. */
+#pragma once
+
+#include "client/verify/extents.h"
+
+struct tolerance {
+    bool is_set; /* if not, bits are compared */
+    double absolute, relative;
+};
+
+/* Over the pairs of finite elements whose bits differ, tolerated or not. */
+struct largest {
+    bool is_known, has_relative; /* a relative difference needs an expected value other than 0 */
+    double absolute, relative;
+    uint64_t ulps; /* steps from one value of the dtype to the next; for integers, the difference */
+    uint64_t index; /* of the element with the largest absolute difference */
+};
+
+struct damage {
+    const struct plan *plan;
+    struct tolerance tolerance;
+    uint64_t offset;   /* of the tensor in the file */
+    uint64_t elements; /* that were there to compare */
+    uint64_t differing, tolerated;
+    uint64_t first; /* the first that differs, and its two values */
+    uint8_t first_expected[16], first_found[16];
+    struct largest largest;
+    uint64_t non_finite_expected, non_finite_found;
+    struct extents extents;
+};
+
+/* Measures the next `count` elements. Adding them to damage->elements is left to the caller. */
+void damage_measure(struct damage *damage, const uint8_t *expected, const uint8_t *found,
+                    size_t count);
+/* The elements that are NaN or infinite, in either part if they are complex. */
+uint64_t count_non_finite(const struct dtype *dtype, const uint8_t *elements, size_t count);

@@ -1,0 +1,145 @@
+/* /v1/s3/BUCKET/KEY: the folders of --manifests, as a read-only S3 endpoint. */
+#include "daemon/routes/s3/s3.h"
+
+#include <stdlib.h>
+
+#include "daemon/routes/s3/listing.h"
+#include "daemon/routes/s3/subresource.h"
+#include "daemon/routes/s3/version.h"
+#include "daemon/routes/s3/xml.h"
+
+struct s3_request {
+    struct exchange *exchange;
+    struct text bucket, key; /* either may be empty */
+    struct s3_query query;
+    const struct s3_subresource *subresource;
+    const struct folder *folder; /* the bucket's */
+};
+
+void reply_s3_error(struct exchange *exchange, const struct error *error)
+{
+    reply_error_in(exchange, &s3_error_form, error);
+}
+
+static bool write_buckets(FILE *out, const struct s3_request *request, struct error *error)
+{
+    struct catalogue catalogue;
+    if (!catalogue_list(request->exchange->server, &catalogue, error))
+        return false;
+    const bool ok = s3_list_buckets(out, &catalogue, &request->query, error);
+    catalogue_free(&catalogue);
+    return ok;
+}
+
+static bool write_document(FILE *out, const struct s3_request *request, struct error *error)
+{
+    if (request->subresource)
+        return s3_subresource_write(out, request->subresource, error);
+    if (!request->folder)
+        return write_buckets(out, request, error);
+    if (request->exchange->method == METHOD_HEAD && request->query.count == 0)
+        return true; /* only whether the bucket exists */
+    return s3_list_objects(out, request->bucket, request->folder,
+                           &request->exchange->server->engine, &request->query, error);
+}
+
+static bool reply_document(const struct s3_request *request, struct error *error)
+{
+    struct buffer xml;
+    if (!buffer_open(&xml, error))
+        return false;
+    const bool is_written = write_document(xml.file, request, error);
+    return buffer_finish_if(&xml, is_written, error) &&
+           reply_bytes(request->exchange, XML_MEDIA_TYPE, xml.data, xml.length, error);
+}
+
+static bool check_version(const struct s3_query *query, struct error *error)
+{
+    struct text version;
+    if (!s3_query_text(query, "versionId", &version, error))
+        return false;
+    if (version.length == 0 || text_equals(version, "null"))
+        return true;
+    fail(error, STATUS_NOT_FOUND, "there is no version " QUOTED "; none is kept", QUOTE(version));
+    return s3_error_code(error, "NoSuchVersion");
+}
+
+/* A file is its own only part. */
+static bool check_part(const struct s3_request *request, struct error *error)
+{
+    unsigned part = 0;
+    if (!s3_query_number(&request->query, "partNumber", 2, &part, error))
+        return false;
+    if (part == 0)
+        return fail_key(error, "partNumber", "must be at least 1");
+    if (exchange_header(request->exchange, "Range").data)
+        return fail_key(error, "partNumber", "cannot go with a Range");
+    if (part == 1)
+        return true;
+    fail(error, STATUS_BAD_RANGE, "every file has just one part");
+    return s3_error_code(error, "InvalidPartNumber");
+}
+
+static bool reply_object(const struct s3_request *request, uint64_t number, struct error *error)
+{
+    struct exchange *exchange = request->exchange;
+    const bool is_part = s3_query_has(&request->query, "partNumber");
+    if (!check_version(&request->query, error) || (is_part && !check_part(request, error)))
+        return false;
+    struct output *file = folder_open(request->folder, number, &exchange->server->engine, error);
+    if (!file)
+        return false;
+    struct terms terms = {
+        .etag = s3_etag(file),
+        .modified = folder_file_changed(request->folder, number),
+        .range = exchange_header(exchange, "Range"), /* in S3, for a HEAD too */
+    };
+    if (is_part && file->size > 0)
+        terms.range = text_of("bytes=0-");
+    if (!reply_output_on(exchange, file, &terms, error))
+        return false;
+    /* A cache would take an old date for a sign that the file will not change. */
+    reply_header(exchange, "Cache-Control", "no-cache");
+    if (is_part)
+        reply_header(exchange, "x-amz-mp-parts-count", "1");
+    return true;
+}
+
+static bool answer(struct s3_request *request, struct error *error)
+{
+    if (request->bucket.length == 0)
+        return reply_document(request, error);
+    request->folder = catalogue_open_dated(request->exchange, request->bucket, error);
+    if (!request->folder && error->status == STATUS_NOT_FOUND)
+        return s3_error_code(error, "NoSuchBucket");
+    if (!request->folder)
+        return false;
+    request->subresource = s3_subresource_find(&request->query);
+    if (request->key.length == 0)
+        return reply_document(request, error);
+    uint64_t number = 0;
+    if (!folder_find(request->folder, request->key, &number, error))
+        return false;
+    if (request->subresource)
+        return reply_document(request, error);
+    return reply_object(request, number, error);
+}
+
+bool route_s3(struct exchange *exchange, struct error *error)
+{
+    struct s3_request request = {.exchange = exchange, .key = exchange->path};
+    text_take_prefix(&request.key, "/v1/s3");
+    /* There are two if the client's endpoint ends in one. */
+    text_take_prefix(&request.key, "/");
+    text_take_prefix(&request.key, "/");
+    text_split(&request.key, "/", &request.bucket);
+    if (request.bucket.length == 0 && request.key.length > 0) {
+        fail(error, STATUS_NOT_FOUND, "the path must be /v1/s3/BUCKET/KEY");
+        return s3_error_code(error, "NoSuchBucket");
+    }
+    if (!s3_query_parse(&request.query, exchange->query, error))
+        return false;
+    const bool ok = answer(&request, error);
+    s3_query_free(&request.query);
+    return ok;
+}

@@ -1,0 +1,122 @@
+#include "kernels/core/layout.h"
+
+#include <stdlib.h>
+
+#define MAX_SPAN_BYTES ((uint64_t)1 << 62)
+
+/* An axis without its direction, which makes no difference to overlap. */
+struct step {
+    uint64_t extent, bytes;
+};
+
+static bool fail_overlap(struct error *error)
+{
+    return fail_key(error, "out",
+                    "its elements overlap in memory, as in an expanded or broadcast view");
+}
+
+static int by_bytes(const void *a, const void *b)
+{
+    const struct step *first = a, *second = b;
+    return (first->bytes > second->bytes) - (first->bytes < second->bytes);
+}
+
+/* For axes that interleave, as only strides set by hand do: marks each element's place in a map of
+ * the `span` bytes that they cover. */
+static bool check_by_marking(const struct step *steps, int rank, uint64_t span, size_t size,
+                             struct error *error)
+{
+    uint64_t grain = size, count = 1;
+    for (int axis = 0; axis < rank; axis++) {
+        grain = common_divisor(steps[axis].bytes, grain);
+        count *= steps[axis].extent;
+    }
+    if (count > span / size)
+        return fail_overlap(error);
+    uint8_t *marks = calloc(span / grain / 8 + 1, 1);
+    if (!marks)
+        return fail_memory(error);
+
+    bool overlaps = false;
+    for (uint64_t element = 0; element < count && !overlaps; element++) {
+        uint64_t place = 0, rest = element;
+        for (int axis = 0; axis < rank; axis++) {
+            place += rest % steps[axis].extent * steps[axis].bytes;
+            rest /= steps[axis].extent;
+        }
+        for (uint64_t bit = place / grain; bit < (place + size) / grain; bit++) {
+            const uint8_t mask = (uint8_t)(1U << bit % 8);
+            if (marks[bit / 8] & mask)
+                overlaps = true;
+            marks[bit / 8] |= mask;
+        }
+    }
+    free(marks);
+    return !overlaps || fail_overlap(error);
+}
+
+/* An axis that steps over all that the smaller strides cover can cause no overlap. */
+static bool check_overlap(const struct layout *layout, size_t size, struct error *error)
+{
+    struct step steps[VIEW_AXES];
+    for (int axis = 0; axis < layout->rank; axis++) {
+        const int64_t stride = layout->axes[axis].stride;
+        steps[axis] = (struct step){
+            .extent = layout->axes[axis].extent,
+            .bytes = stride < 0 ? -(uint64_t)stride : (uint64_t)stride,
+        };
+    }
+    qsort(steps, (size_t)layout->rank, sizeof *steps, by_bytes);
+
+    uint64_t span = size, tangled_span = 0;
+    int tangled_rank = 0;
+    for (int axis = 0; axis < layout->rank; axis++) {
+        const struct step *step = &steps[axis];
+        if (step->bytes < size)
+            return fail_overlap(error);
+        if (step->extent - 1 > (MAX_SPAN_BYTES - span) / step->bytes)
+            return fail_key(error, "out", "its strides reach beyond any memory");
+        const bool interleaves = step->bytes < span;
+        span += (step->extent - 1) * step->bytes;
+        if (interleaves) {
+            tangled_rank = axis + 1;
+            tangled_span = span;
+        }
+    }
+    return tangled_rank == 0 || check_by_marking(steps, tangled_rank, tangled_span, size, error);
+}
+
+bool layout_create(struct layout *layout, const struct plan *plan, const int64_t *strides,
+                   struct error *error)
+{
+    const size_t size = plan->dtype->size;
+    if (plan->count <= 1) {
+        layout->rank = 1;
+        layout->axes[0].extent = 1;
+        layout->axes[0].stride = (int64_t)size;
+        return true;
+    }
+    layout->rank = 0;
+    for (int k = 0; k < plan->rank; k++) {
+        const int axis = plan->spec.column_major ? k : plan->rank - 1 - k;
+        layout_add_axis(layout, plan->shape[axis], strides[axis]);
+    }
+    return layout_is_dense(layout, plan) || check_overlap(layout, size, error);
+}
+
+bool layout_is_dense(const struct layout *layout, const struct plan *plan)
+{
+    return layout->rank == 1 && layout->axes[0].stride == (int64_t)plan->dtype->size;
+}
+
+struct reach layout_reach(const struct layout *layout, size_t element_bytes)
+{
+    struct reach reach = {.bytes = element_bytes};
+    for (int axis = 0; axis < layout->rank; axis++) {
+        const int64_t last = (int64_t)(layout->axes[axis].extent - 1) * layout->axes[axis].stride;
+        reach.bytes += (uint64_t)llabs(last);
+        if (last < 0)
+            reach.lowest += last;
+    }
+    return reach;
+}

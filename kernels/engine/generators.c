@@ -1,0 +1,24 @@
+#include "kernels/core/generator.h"
+
+#include "kernels/generators/curand/plan.h"
+#include "kernels/generators/jax/plan.h"
+#include "kernels/generators/philox/plan.h"
+#include "kernels/generators/tensorflow/plan.h"
+#include "kernels/generators/torch_cpu/plan.h"
+#include "kernels/generators/torch_cuda/plan.h"
+
+const struct generator *const generators[] = {
+    &philox_generator,
+    &tensorflow_generator,
+    &tensorflow_stateless_generator,
+    &torch_generator,
+    &torch_cpu_generator,
+    &jax_generator,
+    &curand_xorwow_generator,
+    &curand_philox_generator,
+    &curand_mrg32k3a_generator,
+    &curand_mtgp32_generator,
+    &curand_sobol32_generator,
+
+    NULL,
+};

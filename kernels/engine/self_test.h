@@ -1,0 +1,31 @@
+/* The start-up proof: before a device is used, it makes a small tensor with every draw, store and
+ * special kernel, and each must have its stored digest. So a fault shows even where all the code in
+ * the process has it. */
+#pragma once
+
+#include "kernels/core/device.h"
+
+/* A parameter that a proof gives: a number, or else a word or a set of words. */
+struct setting {
+    bool is_given;
+    enum param param;
+    double value;
+    bool is_word;
+};
+
+struct proof {
+    uint64_t digest;
+    const struct generator *generator;
+    enum dist dist;
+    enum dtype_id dtype;
+    bool is_strided;
+    bool is_near;     /* at the start of a small tensor, not far into a vast one */
+    unsigned columns; /* 0 for the usual number */
+    struct setting settings[3];
+};
+
+extern const struct proof proofs[];
+extern const size_t proof_count;
+
+bool proof_plan(const struct proof *proof, struct plan *plan, struct error *error);
+bool device_prove(struct device *device, struct error *error);

@@ -1,1 +1,0 @@
-target_sources(kernels PRIVATE cpu.c plan.c)

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "kernels/plan/plan.h"
-
-/* After the generator's planner: checks and resolves the overlay's keys. */
-bool plan_overlay(struct plan *plan, struct error *error);

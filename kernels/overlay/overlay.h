@@ -1,0 +1,59 @@
+/* The overlay of a plan, as plain data.
+ *
+ * Each of its three parts gives every element a *mark*, from the element's row-major index alone. A
+ * mark of 0 leaves the element as it is. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "kernels/core/host_device.h"
+#include "kernels/core/view.h"
+
+#define MAX_SHARES 8
+
+/* A random share of the elements, divided among `count` marks. An element's mark is the number of
+ * limits that its draw, of 31 bits, is below. */
+struct shares {
+    unsigned count; /* 0 for none */
+    uint32_t limits[MAX_SHARES];
+};
+
+/* The matrices in the last two axes, and the side of their diagonal that stays. */
+struct triangle_shape {
+    bool is_used, keeps_lower;
+    uint64_t rows, columns;
+};
+
+struct overlay {
+    bool is_used;
+    /* The values are bytes that hold two numbers each, as `bits` of float4 does. The overlay then
+     * makes two passes, one over the low halves and one over the high. */
+    bool is_of_pairs;
+    uint64_t stream;
+
+    uint32_t special_keys[20]; /* every round's */
+    struct shares specials;
+    uint64_t special_bits[MAX_SHARES]; /* of mark 1, mark 2, ... */
+
+    /* The elements that these mark become 0. */
+    uint32_t sparsity_keys[20];
+    struct shares sparsity;
+    bool is_2_of_4;
+    struct triangle_shape triangle;
+};
+
+HOST_DEVICE bool is_sparse(const struct overlay *overlay)
+{
+    return overlay->sparsity.count > 0 || overlay->is_2_of_4;
+}
+
+/* From a view of pairs, the view of their first (0) or second (1) numbers. */
+static inline struct view view_of_half(const struct view *pairs, unsigned half)
+{
+    struct view view = *pairs;
+    view.start = 2 * view.start + half;
+    for (int axis = 0; axis < view.rank; axis++)
+        view.axes[axis].stride *= 2;
+    return view;
+}

@@ -1,0 +1,185 @@
+#include "proto/folders/dataset/fields.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/base/job.h"
+#include "kernels/core/generator.h"
+#include "proto/spec/canonical.h"
+
+struct reading {
+    struct dataset *dataset;
+    struct resolver *resolver;
+    size_t capacity; /* of dataset->fields */
+    uint64_t bytes;  /* of all fields so far */
+    unsigned pooled; /* fields so far whose generator has only so many states */
+};
+
+static bool check_name(const char *name, struct error *error)
+{
+    const size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
+    if (length > 0 && length <= MAX_FIELD_NAME_BYTES && name[length] == '\0')
+        return true;
+    return fail_key(error, "tensors",
+                    QUOTED " cannot name a field, which becomes part of file names and columns: "
+                           "use 1 to %d of a-z, 0-9 and _",
+                    QUOTE(text_of(name)), MAX_FIELD_NAME_BYTES);
+}
+
+static bool check_keys(const struct request *request, struct error *error)
+{
+    const struct spec *spec = &request->spec;
+    if (!spec->has_shape)
+        return fail_key(
+            error, "shape",
+            "is required, and is that of one sample: [224, 224, 3], or [] for a scalar");
+    if (spec->rank == MAX_RANK)
+        return fail_key(error, "shape", "a sample may have at most %d axes", MAX_RANK - 1);
+    if (request_has(request, KEY_SLICE))
+        return fail_key(error, "slice", "a field takes none; its shape is that of one sample");
+    if (spec_is_quantised(spec))
+        return fail_key(error, "quant",
+                        "a field takes none, since blocks and scales may span several samples");
+    if (spec_has(spec, PARAM_TRIANGLE) && spec->rank < 2)
+        return fail_key(error, "triangle",
+                        "needs at least 2 axes in each sample, and the field's shape has %d",
+                        spec->rank);
+    return true;
+}
+
+/* A reader may begin at any sample. */
+static bool check_seeks(const struct plan *plan, struct error *error)
+{
+    const struct sequence *sequence = plan->spec.generator->sequence;
+    return !sequence || !sequence->can_start || plan->count == 0 ||
+           sequence->can_start(plan, plan->count - 1, "generator", error);
+}
+
+/* The request becomes that of the tensor of all samples. */
+static bool plan_samples(struct request *request, uint64_t samples, struct plan *plan,
+                         struct error *error)
+{
+    struct spec *spec = &request->spec;
+    memmove(spec->shape + 1, spec->shape, (size_t)spec->rank * sizeof *spec->shape);
+    spec->shape[0] = samples;
+    spec->rank++;
+    if (request_plan(request, plan, error) && check_seeks(plan, error))
+        return true;
+    return error_add_context(error, "as the tensor [%.200s] of all samples",
+                             shape_text(spec->shape, spec->rank, ", ").text);
+}
+
+static bool plan_field(const struct dataset *dataset, struct field *field, struct request *request,
+                       struct error *error)
+{
+    const struct plan *plan = &field->plan;
+    if (!check_keys(request, error) ||
+        !plan_samples(request, dataset->samples, &field->plan, error))
+        return false;
+    field->sample_bytes = plan->bytes / dataset->samples;
+    field->needs_device =
+        plan->spec.device.kind != DEVICE_AUTO || plan->spec.generator->depends_on_device;
+    if (dataset->format->check && !dataset->format->check(field, error))
+        return false;
+    request->format = FORMAT_RAW;
+    char *url = canonical_url(request, plan, NULL, error);
+    if (!url)
+        return false;
+    field->identity = XXH3_128bits(url, strlen(url));
+    free(url);
+    return true;
+}
+
+/* A reader keeps the state of each field that it will come back to. With more of those than there
+ * are states, it would wait for itself. */
+static bool check_states(struct reading *reading, const struct field *field, struct error *error)
+{
+    const struct dataset_format *format = reading->dataset->format;
+    const struct generator *generator = field->plan.spec.generator;
+    const unsigned most = generator->sequence ? generator->sequence->max_states : 0;
+    if (most == 0 || !format->interleaves_fields)
+        return true;
+    reading->pooled++;
+    reading->dataset->folder.max_readers = most / reading->pooled;
+    if (reading->pooled <= most)
+        return true;
+    return fail_key(error, "generator",
+                    "the format %s can have at most %u fields from %s and its kind; use another "
+                    "format or generator",
+                    format->name, most, generator->name);
+}
+
+static struct field *new_field(struct reading *reading, struct error *error)
+{
+    struct dataset *dataset = reading->dataset;
+    if (dataset->field_count == MAX_DATASET_FIELDS) {
+        fail_key(error, "tensors", "a dataset may have at most %d fields", MAX_DATASET_FIELDS);
+        return NULL;
+    }
+    if (dataset->field_count == reading->capacity) {
+        reading->capacity = 2 * reading->capacity + 8;
+        void *grown = dataset_allocate(dataset, reading->capacity * sizeof(void *), error);
+        if (!grown)
+            return NULL;
+        if (dataset->fields)
+            memcpy(grown, (void *)dataset->fields, dataset->field_count * sizeof(void *));
+        dataset->fields = (struct field **)grown;
+    }
+    struct field *field = dataset_allocate(dataset, sizeof *field, error);
+    if (field)
+        dataset->fields[dataset->field_count++] = field;
+    return field;
+}
+
+/* A json_visitor. */
+static bool add_field(void *context, const char *name, json_t *keys, struct error *error)
+{
+    struct reading *reading = context;
+    struct resolver *resolver = reading->resolver;
+    if (json_is_null(keys))
+        return true; /* as in a checkpoint, this is no tensor */
+    struct request request;
+    struct key_sources sources;
+    if (!job_poll(error) || !check_name(name, error) ||
+        !levels_request(&resolver->levels, name, keys, &request, &sources, error))
+        return false;
+    struct field *field = new_field(reading, error);
+    if (!field)
+        return false;
+    memcpy(field->name, name, strlen(name) + 1);
+    if (!plan_field(reading->dataset, field, &request, error) ||
+        !check_discarded_keys(&resolver->levels, &sources, &request, &field->plan, error) ||
+        !seed_list_add(&resolver->seeds, field->name, &sources, &request, &field->plan, error) ||
+        !check_states(reading, field, error))
+        return error_add_field(error, field);
+
+    memcpy(request.name, name, strlen(name) + 1); /* for warnings, in place of any `source` */
+    manifest_warnings_note(&resolver->warnings, &request, &field->plan);
+    reading->dataset->needs_device |= field->needs_device;
+    reading->dataset->folder.starts_slowly |= field->plan.spec.generator->sequence != NULL;
+    reading->bytes += field->plan.bytes;
+    return dataset_check_size(reading->bytes, error);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const struct field *const *a = (const struct field *const *)left;
+    const struct field *const *b = (const struct field *const *)right;
+    return strcmp((*a)->name, (*b)->name);
+}
+
+bool dataset_read_fields(struct dataset *dataset, struct resolver *resolver, struct error *error)
+{
+    struct reading reading = {.dataset = dataset, .resolver = resolver};
+    if (!resolver_visit_own(resolver, add_field, &reading, error))
+        return false;
+    if (dataset->field_count == 0)
+        return fail_key(error, "tensors",
+                        "a dataset needs a field, as in {\"x\": {\"shape\": [3, 4]}}");
+    qsort((void *)dataset->fields, dataset->field_count, sizeof(void *), compare_names);
+    for (size_t k = 1; k < dataset->field_count; k++)
+        if (strcmp(dataset->fields[k - 1]->name, dataset->fields[k]->name) == 0)
+            return fail(error, STATUS_INVALID, "in 'tensors': '%s': is given twice",
+                        dataset->fields[k]->name);
+    return seed_list_check(&resolver->seeds, error);
+}

@@ -1,0 +1,181 @@
+#include "proto/manifest/sections.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/formats/safetensors.h"
+#include "proto/program/flags.h"
+#include "proto/wire/json.h"
+#include "proto/wire/json_build.h"
+
+bool find_parts(json_t *object, const char *whole, const char *const *names, size_t count,
+                json_t **found, struct error *error)
+{
+    uint64_t given = 0;
+    const char *name = NULL;
+    json_t *value = NULL;
+    for (size_t k = 0; k < count; k++)
+        found[k] = NULL;
+    json_object_foreach (object, name, value) {
+        size_t part = 0;
+        while (part < count && !text_is(text_trim(text_of(name)), names[part]))
+            part++;
+        if (part == count) {
+            fail_key(error, name, "is not a part of %s: ", whole);
+            for (size_t k = 0; k < count; k++)
+                error_list(error, names[k]);
+            return false;
+        }
+        if (given >> part & 1)
+            return fail_key(error, names[part], "is given twice");
+        given |= (uint64_t)1 << part;
+        found[part] = json_is_null(value) ? NULL : value;
+    }
+    return true;
+}
+
+bool read_shard_size(const json_t *size, uint64_t *bytes, struct error *error)
+{
+    struct digits digits = {""};
+    if (json_is_integer(size))
+        digits = integer_digits(json_integer_value(size));
+    else if (json_is_real(size))
+        digits = real_digits(json_real_value(size));
+    else if (!json_is_string(size))
+        return fail_key(error, "shard_size",
+                        "must be a number of bytes, or a size such as \"5GB\"");
+    struct error cause;
+    if (!flag_bytes(bytes, json_is_string(size) ? json_string_value(size) : digits.text, &cause))
+        return fail_key(error, "shard_size", "%s", cause.detail);
+    return true;
+}
+
+static int compare_strings(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+/* The names that have a string, but for "format", in strcmp's order. */
+static bool list_metadata(json_t *metadata, const char **names, size_t *count, struct error *error)
+{
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach (metadata, name, value) {
+        if (!json_is_string(value) && !json_is_null(value))
+            return fail_key(error, "metadata",
+                            QUOTED " must be a string, since safetensors holds nothing else; put "
+                                   "its value in quotes",
+                            QUOTE(text_of(name)));
+        if (json_is_string(value) && strcmp(name, "format") != 0)
+            names[(*count)++] = name;
+    }
+    qsort((void *)names, *count, sizeof *names, compare_strings);
+    return true;
+}
+
+static bool write_pair(FILE *out, const char *before, const char *name, const char *value)
+{
+    return write_json_string(out, before, name) && write_json_string(out, ":", value);
+}
+
+static bool write_metadata(FILE *out, json_t *metadata, const char **names, struct error *error)
+{
+    size_t count = 0;
+    if (!list_metadata(metadata, names, &count, error))
+        return false;
+    const char *format = json_string_value(json_object_get(metadata, "format"));
+    bool ok = write_pair(out, "{", "format", format ? format : "pt");
+    for (size_t k = 0; ok && k < count; k++)
+        ok = write_pair(out, ",", names[k], json_string_value(json_object_get(metadata, names[k])));
+    return (ok && fputc('}', out) != EOF) || fail_memory(error);
+}
+
+static bool check_metadata_size(json_t *metadata, struct error *error)
+{
+    size_t bytes = 0;
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach (metadata, name, value)
+        bytes += strlen(name) + json_string_length(value);
+    if (bytes > MAX_METADATA_BYTES)
+        return fail_key(error, "metadata", "its names and strings may have at most %zu MiB",
+                        MAX_METADATA_BYTES >> 20);
+    return true;
+}
+
+char *read_metadata(json_t *metadata, struct error *error)
+{
+    struct buffer text;
+    if (!json_is_object(metadata)) {
+        fail_key(error, "metadata", "must be an object of strings, as in {\"step\": \"7\"}");
+        return NULL;
+    }
+    if (!check_metadata_size(metadata, error) || !buffer_open(&text, error))
+        return NULL;
+    const char **names = (const char **)calloc(json_object_size(metadata) + 1, sizeof *names);
+    const bool ok = names ? write_metadata(text.file, metadata, names, error) : fail_memory(error);
+    free((void *)names);
+    return buffer_finish_if(&text, ok, error) ? text.data : NULL;
+}
+
+/* UINT64_MAX if that overflows. */
+static uint64_t stored_bytes(const struct stored_tensor *stored)
+{
+    uint64_t bytes = stored->dtype->size;
+    for (int axis = 0; axis < stored->rank; axis++)
+        if (__builtin_mul_overflow(bytes, stored->shape[axis], &bytes))
+            return UINT64_MAX;
+    return bytes;
+}
+
+static bool check_stored(const struct stored_tensor *stored, const struct plan *plan,
+                         struct error *error)
+{
+    const struct dtype *dtype = stored->dtype;
+    if (!dtype->safetensors)
+        return fail_key(error, "dtype", "safetensors has no %s", dtype->name);
+    if (dtype->is_pair && stored->rank == 0)
+        return fail_key(error, "shape", "safetensors has no scalar of %s", dtype->name);
+    if (stored_bytes(stored) != plan->bytes)
+        return fail_key(
+            error, "shape",
+            "%s [%s] does not have the %" PRIu64 " bytes of the tensor, which is %s [%s]",
+            dtype->name, shape_text(stored->shape, stored->rank, ", ").text, plan->bytes,
+            plan->dtype->name, shape_text(plan->shape, plan->rank, ", ").text);
+    return true;
+}
+
+static bool decode_stored(json_t *keys, const struct plan *plan, struct stored_tensor *stored,
+                          struct error *error)
+{
+    static const char *const names[] = {"dtype", "shape"};
+    json_t *parts[COUNT_OF(names)];
+    struct request given = {0};
+    if (!find_parts(keys, "it", names, COUNT_OF(names), parts, error) ||
+        (parts[0] && !decode_json_value(&given, KEY_DTYPE, parts[0], error)) ||
+        (parts[1] && !decode_json_value(&given, KEY_SHAPE, parts[1], error)))
+        return false;
+    *stored = safetensors_stored(plan);
+    if (given.spec.dtype)
+        stored->dtype = given.spec.dtype;
+    if (given.spec.has_shape) {
+        stored->rank = given.spec.rank;
+        memcpy(stored->shape, given.spec.shape, sizeof stored->shape);
+    }
+    return check_stored(stored, plan, error);
+}
+
+bool read_stored(json_t *keys, const struct plan *plan, struct stored_tensor *stored,
+                 struct error *error)
+{
+    if (!json_is_object(keys))
+        return fail_key(error, "stored",
+                        "must be an object, as in {\"dtype\": \"int32\", \"shape\": [4, 2]}");
+    if (decode_stored(keys, plan, stored, error))
+        return true;
+    if (error->status != STATUS_INVALID)
+        return false;
+    const struct error cause = *error;
+    return fail_key(error, "stored", "%s", cause.detail);
+}

@@ -1,0 +1,24 @@
+/* The members of a manifest that hold no keys of a spec: "shard_size", "metadata", and a tensor's
+ * "stored". docs/checkpoints.md describes them. */
+#pragma once
+
+#include <jansson.h>
+
+#include "kernels/core/plan.h"
+#include "proto/formats/stored_tensor.h"
+#include "proto/spec/text.h"
+
+#define MAX_METADATA_BYTES ((size_t)8 << 20) /* even as escapes, it fits a header */
+
+/* Sets found[k] to the object's member names[k], or to NULL if that is absent or null. Letter case
+ * and spaces do not count, as in a spec. Any other member is an error, in which `whole` names the
+ * object. */
+bool find_parts(json_t *object, const char *whole, const char *const *names, size_t count,
+                json_t **found, struct error *error);
+
+bool read_shard_size(const json_t *size, uint64_t *bytes, struct error *error);
+/* The JSON text of a header's __metadata__, for the caller to free; or NULL. */
+char *read_metadata(json_t *metadata, struct error *error);
+/* The dtype and the shape under which a header is to declare the plan's bytes. */
+bool read_stored(json_t *keys, const struct plan *plan, struct stored_tensor *stored,
+                 struct error *error);

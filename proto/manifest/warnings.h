@@ -1,0 +1,26 @@
+/* What in a manifest is legal but probably a mistake, in a few lines whatever its size. */
+#pragma once
+
+#include "kernels/base/log.h"
+#include "proto/manifest/rules.h"
+
+#define MAX_LISTED_WARNINGS 5
+
+/* One message, for all the tensors that earned it. */
+struct tensor_warning {
+    char message[1024];
+    char first_name[200];
+    size_t count;
+};
+
+/* Set the logger, and zero the rest. With a NULL one nothing is looked at. */
+struct manifest_warnings {
+    const struct logger *logger;
+    struct tensor_warning listed[MAX_LISTED_WARNINGS];
+    size_t unlisted;
+};
+
+void manifest_warnings_note(struct manifest_warnings *warnings, const struct request *request,
+                            const struct plan *plan);
+/* With `levels`, of its unused rules too. */
+void manifest_warnings_give(const struct manifest_warnings *warnings, const struct levels *levels);
