@@ -11,6 +11,6 @@ target_link_libraries(messages PUBLIC PkgConfig::libprotobuf-c)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS folders/*.c formats/*.c manifest/*.c program/*.c wire/*.c)
 add_library(proto STATIC ${sources})
-target_link_libraries(proto PUBLIC spec messages PkgConfig::jansson PkgConfig::libxxhash)
+target_link_libraries(proto PUBLIC spec messages PkgConfig::jansson)
 
 install(FILES tensorwell.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/tensorwell)

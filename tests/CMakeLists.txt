@@ -50,6 +50,9 @@ foreach(isa scalar avx2 avx512 neon)
   endif()
 endforeach()
 
+# The reference for our own XXH3. It is all in its header, so nothing is linked.
+target_compile_definitions(test_parser PRIVATE XXH_INLINE_ALL)
+
 # The locales that test_parser runs in.
 set(locales ${CMAKE_CURRENT_BINARY_DIR}/locales)
 file(MAKE_DIRECTORY ${locales})
@@ -60,7 +63,6 @@ set_tests_properties(parser PROPERTIES FIXTURES_REQUIRED locales ENVIRONMENT LOC
 
 target_link_options(test_quant PRIVATE LINKER:--wrap=make_values,--wrap=cudaLaunchKernel)
 target_link_options(test_self_test PRIVATE LINKER:--wrap=cudaLaunchKernel)
-target_link_options(test_relief PRIVATE LINKER:--wrap=clock_gettime)
 
 # The test presets choose by these labels. See docs/testing.md.
 add_test(NAME devices-walk COMMAND test_devices --walk)

@@ -18,7 +18,7 @@ struct write_options {
 /* Never 0. */
 static inline uint64_t manifest_hash(const struct folder *folder)
 {
-    return folder->identity.low64 | 1;
+    return folder->identity.low | 1;
 }
 
 /* clang-format off */

@@ -76,7 +76,7 @@ bool is_generated_name(const char *path)
 
 uint64_t family_of_exactly(const char *path)
 {
-    return XXH3_64bits(path, strlen(path));
+    return xxh3_64(path, strlen(path));
 }
 
 uint64_t family_of(const char *path)

@@ -37,7 +37,7 @@ static struct attribute attribute_of(uint64_t manifest, const char *path, struct
                               (uint64_t)stamp.tv_nsec};
     struct attribute attribute;
     snprintf(attribute.text, sizeof attribute.text, "%016" PRIx64 ".%016" PRIx64, manifest,
-             (uint64_t)XXH3_64bits(facts, sizeof facts));
+             (uint64_t)xxh3_64(facts, sizeof facts));
     return attribute;
 }
 

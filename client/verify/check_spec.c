@@ -5,7 +5,7 @@
 
 #include "client/cli/local_engine.h"
 #include "client/verify/compare.h"
-#include "proto/formats/npy.h"
+#include "proto/formats/npy_read.h"
 #include "proto/formats/safetensors.h"
 #include "proto/program/log.h"
 #include "proto/spec/warnings.h"

@@ -69,7 +69,7 @@ static bool fingerprint_of_stored(int fd, uint64_t size, struct fingerprint *fin
     for (size_t k = 0; k < SAMPLES; k++) {
         if (pread(fd, bytes, length, (off_t)sample_offset(size, k)) != (ssize_t)length)
             return false;
-        fingerprint->hashes[k] = XXH3_64bits(bytes, length);
+        fingerprint->hashes[k] = xxh3_64(bytes, length);
     }
     return true;
 }
@@ -86,7 +86,7 @@ static bool hash_next_sample(const struct lookalikes *lookalikes, struct entry *
                     output_read(output, bytes, length, &ignored);
     output_destroy(output);
     if (ok)
-        entry->fingerprint.hashes[entry->hashed++] = XXH3_64bits(bytes, length);
+        entry->fingerprint.hashes[entry->hashed++] = xxh3_64(bytes, length);
     return ok;
 }
 

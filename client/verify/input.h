@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/disk/disk_file.h"
-#include "proto/formats/dispatch.h"
+#include "proto/formats/stored_format.h"
 
 struct input {
     const char *name;

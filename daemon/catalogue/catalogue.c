@@ -85,13 +85,13 @@ const struct folder *catalogue_open_dated(struct exchange *exchange, struct text
     const struct folder *folder = catalogue_open(exchange, name, error);
     if (!folder || folder->changed <= began)
         return folder;
-    XXH128_hash_t version = folder->identity;
-    identity_mix(&version, XXH3_128bits(name.data, name.length));
-    if (version.low64 == last_awaited)
+    struct hash128 version = folder->identity;
+    identity_mix(&version, xxh3_128(name.data, name.length));
+    if (version.low == last_awaited)
         return folder;
     if (!catalogue_await(folder->changed, error))
         return NULL;
-    last_awaited = version.low64;
+    last_awaited = version.low;
     return catalogue_open(exchange, name, error);
 }
 

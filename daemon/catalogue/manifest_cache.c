@@ -20,7 +20,7 @@ enum entry_state {
 /* An entry for a text has a folder. One for a name has a reading, and so is a user of the entry for
  * its text. */
 struct cached_manifest {
-    XXH128_hash_t key;
+    struct hash128 key;
     enum entry_state state;
     bool is_forgotten; /* it is in no bucket, and its last user frees it */
     struct error error;
@@ -35,7 +35,7 @@ struct cached_manifest {
 
 /* How to make an entry: from the text if there is no reader. */
 struct source {
-    XXH128_hash_t key;
+    struct hash128 key;
     enum checkpoint_form form;
     struct text text;
     folder_reader *read_folder;
@@ -168,12 +168,12 @@ static bool fill(struct cached_manifest *entry, const struct source *source, str
 }
 
 /* The entry for a key, with one more user; or NULL. If it is new, the caller must settle it. */
-static struct cached_manifest *join(XXH128_hash_t key, bool *is_new, bool *is_settled)
+static struct cached_manifest *join(struct hash128 key, bool *is_new, bool *is_settled)
 {
-    const size_t bucket = key.low64 % BUCKET_COUNT;
+    const size_t bucket = key.low % BUCKET_COUNT;
     pthread_mutex_lock(&lock);
     struct cached_manifest *entry = LIST_FIRST(&buckets[bucket]);
-    while (entry && !XXH128_isEqual(entry->key, key))
+    while (entry && !hash128_equal(entry->key, key))
         entry = LIST_NEXT(entry, in_bucket);
     *is_new = !entry;
     *is_settled = entry && entry->state != ENTRY_PENDING;
@@ -280,10 +280,10 @@ static struct cached_manifest *acquire(const struct source *source, struct error
 }
 
 /* No choice of a text gives it the key of a name, or of itself in the other form. */
-static XXH128_hash_t key_of(struct text text, bool is_name, enum checkpoint_form form)
+static struct hash128 key_of(struct text text, bool is_name, enum checkpoint_form form)
 {
-    XXH128_hash_t key = {.high64 = is_name, .low64 = form};
-    identity_mix(&key, XXH3_128bits(text.data, text.length));
+    struct hash128 key = {.high = is_name, .low = form};
+    identity_mix(&key, xxh3_128(text.data, text.length));
     return key;
 }
 

@@ -155,11 +155,11 @@ static bool refuse_range(struct exchange *exchange, uint64_t size, struct error 
     return true;
 }
 
-struct etag etag_of(XXH128_hash_t identity, const char *suffix)
+struct etag etag_of(struct hash128 identity, const char *suffix)
 {
     struct etag etag;
-    snprintf(etag.text, sizeof etag.text, "\"%016" PRIx64 "%016" PRIx64 "%s\"", identity.high64,
-             identity.low64, suffix);
+    snprintf(etag.text, sizeof etag.text, "\"%016" PRIx64 "%016" PRIx64 "%s\"", identity.high,
+             identity.low, suffix);
     return etag;
 }
 

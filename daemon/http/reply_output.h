@@ -13,7 +13,7 @@ bool reply_output(struct exchange *exchange, struct output *output, struct error
 struct etag {
     char text[40];
 };
-struct etag etag_of(XXH128_hash_t identity, const char *suffix);
+struct etag etag_of(struct hash128 identity, const char *suffix);
 
 /* For a route that has its own rules on what identifies the bytes, and which are asked for. */
 struct terms {

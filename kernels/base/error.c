@@ -20,6 +20,7 @@ bool fail(struct error *error, enum status status, const char *format, ...)
     va_end(arguments);
     error->status = status;
     error->field[0] = '\0';
+    error->code = NULL;
     return false;
 }
 
@@ -30,6 +31,7 @@ bool fail_key(struct error *error, const char *field, const char *format, ...)
     vsnprintf(error->detail, sizeof error->detail, format, arguments);
     va_end(arguments);
     error->status = STATUS_INVALID;
+    error->code = NULL;
     snprintf(error->field, sizeof error->field, "%s", field);
     return error_add_context(error, "%s", error->field);
 }

@@ -23,10 +23,11 @@ enum status {
     STATUS_BUSY = 503,        /* worth trying again */
 };
 
-/* Both texts may quote the user, so they are not always valid UTF-8: see text_json. */
+/* `field` and `detail` may quote the user, so they are not always valid UTF-8: see text_json. */
 struct error {
     enum status status;
-    char field[64]; /* empty unless one key is at fault */
+    char field[64];   /* empty unless one key is at fault */
+    const char *code; /* a protocol's own name for it, such as S3's "NoSuchKey"; static, or NULL */
     char detail[640];
 };
 

@@ -25,7 +25,7 @@ struct checkpoint {
     struct named_shard *shards; /* by name */
     char *index;                /* NULL if it is one file */
     size_t index_length;
-    XXH128_hash_t index_identity;
+    struct hash128 index_identity;
 };
 
 static struct file_path checkpoint_path(const struct folder *folder, uint64_t number)
@@ -223,7 +223,7 @@ static bool write_index(struct checkpoint *checkpoint, struct error *error)
         return false;
     checkpoint->index = index.data;
     checkpoint->index_length = index.length;
-    checkpoint->index_identity = XXH3_128bits(index.data, index.length);
+    checkpoint->index_identity = xxh3_128(index.data, index.length);
     return true;
 }
 
@@ -237,12 +237,12 @@ static size_t held_bytes(const struct checkpoint *checkpoint)
 }
 
 /* The index follows from the shards' names and headers. */
-static XXH128_hash_t identity_of(const struct checkpoint *checkpoint)
+static struct hash128 identity_of(const struct checkpoint *checkpoint)
 {
-    XXH128_hash_t identity = {0};
+    struct hash128 identity = {0};
     for (size_t k = 0; k < checkpoint->shard_count; k++) {
         const struct named_shard *named = &checkpoint->shards[k];
-        identity_mix(&identity, XXH3_128bits(named->name, strlen(named->name)));
+        identity_mix(&identity, xxh3_128(named->name, strlen(named->name)));
         identity_mix(&identity, named->shard.identity);
     }
     return identity;

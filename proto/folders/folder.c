@@ -46,8 +46,8 @@ void folder_destroy(struct folder *folder)
         folder->kind->destroy(folder);
 }
 
-void identity_mix(XXH128_hash_t *identity, XXH128_hash_t part)
+void identity_mix(struct hash128 *identity, struct hash128 part)
 {
-    const XXH128_hash_t both[] = {*identity, part};
-    *identity = XXH3_128bits(both, sizeof both);
+    const struct hash128 both[] = {*identity, part};
+    *identity = xxh3_128(both, sizeof both);
 }

@@ -33,7 +33,7 @@ struct folder {
     uint64_t file_count;
     size_t held_bytes; /* of memory, roughly */
     /* Of all its paths and contents: any edit changes it, and it is the same on every replica. */
-    XXH128_hash_t identity;
+    struct hash128 identity;
     time_t changed;     /* its newest file's date, as path_changed gives it; 0 if it has no dates */
     bool is_checkpoint; /* as against a dataset or a Zarr group */
     bool starts_slowly; /* a generator must seek to each file, however little of it is read */
@@ -66,4 +66,4 @@ static inline time_t folder_file_changed(const struct folder *folder, uint64_t n
 void folder_destroy(struct folder *folder); /* accepts NULL */
 
 /* Makes an identity depend on one more part, and on the order of the parts. */
-void identity_mix(XXH128_hash_t *identity, XXH128_hash_t part);
+void identity_mix(struct hash128 *identity, struct hash128 part);

@@ -35,7 +35,7 @@ static bool write_entries(struct shard *shard, struct error *error)
                                  tensor->bytes, error))
             return error_add_tensor(error, tensor->name);
         shard->offsets[k + 1] = shard->offsets[k] + tensor->bytes;
-        identity_mix(&shard->identity, XXH3_128bits(tensor->query, strlen(tensor->query)));
+        identity_mix(&shard->identity, xxh3_128(tensor->query, strlen(tensor->query)));
         length = buffer_length(&shard->header);
         if (ferror(shard->header.file))
             return fail_memory(error);
@@ -64,7 +64,7 @@ static bool lay_out(struct shard *shard, const char *metadata, struct error *err
     shard->held_bytes = table_bytes + header->length;
     for (size_t k = 0; k <= shard->count; k++)
         shard->offsets[k] += header->length;
-    identity_mix(&shard->identity, XXH3_128bits(header->data, header->length));
+    identity_mix(&shard->identity, xxh3_128(header->data, header->length));
     return true;
 }
 
@@ -88,7 +88,7 @@ void shard_free(struct shard *shard)
     *shard = (struct shard){0};
 }
 
-static bool add_devices(const struct shard *shard, struct engine *engine, XXH128_hash_t *identity,
+static bool add_devices(const struct shard *shard, struct engine *engine, struct hash128 *identity,
                         struct error *error)
 {
     for (size_t k = 0; k < shard->count; k++) {
@@ -105,10 +105,10 @@ static bool add_devices(const struct shard *shard, struct engine *engine, XXH128
     return true;
 }
 
-static bool identify(const struct shard *shard, struct engine *engine, XXH128_hash_t *identity,
+static bool identify(const struct shard *shard, struct engine *engine, struct hash128 *identity,
                      struct error *error)
 {
-    XXH128_hash_t *known = *shard->on_devices;
+    struct hash128 *known = *shard->on_devices;
     if (known) {
         *identity = *known;
         return true;
@@ -116,7 +116,7 @@ static bool identify(const struct shard *shard, struct engine *engine, XXH128_ha
     *identity = shard->identity;
     if (!add_devices(shard, engine, identity, error))
         return false;
-    XXH128_hash_t *found = malloc(sizeof *found);
+    struct hash128 *found = malloc(sizeof *found);
     if (!found)
         return fail_memory(error);
     *found = *identity;

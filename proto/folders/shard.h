@@ -10,11 +10,11 @@ struct shard {
     const struct manifest_tensor *tensors;
     size_t count;
     struct buffer header;
-    uint64_t *offsets;      /* in the file, of each tensor and of the end */
-    XXH128_hash_t identity; /* an output adds what depends on its devices */
+    uint64_t *offsets;       /* in the file, of each tensor and of the end */
+    struct hash128 identity; /* an output adds what depends on its devices */
     /* The identity with that added. A device that matters to it is always picked alike, so the
      * first output finds it for all. */
-    _Atomic(XXH128_hash_t *) *on_devices;
+    _Atomic(struct hash128 *) *on_devices;
     size_t held_bytes; /* of memory, which the job that made it was charged */
 };
 

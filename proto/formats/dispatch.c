@@ -3,7 +3,6 @@
 #include "proto/formats/npy.h"
 #include "proto/formats/protobuf_tensor.h"
 #include "proto/formats/safetensors.h"
-#include "proto/formats/safetensors_read.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "memory is written out as it is");
 
@@ -30,21 +29,4 @@ bool format_header(const struct request *request, const struct plan *plan, struc
     default:
         return true;
     }
-}
-
-enum format stored_format(struct text prefix)
-{
-    if (npy_begins(prefix))
-        return FORMAT_NPY;
-    if (safetensors_begins(prefix))
-        return FORMAT_SAFETENSORS;
-    return FORMAT_RAW;
-}
-
-bool stored_header_length(enum format format, struct text prefix, size_t *length,
-                          struct error *error)
-{
-    if (format == FORMAT_NPY)
-        return npy_header_length(prefix, length, error);
-    return safetensors_header_length(prefix, length, error);
 }

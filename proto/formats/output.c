@@ -96,7 +96,7 @@ static void memory_destroy(struct output *output)
     free(output);
 }
 
-struct output *borrowed_output(const char *media_type, struct text bytes, XXH128_hash_t identity,
+struct output *borrowed_output(const char *media_type, struct text bytes, struct hash128 identity,
                                struct error *error)
 {
     static const struct output_kind kind = {.next = memory_next, .destroy = memory_destroy};
@@ -120,8 +120,8 @@ struct output *memory_output(const char *media_type, char *bytes, size_t length,
         fail_memory(error);
         return NULL;
     }
-    struct output *output = borrowed_output(media_type, (struct text){bytes, length},
-                                            XXH3_128bits(bytes, length), error);
+    struct output *output =
+        borrowed_output(media_type, (struct text){bytes, length}, xxh3_128(bytes, length), error);
     if (output)
         ((struct memory *)output)->owned = bytes;
     else

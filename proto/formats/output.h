@@ -2,10 +2,9 @@
  * hands out bytes reads one. It is for one thread at a time. */
 #pragma once
 
-#include <xxhash.h>
-
 #include "kernels/engine/reader.h"
 #include "proto/spec/text.h"
+#include "proto/spec/xxh3.h"
 
 struct output;
 
@@ -26,8 +25,8 @@ struct output {
 
     const char *media_type;
     bool seekable;
-    bool is_in_memory;      /* it costs nothing to make */
-    XXH128_hash_t identity; /* of all that the bytes depend on: the ETag */
+    bool is_in_memory;       /* it costs nothing to make */
+    struct hash128 identity; /* of all that the bytes depend on: the ETag */
     /* If it holds one tensor: */
     const struct device *device;
     char *url; /* that tensor's canonical one, which the output owns */
@@ -40,7 +39,7 @@ struct output output_of(const struct output_kind *kind, uint64_t size);
 struct output *memory_output(const char *media_type, char *bytes, size_t length,
                              struct error *error);
 /* An output of bytes that are ready and that outlive it. Opening it costs the same at any size. */
-struct output *borrowed_output(const char *media_type, struct text bytes, XXH128_hash_t identity,
+struct output *borrowed_output(const char *media_type, struct text bytes, struct hash128 identity,
                                struct error *error);
 void output_destroy(struct output *output); /* accepts NULL */
 

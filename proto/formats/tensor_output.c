@@ -70,16 +70,16 @@ static struct output *binary_output(const struct request *request, struct tensor
     return &binary->output;
 }
 
-XXH128_hash_t tensor_identity(const char *url, const struct tensor *tensor)
+struct hash128 tensor_identity(const char *url, const struct tensor *tensor)
 {
     const struct generator *generator = tensor->plan.spec.generator;
     const char *model = tensor->device->model;
     uint64_t salt = 0;
     if (generator->depends_on_device) {
         const uint64_t version = generator->sequence ? generator->sequence->version() : 0;
-        salt = XXH3_64bits_withSeed(model, strlen(model), version);
+        salt = xxh3_64_seeded(model, strlen(model), version);
     }
-    return XXH3_128bits_withSeed(url, strlen(url), salt);
+    return xxh3_128_seeded(url, strlen(url), salt);
 }
 
 static bool check_order(const struct request *request, const struct plan *plan, struct error *error)

@@ -8,4 +8,4 @@
 struct output *tensor_output(const struct request *request, const struct plan *plan,
                              struct engine *engine, struct error *error);
 /* A hash of a tensor's canonical URL, and of whatever else its bytes depend on. */
-XXH128_hash_t tensor_identity(const char *url, const struct tensor *tensor);
+struct hash128 tensor_identity(const char *url, const struct tensor *tensor);

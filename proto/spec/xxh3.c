@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernels/base/dtype.h"
+#include "kernels/base/error.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "words are read as they lie in memory");
 
@@ -94,27 +95,34 @@ static uint64_t avalanche_xxh64(uint64_t word)
 }
 
 /* The 64-bit hash is the low half. */
-static struct hash128 hash128_1_to_3(const uint8_t *input, size_t length)
+static struct hash128 hash128_1_to_3(const uint8_t *input, size_t length, uint64_t seed)
 {
     const uint32_t packed = (uint32_t)input[length / 2] << 24 | (uint32_t)input[0] << 16 |
                             (uint32_t)length << 8 | input[length - 1];
     const uint32_t swapped = __builtin_bswap32(packed);
     const uint32_t rotated = swapped << 13 | swapped >> 19;
-    return (struct hash128){.low = avalanche_xxh64(packed ^ mask32(0)),
-                            .high = avalanche_xxh64(rotated ^ mask32(8))};
+    return (struct hash128){.low = avalanche_xxh64(packed ^ (mask32(0) + seed)),
+                            .high = avalanche_xxh64(rotated ^ (mask32(8) - seed))};
 }
 
-static uint64_t hash64_4_to_8(const uint8_t *input, size_t length)
+/* The seed as inputs of 4 to 8 bytes use it. */
+static uint64_t spread(uint64_t seed)
 {
-    uint64_t word = (word32(input) << 32 | word32(input + length - 4)) ^ mask64(8);
+    return seed ^ (uint64_t)__builtin_bswap32((uint32_t)seed) << 32;
+}
+
+static uint64_t hash64_4_to_8(const uint8_t *input, size_t length, uint64_t seed)
+{
+    uint64_t word = (word32(input) << 32 | word32(input + length - 4)) ^ (mask64(8) - spread(seed));
     word = (word ^ rotate_left(word, 49) ^ rotate_left(word, 24)) * PRIME_MX2;
     word = (word ^ ((word >> 35) + length)) * PRIME_MX2;
     return word ^ word >> 28;
 }
 
-static struct hash128 hash128_4_to_8(const uint8_t *input, size_t length)
+static struct hash128 hash128_4_to_8(const uint8_t *input, size_t length, uint64_t seed)
 {
-    const uint64_t word = (word32(input + length - 4) << 32 | word32(input)) ^ mask64(16);
+    const uint64_t word =
+        (word32(input + length - 4) << 32 | word32(input)) ^ (mask64(16) + spread(seed));
     const struct hash128 product = multiply(word, PRIME64_1 + 4 * length);
     const uint64_t high = product.high + 2 * product.low;
     uint64_t low = product.low ^ high >> 3;
@@ -122,18 +130,18 @@ static struct hash128 hash128_4_to_8(const uint8_t *input, size_t length)
     return (struct hash128){.low = low ^ low >> 28, .high = avalanche(high)};
 }
 
-static uint64_t hash64_9_to_16(const uint8_t *input, size_t length)
+static uint64_t hash64_9_to_16(const uint8_t *input, size_t length, uint64_t seed)
 {
-    const uint64_t first = word64(input) ^ mask64(24);
-    const uint64_t last = word64(input + length - 8) ^ mask64(40);
+    const uint64_t first = word64(input) ^ (mask64(24) + seed);
+    const uint64_t last = word64(input + length - 8) ^ (mask64(40) - seed);
     return avalanche(length + __builtin_bswap64(first) + last + folded_product(first, last));
 }
 
-static struct hash128 hash128_9_to_16(const uint8_t *input, size_t length)
+static struct hash128 hash128_9_to_16(const uint8_t *input, size_t length, uint64_t seed)
 {
     const uint64_t first = word64(input), last = word64(input + length - 8);
-    const uint64_t masked_last = last ^ mask64(48);
-    struct hash128 sum = multiply(first ^ last ^ mask64(32), PRIME64_1);
+    const uint64_t masked_last = last ^ (mask64(48) + seed);
+    struct hash128 sum = multiply(first ^ last ^ (mask64(32) - seed), PRIME64_1);
     sum.low += (uint64_t)(length - 1) << 54;
     sum.high += masked_last + (masked_last & UINT32_MAX) * (PRIME32_2 - 1);
     const struct hash128 product = multiply(sum.low ^ __builtin_bswap64(sum.high), PRIME64_2);
@@ -142,137 +150,144 @@ static struct hash128 hash128_9_to_16(const uint8_t *input, size_t length)
 }
 
 /* Mixes 16 bytes with the secret's 16 at an offset. */
-static uint64_t mix(const uint8_t *input, size_t offset)
+static uint64_t mix(const uint8_t *input, size_t offset, uint64_t seed)
 {
-    return folded_product(word64(input) ^ word64(secret + offset),
-                          word64(input + 8) ^ word64(secret + offset + 8));
+    return folded_product(word64(input) ^ (word64(secret + offset) + seed),
+                          word64(input + 8) ^ (word64(secret + offset + 8) - seed));
 }
 
-static void mix_pair(struct hash128 *sum, const uint8_t *a, const uint8_t *b, size_t offset)
+static void mix_pair(struct hash128 *sum, const uint8_t *a, const uint8_t *b, size_t offset,
+                     uint64_t seed)
 {
-    sum->low = (sum->low + mix(a, offset)) ^ (word64(b) + word64(b + 8));
-    sum->high = (sum->high + mix(b, offset + 16)) ^ (word64(a) + word64(a + 8));
+    sum->low = (sum->low + mix(a, offset, seed)) ^ (word64(b) + word64(b + 8));
+    sum->high = (sum->high + mix(b, offset + 16, seed)) ^ (word64(a) + word64(a + 8));
 }
 
-static uint64_t hash64_17_to_128(const uint8_t *input, size_t length)
+static uint64_t hash64_17_to_128(const uint8_t *input, size_t length, uint64_t seed)
 {
     uint64_t sum = length * PRIME64_1;
     for (size_t at = 0; 2 * at < length; at += 16)
-        sum += mix(input + at, 2 * at) + mix(input + length - at - 16, 2 * at + 16);
+        sum += mix(input + at, 2 * at, seed) + mix(input + length - at - 16, 2 * at + 16, seed);
     return avalanche(sum);
 }
 
-static uint64_t hash64_129_to_240(const uint8_t *input, size_t length)
+static uint64_t hash64_129_to_240(const uint8_t *input, size_t length, uint64_t seed)
 {
     uint64_t sum = length * PRIME64_1;
     for (size_t at = 0; at < 128; at += 16)
-        sum += mix(input + at, at);
+        sum += mix(input + at, at, seed);
     sum = avalanche(sum);
     for (size_t at = 128; at + 16 <= length; at += 16)
-        sum += mix(input + at, at - 128 + 3);
-    return avalanche(sum + mix(input + length - 16, 119));
+        sum += mix(input + at, at - 128 + 3, seed);
+    return avalanche(sum + mix(input + length - 16, 119, seed));
 }
 
-static struct hash128 finish_pairs(struct hash128 sum, size_t length)
+static struct hash128 finish_pairs(struct hash128 sum, size_t length, uint64_t seed)
 {
-    const uint64_t high = sum.low * PRIME64_1 + sum.high * PRIME64_4 + length * PRIME64_2;
+    const uint64_t high = sum.low * PRIME64_1 + sum.high * PRIME64_4 + (length - seed) * PRIME64_2;
     return (struct hash128){.low = avalanche(sum.low + sum.high), .high = 0 - avalanche(high)};
 }
 
 /* The pairs go from the middle of the input out to its two ends. */
-static struct hash128 hash128_17_to_128(const uint8_t *input, size_t length)
+static struct hash128 hash128_17_to_128(const uint8_t *input, size_t length, uint64_t seed)
 {
     struct hash128 sum = {.low = length * PRIME64_1};
     for (size_t pairs = (length + 31) / 32; pairs > 0; pairs--) {
         const size_t at = 16 * (pairs - 1);
-        mix_pair(&sum, input + at, input + length - at - 16, 2 * at);
+        mix_pair(&sum, input + at, input + length - at - 16, 2 * at, seed);
     }
-    return finish_pairs(sum, length);
+    return finish_pairs(sum, length, seed);
 }
 
-static struct hash128 hash128_129_to_240(const uint8_t *input, size_t length)
+static struct hash128 hash128_129_to_240(const uint8_t *input, size_t length, uint64_t seed)
 {
     struct hash128 sum = {.low = length * PRIME64_1};
     for (size_t at = 0; at < 128; at += 32)
-        mix_pair(&sum, input + at, input + at + 16, at);
+        mix_pair(&sum, input + at, input + at + 16, at, seed);
     sum = (struct hash128){.low = avalanche(sum.low), .high = avalanche(sum.high)};
     for (size_t at = 128; at + 32 <= length; at += 32)
-        mix_pair(&sum, input + at, input + at + 16, at - 128 + 3);
-    mix_pair(&sum, input + length - 16, input + length - 32, 103);
-    return finish_pairs(sum, length);
+        mix_pair(&sum, input + at, input + at + 16, at - 128 + 3, seed);
+    mix_pair(&sum, input + length - 16, input + length - 32, 103, 0 - seed);
+    return finish_pairs(sum, length, seed);
 }
 
-static void add_stripe(uint64_t sums[LANES], const uint8_t *stripe, size_t offset)
+static void add_stripe(uint64_t sums[LANES], const uint8_t *stripe, const uint8_t *masks)
 {
     for (size_t lane = 0; lane < LANES; lane++) {
         const uint64_t word = word64(stripe + 8 * lane);
-        const uint64_t masked = word ^ word64(secret + offset + 8 * lane);
+        const uint64_t masked = word ^ word64(masks + 8 * lane);
         sums[lane ^ 1] += word;
         sums[lane] += (masked & UINT32_MAX) * (masked >> 32);
     }
 }
 
-static void scramble(uint64_t sums[LANES])
+static void scramble(uint64_t sums[LANES], const uint8_t *masks)
 {
-    const uint8_t *masks = secret + sizeof secret - STRIPE_BYTES;
     for (size_t lane = 0; lane < LANES; lane++)
         sums[lane] = (sums[lane] ^ sums[lane] >> 47 ^ word64(masks + 8 * lane)) * PRIME32_1;
 }
 
-static uint64_t merge(const uint64_t sums[LANES], uint64_t start, size_t offset)
+static uint64_t merge(const uint64_t sums[LANES], uint64_t start, const uint8_t *masks)
 {
     for (size_t lane = 0; lane < LANES; lane += 2)
-        start += mix((const uint8_t *)&sums[lane], offset + 8 * lane);
+        start += folded_product(sums[lane] ^ word64(masks + 8 * lane),
+                                sums[lane + 1] ^ word64(masks + 8 * lane + 8));
     return avalanche(start);
 }
 
 /* The 64-bit hash is the low half. The last stripe is the input's last 64 bytes, so it may overlap
  * the one before it. */
-static struct hash128 hash128_long(const uint8_t *input, size_t length)
+static struct hash128 hash128_long(const uint8_t *input, size_t length, uint64_t seed)
 {
+    uint64_t words[sizeof secret / 8];
+    for (size_t k = 0; k < COUNT_OF(words); k++)
+        words[k] = word64(secret + 8 * k) + (k % 2 == 0 ? seed : 0 - seed);
+    const uint8_t *seeded = (const uint8_t *)words;
+
     uint64_t sums[LANES] = {PRIME32_3, PRIME64_1, PRIME64_2, PRIME64_3,
                             PRIME64_4, PRIME32_2, PRIME64_5, PRIME32_1};
     for (size_t stripe = 0; stripe < (length - 1) / STRIPE_BYTES; stripe++) {
-        add_stripe(sums, input + stripe * STRIPE_BYTES, 8 * (stripe % STRIPES_PER_ROUND));
+        add_stripe(sums, input + stripe * STRIPE_BYTES, seeded + 8 * (stripe % STRIPES_PER_ROUND));
         if ((stripe + 1) % STRIPES_PER_ROUND == 0)
-            scramble(sums);
+            scramble(sums, seeded + sizeof secret - STRIPE_BYTES);
     }
-    add_stripe(sums, input + length - STRIPE_BYTES, sizeof secret - 71);
-    return (struct hash128){.low = merge(sums, length * PRIME64_1, 11),
-                            .high = merge(sums, ~(length * PRIME64_2), sizeof secret - 75)};
+    add_stripe(sums, input + length - STRIPE_BYTES, seeded + sizeof secret - 71);
+    return (struct hash128){.low = merge(sums, length * PRIME64_1, seeded + 11),
+                            .high =
+                                merge(sums, ~(length * PRIME64_2), seeded + sizeof secret - 75)};
 }
 
-uint64_t xxh3_64(const void *bytes, size_t length)
+uint64_t xxh3_64_seeded(const void *bytes, size_t length, uint64_t seed)
 {
     if (length == 0)
-        return avalanche_xxh64(mask64(56));
+        return avalanche_xxh64(seed ^ mask64(56));
     if (length <= 3)
-        return hash128_1_to_3(bytes, length).low;
+        return hash128_1_to_3(bytes, length, seed).low;
     if (length <= 8)
-        return hash64_4_to_8(bytes, length);
+        return hash64_4_to_8(bytes, length, seed);
     if (length <= 16)
-        return hash64_9_to_16(bytes, length);
+        return hash64_9_to_16(bytes, length, seed);
     if (length <= 128)
-        return hash64_17_to_128(bytes, length);
+        return hash64_17_to_128(bytes, length, seed);
     if (length <= 240)
-        return hash64_129_to_240(bytes, length);
-    return hash128_long(bytes, length).low;
+        return hash64_129_to_240(bytes, length, seed);
+    return hash128_long(bytes, length, seed).low;
 }
 
-struct hash128 xxh3_128(const void *bytes, size_t length)
+struct hash128 xxh3_128_seeded(const void *bytes, size_t length, uint64_t seed)
 {
     if (length == 0)
-        return (struct hash128){.low = avalanche_xxh64(mask64(64)),
-                                .high = avalanche_xxh64(mask64(80))};
+        return (struct hash128){.low = avalanche_xxh64(seed ^ mask64(64)),
+                                .high = avalanche_xxh64(seed ^ mask64(80))};
     if (length <= 3)
-        return hash128_1_to_3(bytes, length);
+        return hash128_1_to_3(bytes, length, seed);
     if (length <= 8)
-        return hash128_4_to_8(bytes, length);
+        return hash128_4_to_8(bytes, length, seed);
     if (length <= 16)
-        return hash128_9_to_16(bytes, length);
+        return hash128_9_to_16(bytes, length, seed);
     if (length <= 128)
-        return hash128_17_to_128(bytes, length);
+        return hash128_17_to_128(bytes, length, seed);
     if (length <= 240)
-        return hash128_129_to_240(bytes, length);
-    return hash128_long(bytes, length);
+        return hash128_129_to_240(bytes, length, seed);
+    return hash128_long(bytes, length, seed);
 }

@@ -3,18 +3,18 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "kernels/generators/philox/plan.h"
 #include "kernels/generators/torch_cuda/plan.h"
 #include "proto/spec/canonical.h"
 #include "proto/spec/form.h"
+#include "proto/spec/xxh3.h"
 
 uint64_t random_below(uint64_t limit)
 {
     static _Thread_local uint64_t counter;
     counter++;
-    return XXH3_64bits(&counter, sizeof counter) % limit;
+    return xxh3_64(&counter, sizeof counter) % limit;
 }
 
 void plan_query(struct plan *plan, const char *format, ...)

@@ -31,11 +31,11 @@ struct model {
     struct object_id commit;
 };
 
-static struct object_id object_id_of(XXH128_hash_t identity)
+static struct object_id object_id_of(struct hash128 identity)
 {
     struct object_id id;
-    snprintf(id.text, sizeof id.text, "%016" PRIx64 "%016" PRIx64 "00000000", identity.high64,
-             identity.low64);
+    snprintf(id.text, sizeof id.text, "%016" PRIx64 "%016" PRIx64 "00000000", identity.high,
+             identity.low);
     return id;
 }
 

@@ -229,15 +229,15 @@ static bool count_files(struct dataset *dataset, struct error *error)
     return dataset_check_size(bytes, error);
 }
 
-static XXH128_hash_t hash_string(const char *string)
+static struct hash128 hash_string(const char *string)
 {
-    return XXH3_128bits(string, strlen(string));
+    return xxh3_128(string, strlen(string));
 }
 
-static XXH128_hash_t identify(const struct dataset *dataset, const char *metadata)
+static struct hash128 identify(const struct dataset *dataset, const char *metadata)
 {
     const uint64_t counts[] = {dataset->samples, dataset->per_file};
-    XXH128_hash_t identity = XXH3_128bits(counts, sizeof counts);
+    struct hash128 identity = xxh3_128(counts, sizeof counts);
     identity_mix(&identity, hash_string(dataset->format->name));
     identity_mix(&identity, hash_string(metadata ? metadata : ""));
     for (size_t k = 0; k < dataset->field_count; k++) {

@@ -85,7 +85,7 @@ static bool plan_field(const struct dataset *dataset, struct field *field, struc
     char *url = canonical_url(request, plan, NULL, error);
     if (!url)
         return false;
-    field->identity = XXH3_128bits(url, strlen(url));
+    field->identity = xxh3_128(url, strlen(url));
     free(url);
     return true;
 }

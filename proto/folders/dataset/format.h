@@ -12,7 +12,7 @@ struct field {
     char name[MAX_FIELD_NAME_BYTES + 1];
     struct plan plan; /* of all samples: [samples, ...shape] */
     uint64_t sample_bytes;
-    XXH128_hash_t identity;
+    struct hash128 identity;
     bool needs_device; /* it names one, or its bytes depend on it */
 };
 

@@ -325,7 +325,7 @@ static const struct output_kind dataset_output_kind = {
     .destroy = dataset_output_destroy,
 };
 
-static bool add_device(const struct field *field, struct engine *engine, XXH128_hash_t *identity,
+static bool add_device(const struct field *field, struct engine *engine, struct hash128 *identity,
                        struct error *error)
 {
     if (!field->needs_device)
@@ -341,14 +341,14 @@ static bool add_device(const struct field *field, struct engine *engine, XXH128_
 
 /* A field's own file keeps its identity when another field is edited. */
 static bool identify(const struct dataset_file *file, struct engine *engine,
-                     XXH128_hash_t *identity, struct error *error)
+                     struct hash128 *identity, struct error *error)
 {
     const struct dataset *dataset = file->dataset;
     const bool is_of_one = dataset->format->has_file_per_field;
     const uint64_t samples[] = {file->first_sample, file->samples};
     *identity = is_of_one ? dataset->fields[file->field]->identity : dataset->folder.identity;
-    identity_mix(identity, XXH3_128bits(dataset->format->name, strlen(dataset->format->name)));
-    identity_mix(identity, XXH3_128bits(samples, sizeof samples));
+    identity_mix(identity, xxh3_128(dataset->format->name, strlen(dataset->format->name)));
+    identity_mix(identity, xxh3_128(samples, sizeof samples));
     if (is_of_one)
         return add_device(dataset->fields[file->field], engine, identity, error);
     for (size_t k = 0; dataset->needs_device && k < dataset->field_count; k++)

@@ -375,7 +375,7 @@ static bool read_members(struct reading *reading, struct error *error)
         member->number = k + folder_list_from(recipe->generated, name);
         folder->file_count++;
         folder->held_bytes += member->file.held_bytes;
-        identity_mix(&folder->identity, XXH3_128bits(name.data, name.length));
+        identity_mix(&folder->identity, xxh3_128(name.data, name.length));
         identity_mix(&folder->identity, member->file.identity);
     }
     return true;

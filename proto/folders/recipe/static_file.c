@@ -46,11 +46,11 @@ static bool hash_blocks(struct own_file *file, int fd, uint64_t size, char *scra
             return false;
         if (length == 0)
             break;
-        file->block_hashes[file->size / BLOCK_BYTES] = XXH3_128bits(block, length);
+        file->block_hashes[file->size / BLOCK_BYTES] = xxh3_128(block, length);
         file->size += length;
     }
     file->identity =
-        XXH3_128bits(file->block_hashes, block_count(file->size) * sizeof *file->block_hashes);
+        xxh3_128(file->block_hashes, block_count(file->size) * sizeof *file->block_hashes);
     return true;
 }
 
@@ -109,7 +109,7 @@ static bool read_block(struct disk_output *own, uint64_t number, struct error *e
     own->checked = UINT64_MAX;
     if (!read_at(own->fd, file->name, number * BLOCK_BYTES, own->block, &length, error))
         return false;
-    if (!XXH128_isEqual(XXH3_128bits(own->block, length), file->block_hashes[number]))
+    if (!hash128_equal(xxh3_128(own->block, length), file->block_hashes[number]))
         return fail_changed(file, error);
     own->checked = number;
     return true;

@@ -10,9 +10,9 @@ struct own_file {
     char *name;
     char *resolved; /* as resolve_within gives it */
     uint64_t size;
-    XXH128_hash_t identity; /* of the bytes alone */
-    char *bytes;            /* NULL unless it is kept */
-    XXH128_hash_t *block_hashes;
+    struct hash128 identity; /* of the bytes alone */
+    char *bytes;             /* NULL unless it is kept */
+    struct hash128 *block_hashes;
     size_t held_bytes; /* of memory, which the job that read it was charged */
 };
 

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "kernels/cuda/cuda.h"
+#include "proto/spec/xxh3.h"
 #include "standin.h"
 #include "tests/support/host_modes.h"
 #include "tests/support/support.h"
@@ -50,7 +50,7 @@ static uint64_t make_planned(const struct plan *plan)
     struct tensor *tensor = tensor_open(&engine, plan, FOR_STREAMING, &cause);
     uint8_t *bytes = malloc(plan->bytes);
     const bool ok = tensor && tensor_read(tensor, 0, plan->bytes, bytes, &cause);
-    const uint64_t hash = ok ? XXH3_64bits(bytes, plan->bytes) : 0;
+    const uint64_t hash = ok ? xxh3_64(bytes, plan->bytes) : 0;
     if (!ok)
         error = cause;
     free(bytes);

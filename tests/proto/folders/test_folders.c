@@ -155,11 +155,11 @@ static void own_files_take_their_places_among_generated_ones(void **state)
     leave_scratch(&scratch, names);
 }
 
-static bool is_same_as(XXH128_hash_t *identity)
+static bool is_same_as(struct hash128 *identity)
 {
     struct folder *folder = folder_load(".", NULL, &error);
     assert_non_null(folder);
-    const bool is_same = XXH128_isEqual(*identity, folder->identity);
+    const bool is_same = hash128_equal(*identity, folder->identity);
     *identity = folder->identity;
     folder_destroy(folder);
     return is_same;
@@ -177,7 +177,7 @@ static void an_identity_follows_paths_and_contents_alone(void **state)
         "{\"tensors\": {\"w\": {\"shape\": 1}}}",
     };
     const struct scratch scratch = enter_scratch();
-    XXH128_hash_t identity = {0};
+    struct hash128 identity = {0};
     for (size_t k = 0; k < COUNT_OF(manifests); k++) {
         put(RECIPE_MANIFEST, manifests[k]);
         assert_false(is_same_as(&identity));

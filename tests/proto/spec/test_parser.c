@@ -23,10 +23,15 @@ static void xxh3_is_libxxhashs_at_every_length(void **state)
         uint8_t *bytes = memory + 1; /* unaligned, with no slack */
         for (size_t at = 0; at < length; at++)
             bytes[at] = (uint8_t)random_below(256);
-        const XXH128_hash_t expected = XXH3_128bits(bytes, length);
-        assert_int_equal(xxh3_64(bytes, length), XXH3_64bits(bytes, length));
-        assert_int_equal(xxh3_128(bytes, length).low, expected.low64);
-        assert_int_equal(xxh3_128(bytes, length).high, expected.high64);
+        const uint64_t seeds[] = {0, random_below(UINT64_MAX)};
+        for (size_t k = 0; k < COUNT_OF(seeds); k++) {
+            const XXH128_hash_t expected = XXH3_128bits_withSeed(bytes, length, seeds[k]);
+            const struct hash128 got = xxh3_128_seeded(bytes, length, seeds[k]);
+            assert_int_equal(got.low, expected.low64);
+            assert_int_equal(got.high, expected.high64);
+            assert_int_equal(xxh3_64_seeded(bytes, length, seeds[k]),
+                             XXH3_64bits_withSeed(bytes, length, seeds[k]));
+        }
         free(memory);
     }
 }
