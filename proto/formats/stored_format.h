@@ -1,6 +1,7 @@
 /* Tells the format of a stored file from its first bytes. */
 #pragma once
 
+#include "kernels/core/plan.h"
 #include "proto/formats/stored_tensor.h"
 #include "proto/spec/format.h"
 #include "proto/spec/text.h"
