@@ -6,8 +6,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/local_engine.h"
-#include "proto/formats/dispatch.h"
-#include "proto/formats/tensor_output.h"
+#include "proto/formats/tensor_file.h"
 #include "proto/program/log.h"
 #include "proto/program/token.h"
 #include "proto/spec/canonical.h"
@@ -79,20 +78,15 @@ bool source_open(struct source *source, struct error *error)
 bool source_measure(struct source *source, struct error *error)
 {
     source->info = (tw_info)TW_INFO_INIT;
-    if (source->request.format != FORMAT_JSON) {
-        struct buffer header = {0};
-        const bool ok = format_header(&source->request, &source->plan, &header, error);
-        source->info.bytes = header.length + source->plan.bytes;
-        free(header.data);
-        return ok;
-    }
+    if (source->request.format != FORMAT_JSON)
+        return tensor_file_size(&source->request, &source->plan, &source->info.bytes, error);
     if (source->client)
         return check_remote(tw_describe(source->client, source->query, &source->info), error);
-    struct output *output = tensor_output(&source->request, &source->plan, &source->engine, error);
-    if (!output)
+    struct file *file = tensor_file(&source->request, &source->plan, &source->engine, error);
+    if (!file)
         return false;
-    source->info.bytes = output->size;
-    output_destroy(output);
+    source->info.bytes = file->size;
+    file_close(file);
     return true;
 }
 
@@ -124,15 +118,13 @@ bool source_read(struct source *source, uint64_t offset, uint64_t length, consum
         struct relay relay = {.consume = consume, .context = context, .error = error};
         return read_remote(source, offset, length, &relay);
     }
-    struct output *output = tensor_output(&source->request, &source->plan, &source->engine, error);
-    if (!output)
+    struct file *file = tensor_file(&source->request, &source->plan, &source->engine, error);
+    if (!file)
         return false;
-    source->info.bytes = output->size;
-    if (length != TW_TO_END && !output_select(output, offset, length, error)) {
-        output_destroy(output);
-        return false;
-    }
-    return drain(output, consume, context, error);
+    source->info.bytes = file->size;
+    if (length == TW_TO_END)
+        return drain(file, consume, context, error);
+    return drain_range(file, offset, length, consume, context, error);
 }
 
 void source_close(struct source *source)

@@ -25,21 +25,23 @@ bool tree_fail_write(const struct tree *tree, const char *path, struct error *er
     return fail_write(tree_path(tree, path).text, error);
 }
 
-static uint64_t list_from(const struct tree *tree, struct text directory, char next)
+/* Only its `first` and `end` may be used. */
+static struct folder_listing files_in(const struct tree *tree, struct text directory)
 {
-    struct tree_path key;
-    snprintf(key.text, sizeof key.text, "%.*s%c", (int)directory.length, directory.data, next);
-    return folder_list_from(tree->folder, text_of(key.text));
+    struct tree_path prefix;
+    snprintf(prefix.text, sizeof prefix.text, "%.*s/", (int)directory.length, directory.data);
+    return folder_list(tree->folder, text_of(prefix.text), text_of(""), text_of(""));
 }
 
 uint64_t tree_end_of(const struct tree *tree, struct text directory)
 {
-    return list_from(tree, directory, '/' + 1);
+    return files_in(tree, directory).end;
 }
 
 bool tree_has_directory(const struct tree *tree, const char *directory)
 {
-    return list_from(tree, text_of(directory), '/') < tree_end_of(tree, text_of(directory));
+    const struct folder_listing files = files_in(tree, text_of(directory));
+    return files.first < files.end;
 }
 
 void tree_remove_empty(const struct tree *tree, const char *path)
@@ -72,8 +74,8 @@ static bool find_file(struct walk *walk, uint64_t *number)
     const struct folder *folder = walk->tree->folder;
     struct error ignored;
     *number = walk->likely;
-    const bool is_likely = *number < folder->file_count &&
-                           strcmp(folder->kind->path(folder, *number).text, walk->path) == 0;
+    const bool is_likely =
+        *number < folder->file_count && strcmp(folder_path(folder, *number).text, walk->path) == 0;
     if (!is_likely && !folder_find(folder, text_of(walk->path), number, &ignored))
         return false;
     walk->likely = *number + 1;
@@ -103,8 +105,8 @@ static void walk_entry(struct walk *walk)
             visit(walk, (struct tree_entry){.kind = ENTRY_OWN, .number = number});
         return;
     }
-    const uint64_t first = list_from(tree, text_of(walk->path), '/');
-    const uint64_t end = tree_end_of(tree, text_of(walk->path));
+    const struct folder_listing files = files_in(tree, text_of(walk->path));
+    const uint64_t first = files.first, end = files.end;
     if (first < end && is_directory(walk, tree->follows_links ? 0 : AT_SYMLINK_NOFOLLOW)) {
         const bool has_own = first < tree->share.end && end > tree->share.first &&
                              tree->share.first < tree->share.end;

@@ -68,29 +68,29 @@ static void mark_done(struct crew *crew, struct slot *slot)
 }
 
 /* Called without the lock. */
-static bool pass_bytes(const struct worker *worker, struct crew_file *file, struct output *output,
-                       uint64_t part, uint64_t end, struct error *error)
+static bool pass_bytes(const struct worker *worker, struct crew_file *file, struct file *generated,
+                       uint64_t part, uint64_t offset, uint64_t end, struct error *error)
 {
     const struct crew_task *task = worker->crew->task;
-    while (output->position < end) {
+    for (; offset < end; offset += CREW_PIECE_BYTES) {
         const struct crew_piece piece = {
-            .bytes = {worker->buffer, min_u64(end - output->position, CREW_PIECE_BYTES)},
-            .offset = output->position,
+            .bytes = {worker->buffer, min_u64(end - offset, CREW_PIECE_BYTES)},
+            .offset = offset,
             .part = part,
             .spare = worker->buffer + CREW_PIECE_BYTES,
         };
-        if (!output_read(output, worker->buffer, piece.bytes.length, error) ||
+        if (!file_read_at(generated, offset, piece.bytes.length, worker->buffer, error) ||
             !task->take(task->context, file, &piece, error))
             return false;
     }
     return true;
 }
 
-/* Passes the output's bytes from its position to `end`, or to where another thread takes over. */
-static void pass_part(struct worker *worker, struct slot *slot, struct output *output, uint64_t end)
+/* Passes the file's bytes from `part` to `end`, or to where another thread takes over. */
+static void pass_part(struct worker *worker, struct slot *slot, struct file *generated,
+                      uint64_t part, uint64_t end)
 {
     struct crew *crew = worker->crew;
-    const uint64_t part = output->position;
     struct error error;
     worker->slot = slot;
     worker->next = part;
@@ -101,26 +101,27 @@ static void pass_part(struct worker *worker, struct slot *slot, struct output *o
         const uint64_t claimed = worker->next + length;
         worker->next = claimed;
         pthread_mutex_unlock(&crew->lock);
-        const bool ok = pass_bytes(worker, &slot->file, output, part, claimed, &error);
+        const bool ok =
+            pass_bytes(worker, &slot->file, generated, part, claimed - length, claimed, &error);
         pthread_mutex_lock(&crew->lock);
         if (!ok)
             note_failure(crew, &error);
         crew->done_bytes += length;
         progress_show(&crew->progress, crew->done_bytes, crew->total_bytes);
     }
-    if (output->position < worker->end || crew->has_failed)
+    if (crew->has_failed)
         slot->file.is_cut_short = true;
     worker->slot = NULL;
 }
 
-/* The last to leave a file ends it. The output may be NULL. */
-static void leave_file(struct worker *worker, struct slot *slot, struct output *output)
+/* The last to leave a file ends it. `generated` may be NULL. */
+static void leave_file(struct worker *worker, struct slot *slot, struct file *generated)
 {
     struct crew *crew = worker->crew;
     struct error error;
     const bool is_last = --slot->parts == 0;
     pthread_mutex_unlock(&crew->lock);
-    output_destroy(output);
+    file_close(generated);
     const bool ok =
         !is_last || crew->task->end(crew->task->context, worker->index, &slot->file, &error);
     pthread_mutex_lock(&crew->lock);
@@ -134,12 +135,12 @@ static void do_file(struct worker *worker, struct slot *slot)
 {
     struct crew *crew = worker->crew;
     struct crew_file *file = &slot->file;
-    struct output *output = NULL;
+    struct file *generated = NULL;
     struct error error;
     pthread_mutex_unlock(&crew->lock);
     const bool has_begun = crew->task->begin(crew->task->context, file, &error);
     if (has_begun && file->length > 0)
-        output = folder_open(crew->tree->folder, file->number, crew->engine, &error);
+        generated = folder_open(crew->tree->folder, file->number, crew->engine, &error);
     pthread_mutex_lock(&crew->lock);
     if (!has_begun) {
         note_failure(crew, &error);
@@ -148,13 +149,13 @@ static void do_file(struct worker *worker, struct slot *slot)
         return;
     }
     crew->total_bytes -= min_u64(crew->total_bytes, file->stat.size - file->length);
-    if (output) {
-        pass_part(worker, slot, output, file->length);
+    if (generated) {
+        pass_part(worker, slot, generated, 0, file->length);
     } else if (file->length > 0) {
         note_failure(crew, &error);
         file->is_cut_short = true;
     }
-    leave_file(worker, slot, output);
+    leave_file(worker, slot, generated);
 }
 
 static bool take_next_file(struct worker *worker)
@@ -209,17 +210,17 @@ static bool take_half_of_a_part(struct worker *worker)
     const uint64_t cut = other->next + (end - other->next) / 2 / CLAIM_BYTES * CLAIM_BYTES;
     /* A failure here only means that the file is not split. Its first thread reports real ones. */
     struct error ignored;
-    struct output *output =
+    struct file *generated =
         folder_open(crew->tree->folder, slot->file.number, crew->engine, &ignored);
-    if (!output || !output->seekable || !output_select(output, cut, end - cut, &ignored)) {
-        output_destroy(output);
+    if (!generated || !generated->seekable || !file_prepare(generated, cut, end - cut, &ignored)) {
+        file_close(generated);
         slot->is_indivisible = true;
         return true;
     }
     other->end = cut;
     slot->parts++;
-    pass_part(worker, slot, output, end);
-    leave_file(worker, slot, output);
+    pass_part(worker, slot, generated, cut, end);
+    leave_file(worker, slot, generated);
     return true;
 }
 
@@ -281,7 +282,7 @@ bool crew_run(const struct crew_task *task, const struct tree *tree, struct engi
 {
     /* The crew keeps every core busy, so the CPU's own threads would only be in its way. */
     engine->devices[0]->look_ahead = 0;
-    /* Keep freed memory in the heap, or each small file's output would cost an mmap and munmap. */
+    /* Keep freed memory in the heap, or each small file would cost an mmap and munmap. */
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     mallopt(M_TRIM_THRESHOLD, 4 << 20);
     struct crew *crew = calloc(1, sizeof *crew);

@@ -80,11 +80,11 @@ static bool hash_next_sample(const struct lookalikes *lookalikes, struct entry *
     struct error ignored;
     const uint64_t offset = sample_offset(entry->fingerprint.size, entry->hashed);
     const size_t length = sample_length(entry->fingerprint.size);
-    struct output *output =
+    struct file *file =
         folder_open(lookalikes->folder, entry->number, lookalikes->engine, &ignored);
-    const bool ok = output && output->seekable && output_select(output, offset, length, &ignored) &&
-                    output_read(output, bytes, length, &ignored);
-    output_destroy(output);
+    const bool ok = file && file->seekable && file_prepare(file, offset, length, &ignored) &&
+                    file_read_at(file, offset, length, bytes, &ignored);
+    file_close(file);
     if (ok)
         entry->fingerprint.hashes[entry->hashed++] = xxh3_64(bytes, length);
     return ok;
@@ -117,15 +117,15 @@ static bool is_copy_of(const struct lookalikes *lookalikes, int fd, uint64_t num
 {
     alignas(64) uint8_t expected[64 << 10], found[sizeof expected];
     struct error ignored;
-    struct output *output = folder_open(lookalikes->folder, number, lookalikes->engine, &ignored);
-    bool is_equal = output != NULL;
-    while (is_equal && output->position < output->end) {
-        const size_t length = min_u64(output->end - output->position, sizeof found);
-        is_equal = pread(fd, found, length, (off_t)output->position) == (ssize_t)length &&
-                   output_read(output, expected, length, &ignored) &&
+    struct file *file = folder_open(lookalikes->folder, number, lookalikes->engine, &ignored);
+    bool is_equal = file != NULL;
+    for (uint64_t offset = 0; is_equal && offset < file->size; offset += sizeof found) {
+        const size_t length = min_u64(file->size - offset, sizeof found);
+        is_equal = pread(fd, found, length, (off_t)offset) == (ssize_t)length &&
+                   file_read_at(file, offset, length, expected, &ignored) &&
                    memcmp(expected, found, length) == 0;
     }
-    output_destroy(output);
+    file_close(file);
     return is_equal;
 }
 

@@ -6,7 +6,7 @@
 #include "daemon/core/server.h"
 #include "daemon/http/disconnect.h"
 #include "daemon/http/error_form.h"
-#include "proto/formats/output.h"
+#include "proto/formats/file.h"
 #include "proto/spec/request.h"
 
 struct MHD_Connection;
@@ -41,8 +41,9 @@ struct exchange {
     /* The reply, which a route sets through the functions below. */
     unsigned status;
     struct MHD_Response *response;
-    bool incomplete;       /* memory ran out for a header */
-    struct output *output; /* destroyed when the reply ends */
+    bool incomplete;                /* memory ran out for a header */
+    struct file *file;              /* closed when the reply ends */
+    uint64_t file_offset, file_end; /* the part of it that is still to be sent */
     /* If set, this is called after that, to let go of what the output was reading. */
     void (*release)(void *held);
     void *held;

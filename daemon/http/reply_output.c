@@ -17,11 +17,11 @@ static ssize_t read_piece(void *context, uint64_t position, char *out, size_t ca
 {
     (void)position; /* always where the last piece ended */
     struct exchange *exchange = context;
-    const size_t length = min_u64(exchange->output->end - exchange->output->position, capacity);
+    const size_t length = min_u64(exchange->file_end - exchange->file_offset, capacity);
     struct error error;
     connection_stop_clock(exchange->clock);
     job_enter(&exchange->job);
-    const bool ok = output_read(exchange->output, (uint8_t *)out, length, &error);
+    const bool ok = file_read_at(exchange->file, exchange->file_offset, length, out, &error);
     job_leave();
     presence_note_sending(&exchange->presence);
     connection_await_reader(exchange->clock, exchange->server);
@@ -30,16 +30,17 @@ static ssize_t read_piece(void *context, uint64_t position, char *out, size_t ca
             log_message(&standard_error_log, "a reply was cut short: %s", error.detail);
         return MHD_CONTENT_READER_END_WITH_ERROR;
     }
+    exchange->file_offset += length;
     exchange->sent_bytes += length;
     return (ssize_t)length;
 }
 
 static bool set_body(struct exchange *exchange, uint64_t length, bool is_sent, struct error *error)
 {
-    const char *media_type = exchange->output->media_type;
+    const char *media_type = exchange->file->media_type;
     if (is_sent && length <= PIECE_BYTES) {
         uint8_t *bytes = malloc(length + 1);
-        if (!bytes || output_read(exchange->output, bytes, length, error))
+        if (!bytes || file_read_at(exchange->file, exchange->file_offset, length, bytes, error))
             return reply_bytes(exchange, media_type, bytes, length, error);
         free(bytes);
         return false;
@@ -80,55 +81,57 @@ static struct tag_search search_tags(const struct exchange *exchange, const char
 
 /* False if the header is absent or no date, or if there is no date to compare it with. */
 static bool read_date(const struct exchange *exchange, const char *header,
-                      const struct terms *terms, time_t *date)
+                      const struct validators *validators, time_t *date)
 {
-    return terms->modified != 0 && http_date_parse(exchange_header(exchange, header), date);
+    return validators->modified != 0 && http_date_parse(exchange_header(exchange, header), date);
 }
 
 static bool has_own_date(const struct exchange *exchange, const char *header,
-                         const struct terms *terms)
+                         const struct validators *validators)
 {
     time_t date = 0;
-    return read_date(exchange, header, terms, &date) && date == terms->modified;
+    return read_date(exchange, header, validators, &date) && date == validators->modified;
 }
 
-static bool is_as_required(const struct exchange *exchange, const struct terms *terms)
+static bool is_as_required(const struct exchange *exchange, const struct validators *validators)
 {
     const struct tag_search tags =
-        search_tags(exchange, "If-Match", terms->etag.text, COMPARE_STRONG);
+        search_tags(exchange, "If-Match", validators->etag.text, COMPARE_STRONG);
     if (tags.is_present)
         return tags.is_listed;
     time_t date = 0;
-    return !read_date(exchange, "If-Unmodified-Since", terms, &date) || terms->modified <= date;
+    return !read_date(exchange, "If-Unmodified-Since", validators, &date) ||
+           validators->modified <= date;
 }
 
-static bool is_known_to_client(const struct exchange *exchange, const struct terms *terms)
+static bool is_known_to_client(const struct exchange *exchange, const struct validators *validators)
 {
     const struct tag_search tags =
-        search_tags(exchange, "If-None-Match", terms->etag.text, COMPARE_WEAK);
+        search_tags(exchange, "If-None-Match", validators->etag.text, COMPARE_WEAK);
     if (tags.is_present)
         return tags.is_listed;
     time_t date = 0;
-    return read_date(exchange, "If-Modified-Since", terms, &date) && terms->modified <= date;
+    return read_date(exchange, "If-Modified-Since", validators, &date) &&
+           validators->modified <= date;
 }
 
 /* The status that the request's headers ask for, in the order of RFC 9110, 13.2.2. For a 206 it
  * sets the range too. */
-static unsigned choose_part(const struct exchange *exchange, const struct terms *terms,
+static unsigned choose_part(const struct exchange *exchange, const struct validators *validators,
                             uint64_t *offset, uint64_t *length)
 {
-    if (!is_as_required(exchange, terms))
+    if (!is_as_required(exchange, validators))
         return MHD_HTTP_PRECONDITION_FAILED;
-    if (is_known_to_client(exchange, terms))
+    if (is_known_to_client(exchange, validators))
         return exchange->method == METHOD_POST ? MHD_HTTP_PRECONDITION_FAILED
                                                : MHD_HTTP_NOT_MODIFIED;
-    if (!terms->range.data || !exchange->output->seekable)
+    if (!validators->range.data || !exchange->file->seekable)
         return MHD_HTTP_OK;
     const struct text condition = exchange_header(exchange, "If-Range");
-    if (condition.data && !text_equals(condition, terms->etag.text) &&
-        !has_own_date(exchange, "If-Range", terms))
+    if (condition.data && !text_equals(condition, validators->etag.text) &&
+        !has_own_date(exchange, "If-Range", validators))
         return MHD_HTTP_OK;
-    switch (range_parse(terms->range, exchange->output->size, offset, length)) {
+    switch (range_parse(validators->range, exchange->file->size, offset, length)) {
     case RANGE_SELECTED:
         return MHD_HTTP_PARTIAL_CONTENT;
     case RANGE_UNSATISFIABLE:
@@ -140,8 +143,8 @@ static unsigned choose_part(const struct exchange *exchange, const struct terms 
 
 static void name_device(struct exchange *exchange)
 {
-    if (exchange->output->device)
-        reply_header(exchange, "Tensor-Device", exchange->output->device->name);
+    if (exchange->file->device)
+        reply_header(exchange, "Tensor-Device", exchange->file->device->name);
 }
 
 static bool refuse_range(struct exchange *exchange, uint64_t size, struct error *error)
@@ -163,36 +166,39 @@ struct etag etag_of(struct hash128 identity, const char *suffix)
     return etag;
 }
 
-bool reply_output_on(struct exchange *exchange, struct output *output, const struct terms *terms,
-                     struct error *error)
+bool reply_file_with(struct exchange *exchange, struct file *file,
+                     const struct validators *validators, struct error *error)
 {
-    exchange->output = output;
-    const char *etag = terms->etag.text;
-    uint64_t first = 0, length = output->size;
-    const unsigned status = choose_part(exchange, terms, &first, &length);
-    const uint64_t size = output->size, limit = exchange->server->options.max_response_bytes;
+    exchange->file = file;
+    const char *etag = validators->etag.text;
+    uint64_t first = 0, length = file->size;
+    const unsigned status = choose_part(exchange, validators, &first, &length);
+    const uint64_t size = file->size, limit = exchange->server->options.max_response_bytes;
     const bool is_sent = exchange->method != METHOD_HEAD && status != MHD_HTTP_NOT_MODIFIED;
     if (status == MHD_HTTP_PRECONDITION_FAILED)
         return fail(
             error, STATUS_PRECONDITION_FAILED, "the request's %s does not hold: the ETag is %s",
-            terms->modified ? "If-Match or If-Unmodified-Since" : "If-Match or If-None-Match",
+            validators->modified ? "If-Match or If-Unmodified-Since" : "If-Match or If-None-Match",
             etag);
     if (status == MHD_HTTP_RANGE_NOT_SATISFIABLE)
         return refuse_range(exchange, size, error);
-    if (is_sent && length > limit && !output->is_in_memory)
+    if (is_sent && length > limit && !file->is_in_memory)
         return fail(error, STATUS_INVALID,
                     "the reply would have %" PRIu64
                     " bytes, over this server's --max-response-bytes "
                     "of %" PRIu64 "; ask for a slice or a Range",
                     length, limit);
-    if (!output_select(output, first, is_sent ? length : 0, error) ||
+    exchange->file_offset = first;
+    exchange->file_end = first + length;
+    if (!file_prepare(file, first, is_sent ? length : 0, error) ||
         !set_body(exchange, length, is_sent, error))
         return false;
     exchange->status = status;
     reply_header(exchange, "ETag", etag);
-    if (terms->modified != 0)
-        reply_header(exchange, "Last-Modified", http_date(not_after_now(terms->modified)).text);
-    reply_header(exchange, "Accept-Ranges", output->seekable ? "bytes" : "none");
+    if (validators->modified != 0)
+        reply_header(exchange, "Last-Modified",
+                     http_date(not_after_now(validators->modified)).text);
+    reply_header(exchange, "Accept-Ranges", file->seekable ? "bytes" : "none");
     name_device(exchange);
     if (status == MHD_HTTP_PARTIAL_CONTENT) {
         char range[72];
@@ -203,20 +209,20 @@ bool reply_output_on(struct exchange *exchange, struct output *output, const str
     return true;
 }
 
-bool reply_output(struct exchange *exchange, struct output *output, struct error *error)
+bool reply_file(struct exchange *exchange, struct file *file, struct error *error)
 {
-    if (!output)
+    if (!file)
         return false;
-    struct terms terms = {.etag = etag_of(output->identity, "")};
+    struct validators validators = {.etag = etag_of(file->identity, "")};
     if (exchange->method == METHOD_GET)
-        terms.range = exchange_header(exchange, "Range");
-    return reply_output_on(exchange, output, &terms, error);
+        validators.range = exchange_header(exchange, "Range");
+    return reply_file_with(exchange, file, &validators, error);
 }
 
 bool reply_text(struct exchange *exchange, const char *media_type, char *text, size_t length,
                 struct error *error)
 {
-    return reply_output(exchange, memory_output(media_type, text, length, error), error);
+    return reply_file(exchange, memory_file(media_type, text, length, error), error);
 }
 
 bool reply_json(struct exchange *exchange, json_t *json, struct error *error)

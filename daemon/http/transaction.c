@@ -117,7 +117,7 @@ static void finish(struct transaction *t, bool complete)
         .started = t->started,
     };
     metrics_record(exchange->server, &outcome);
-    output_destroy(exchange->output);
+    file_close(exchange->file);
     if (exchange->release)
         exchange->release(exchange->held);
     job_finish(&exchange->job);

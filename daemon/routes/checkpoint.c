@@ -17,10 +17,10 @@ static bool reply_checkpoint(struct exchange *exchange, const struct folder *fol
     uint64_t number = 0;
     if (!folder || !folder_find(folder, text_of("model.safetensors"), &number, error))
         return false;
-    struct output *output = folder_open(folder, number, &exchange->server->engine, error);
-    if (output && exchange->method == METHOD_POST)
-        output->seekable = false;
-    return reply_output(exchange, output, error);
+    struct file *file = folder_open(folder, number, &exchange->server->engine, error);
+    if (file && exchange->method == METHOD_POST)
+        file->seekable = false;
+    return reply_file(exchange, file, error);
 }
 
 bool route_checkpoint(struct exchange *exchange, struct error *error)

@@ -1,7 +1,7 @@
 /* /v1/tensor */
 #include "daemon/http/reply_output.h"
 #include "daemon/routes/routes.h"
-#include "proto/formats/tensor_output.h"
+#include "proto/formats/tensor_file.h"
 #include "proto/spec/form.h"
 #include "proto/spec/warnings.h"
 #include "proto/wire/json.h"
@@ -51,10 +51,10 @@ bool route_tensor(struct exchange *exchange, struct error *error)
     struct plan plan;
     if (!decode(exchange, &request, error) || !request_plan(&request, &plan, error))
         return false;
-    struct output *output = tensor_output(&request, &plan, &exchange->server->engine, error);
-    if (!reply_output(exchange, output, error))
+    struct file *file = tensor_file(&request, &plan, &exchange->server->engine, error);
+    if (!reply_file(exchange, file, error))
         return false;
-    reply_header(exchange, "Content-Location", output->url);
+    reply_header(exchange, "Content-Location", file->url);
     reply_header(exchange, "Tensor-Shape", shape_text(plan.shape, plan.rank, ",").text);
     reply_header(exchange, "Tensor-Dtype", plan.dtype->name);
     if (request.random_seed)

@@ -40,5 +40,5 @@ bool route_zarr(struct exchange *exchange, struct error *error)
     uint64_t number = 0;
     if (!folder_find(folder, path, &number, error))
         return fail(error, STATUS_NOT_FOUND, "the array has no such chunk");
-    return reply_output(exchange, folder_open(folder, number, &server->engine, error), error);
+    return reply_file(exchange, folder_open(folder, number, &server->engine, error), error);
 }

@@ -53,15 +53,15 @@ static bool checkpoint_size(const struct folder *folder, uint64_t number, uint64
     return true;
 }
 
-static struct output *checkpoint_open(const struct folder *folder, uint64_t number,
-                                      struct engine *engine, struct error *error)
+static struct file *checkpoint_open(const struct folder *folder, uint64_t number,
+                                    struct engine *engine, struct error *error)
 {
     const struct checkpoint *checkpoint = (const struct checkpoint *)folder;
     if (number < checkpoint->shard_count)
         return shard_output(&checkpoint->shards[number].shard, engine, error);
-    return borrowed_output("application/json",
-                           (struct text){checkpoint->index, checkpoint->index_length},
-                           checkpoint->index_identity, error);
+    return borrowed_file("application/json",
+                         (struct text){checkpoint->index, checkpoint->index_length},
+                         checkpoint->index_identity, error);
 }
 
 static void checkpoint_destroy(struct folder *folder)

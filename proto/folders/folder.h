@@ -8,7 +8,7 @@
 
 #include <time.h>
 
-#include "proto/formats/output.h"
+#include "proto/formats/file.h"
 
 /* Relative, with '/' between its parts. */
 struct file_path {
@@ -20,8 +20,8 @@ struct folder;
 struct folder_kind {
     struct file_path (*path)(const struct folder *folder, uint64_t number);
     bool (*size)(const struct folder *folder, uint64_t number, uint64_t *size, struct error *error);
-    struct output *(*open)(const struct folder *folder, uint64_t number, struct engine *engine,
-                           struct error *error);
+    struct file *(*open)(const struct folder *folder, uint64_t number, struct engine *engine,
+                         struct error *error);
     /* NULL if every file has the folder's `changed`. */
     time_t (*changed)(const struct folder *folder, uint64_t number);
     void (*destroy)(struct folder *folder);
@@ -50,20 +50,45 @@ struct folder_entry {
 /* A file's number. STATUS_NOT_FOUND if there is no such file. */
 bool folder_find(const struct folder *folder, struct text path, uint64_t *number,
                  struct error *error);
-/* Where a listing from this path on begins: the number of the first file that does not sort before
- * it, or file_count. */
+/* The number of the first file that does not sort before this path, or file_count. */
 uint64_t folder_list_from(const struct folder *folder, struct text path);
+static inline struct file_path folder_path(const struct folder *folder, uint64_t number)
+{
+    return folder->kind->path(folder, number);
+}
 bool folder_stat(const struct folder *folder, uint64_t number, struct folder_entry *stat,
                  struct error *error);
-/* The file's bytes, or NULL. The folder outlives the output. */
-struct output *folder_open(const struct folder *folder, uint64_t number, struct engine *engine,
-                           struct error *error);
+/* The file, or NULL. The folder outlives it. */
+struct file *folder_open(const struct folder *folder, uint64_t number, struct engine *engine,
+                         struct error *error);
 /* When what the file is made from last changed on the disk. */
 static inline time_t folder_file_changed(const struct folder *folder, uint64_t number)
 {
     return folder->kind->changed ? folder->kind->changed(folder, number) : folder->changed;
 }
 void folder_destroy(struct folder *folder); /* accepts NULL */
+
+/* A listing borrows its folder and its texts. */
+struct folder_listing {
+    const struct folder *folder;
+    struct text prefix, delimiter;
+    uint64_t first, end; /* the numbers of the files that are still to be listed */
+};
+
+/* A file, or a common prefix: the files whose paths agree up to and including a delimiter. */
+struct listed_entry {
+    struct file_path path;
+    bool is_prefix;
+    uint64_t first, end; /* the numbers of its files */
+};
+
+/* Lists, as S3 does, the entries that start with `prefix` and sort after `after`. With the
+ * delimiter "/", that is one directory; with an empty one, each file is an entry. Any of the texts
+ * may be empty. Starting, and each common prefix, costs a few bisections. */
+struct folder_listing folder_list(const struct folder *folder, struct text prefix,
+                                  struct text delimiter, struct text after);
+/* False at the end. */
+bool folder_list_next(struct folder_listing *listing, struct listed_entry *entry);
 
 /* Makes an identity depend on one more part, and on the order of the parts. */
 void identity_mix(struct hash128 *identity, struct hash128 part);

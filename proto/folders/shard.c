@@ -6,7 +6,7 @@
 #include "kernels/base/job.h"
 #include "proto/folders/folder.h"
 #include "proto/formats/safetensors.h"
-#include "proto/formats/tensor_output.h"
+#include "proto/formats/tensor_file.h"
 
 /* An entry at its longest: a name of escapes, and the rest. */
 #define MAX_ENTRY_BYTES ((size_t)8 * MAX_NAME_BYTES)
@@ -126,7 +126,7 @@ static bool identify(const struct shard *shard, struct engine *engine, struct ha
 }
 
 struct shard_output {
-    struct output output;
+    struct file output;
     const struct shard *shard;
     struct engine *engine;
     struct tensor *tensor; /* the one being read */
@@ -134,7 +134,7 @@ struct shard_output {
 };
 
 /* Opens the tensor at the output's position, if that is in one. */
-static bool open_tensor(struct output *output, struct error *error)
+static bool open_tensor(struct file *output, struct error *error)
 {
     struct shard_output *own = (struct shard_output *)output;
     const struct shard *shard = own->shard;
@@ -155,7 +155,7 @@ static bool open_tensor(struct output *output, struct error *error)
     return true;
 }
 
-static bool shard_next(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
+static bool shard_next(struct file *output, uint8_t *scratch, size_t wanted, struct span *span,
                        struct error *error)
 {
     struct shard_output *own = (struct shard_output *)output;
@@ -166,7 +166,7 @@ static bool shard_next(struct output *output, uint8_t *scratch, size_t wanted, s
     return reader_next(&own->reader, scratch, wanted, span, error);
 }
 
-static void shard_output_destroy(struct output *output)
+static void shard_output_destroy(struct file *output)
 {
     struct shard_output *own = (struct shard_output *)output;
     reader_close(&own->reader);
@@ -174,15 +174,15 @@ static void shard_output_destroy(struct output *output)
     free(own);
 }
 
-static const struct output_kind shard_kind = {
+static const struct file_kind shard_kind = {
     .next = shard_next,
     .can_start = open_tensor,
     .destroy = shard_output_destroy,
 };
 
-struct output *shard_output(const struct shard *shard, struct engine *engine, struct error *error)
+struct file *shard_output(const struct shard *shard, struct engine *engine, struct error *error)
 {
-    struct output output = output_of(&shard_kind, shard->offsets[shard->count]);
+    struct file output = output_of(&shard_kind, shard->offsets[shard->count]);
     output.media_type = formats[FORMAT_SAFETENSORS].media_type;
     output.seekable = true;
     if (!identify(shard, engine, &output.identity, error))

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "proto/formats/output.h"
+#include "proto/formats/file.h"
 #include "proto/manifest/manifest.h"
 
 /* Any number of outputs may read it, all on one engine. The tensors outlive it. */
@@ -24,4 +24,4 @@ bool shard_create(struct shard *shard, const struct manifest_tensor *tensors, si
 void shard_free(struct shard *shard);
 
 /* Fails if a tensor's device is absent. */
-struct output *shard_output(const struct shard *shard, struct engine *engine, struct error *error);
+struct file *shard_output(const struct shard *shard, struct engine *engine, struct error *error);

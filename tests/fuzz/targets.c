@@ -15,7 +15,7 @@
 #include "proto/formats/npy_read.h"
 #include "proto/formats/safetensors_read.h"
 #include "proto/formats/stored_format.h"
-#include "proto/formats/tensor_output.h"
+#include "proto/formats/tensor_file.h"
 #include "proto/manifest/resolver.h"
 #include "proto/program/token.h"
 #include "proto/spec/canonical.h"
@@ -49,18 +49,17 @@ static void check_refusal(void)
 }
 
 /* Reads the last bytes, where an index that overflows would show. */
-static void read_end(struct output *output)
+static void read_end(struct file *opened)
 {
     uint8_t bytes[SAMPLE_BYTES];
-    if (!output) {
+    if (!opened) {
         check_refusal();
         return;
     }
-    const size_t length = min_u64(output->size, sizeof bytes);
-    require(!output->seekable || output_select(output, output->size - length, length, &error),
-            "it seeks");
-    require(output_read(output, bytes, length, &error), "an output can be read");
-    output_destroy(output);
+    const size_t length = min_u64(opened->size, sizeof bytes);
+    const uint64_t offset = opened->seekable ? opened->size - length : 0;
+    require(file_read_at(opened, offset, length, bytes, &error), "a file can be read");
+    file_close(opened);
 }
 
 static void check_plan(const struct request *request, const struct plan *plan)
@@ -86,7 +85,7 @@ static void check_plan(const struct request *request, const struct plan *plan)
     walk(&scalar_stages, &replanned, plan->count - count, count, scalar);
     require(memcmp(vector, scalar, count * size) == 0, "it gives the same bytes, on any back end");
     if (request->format != FORMAT_JSON || plan->count < 100)
-        read_end(tensor_output(request, plan, &engine, &error));
+        read_end(tensor_file(request, plan, &engine, &error));
 }
 
 static void check_request(bool decoded, const struct request *request)
@@ -148,7 +147,7 @@ static void fuzz_headers(struct text input)
 }
 
 /* A file is found under its own path, sorts after the one before it, and has its stated size. */
-static struct output *check_file(const struct folder *folder, uint64_t number)
+static struct file *check_file(const struct folder *folder, uint64_t number)
 {
     struct folder_entry file, before;
     uint64_t found = 0;
@@ -158,9 +157,9 @@ static struct output *check_file(const struct folder *folder, uint64_t number)
     require(number == 0 || (folder_stat(folder, number - 1, &before, &error) &&
                             strcmp(before.path.text, file.path.text) < 0),
             "files are in order");
-    struct output *output = folder_open(folder, number, &engine, &error);
-    require(!output || output->size == file.size, "a file has its size");
-    return output;
+    struct file *opened = folder_open(folder, number, &engine, &error);
+    require(!opened || opened->size == file.size, "a file has its size");
+    return opened;
 }
 
 static void fuzz_zarr(struct text input)
@@ -175,19 +174,19 @@ static void fuzz_zarr(struct text input)
         check_refusal();
         return;
     }
-    struct output *document = check_file(folder, folder->file_count - 1);
+    struct file *document = check_file(folder, folder->file_count - 1);
     require(document, "the group has a document");
     read_end(document);
     char name[sizeof(struct file_path)];
     snprintf(name, sizeof name, "tensor/%.*s", (int)input.length, input.data ? input.data : "");
     if (folder_find(folder, text_of(name), &number, &error)) {
-        struct output *chunk = check_file(folder, number);
+        struct file *chunk = check_file(folder, number);
         require(chunk, "a chunk opens");
         struct zarr_array array;
         const bool is_sequence =
             zarr_parse(&array, spec, &error) && array.plan.spec.generator->sequence;
         if (is_sequence) /* it could take minutes to get there */
-            output_destroy(chunk);
+            file_close(chunk);
         else
             read_end(chunk);
     } else {
@@ -196,13 +195,14 @@ static void fuzz_zarr(struct text input)
     folder_destroy(folder);
 }
 
-static void check_header(struct output *output, size_t tensor_count)
+static void check_header(struct file *opened, size_t tensor_count)
 {
     uint64_t length = 0;
-    require(output_read(output, (uint8_t *)&length, sizeof length, &error), "it has a length");
+    require(file_read_at(opened, 0, sizeof length, &length, &error), "it has a length");
     char *bytes = malloc(sizeof length + length);
     memcpy(bytes, &length, sizeof length);
-    require(output_read(output, (uint8_t *)bytes + sizeof length, length, &error), "and a header");
+    require(file_read_at(opened, sizeof length, length, bytes + sizeof length, &error),
+            "and a header");
     struct safetensors_list list;
     require(safetensors_list((struct text){bytes, sizeof length + length}, &list, &error),
             "which is sound");
@@ -211,7 +211,7 @@ static void check_header(struct output *output, size_t tensor_count)
     require(header && json_object_size(header) == tensor_count, "our own header reads back");
     json_decref(header);
     free(bytes);
-    output_destroy(output);
+    file_close(opened);
 }
 
 static void fuzz_manifest(struct text input)
@@ -224,12 +224,12 @@ static void fuzz_manifest(struct text input)
         needs_device |= manifest.tensors[k].needs_device;
     struct folder *folder =
         resolved ? checkpoint_folder(&manifest, text_of("model"), 0, &error) : NULL;
-    struct output *output = folder ? check_file(folder, 0) : NULL;
-    if (output)
-        check_header(output, count);
+    struct file *opened = folder ? check_file(folder, 0) : NULL;
+    if (opened)
+        check_header(opened, count);
     else
         check_refusal();
-    if (output && !needs_device)
+    if (opened && !needs_device)
         read_end(check_file(folder, 0));
     folder_destroy(folder);
 }
@@ -244,11 +244,11 @@ static void fuzz_folder(struct text input)
     }
     const uint64_t count = folder->file_count, numbers[] = {0, count / 2, count - 1};
     for (size_t k = 0; count > 0 && k < COUNT_OF(numbers); k++) {
-        struct output *output = check_file(folder, numbers[k]);
-        if (output && !output->is_in_memory)
-            output_destroy(output);
+        struct file *opened = check_file(folder, numbers[k]);
+        if (opened && !opened->is_in_memory)
+            file_close(opened);
         else
-            read_end(output);
+            read_end(opened);
     }
     folder_destroy(folder);
 }

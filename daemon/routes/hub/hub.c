@@ -118,21 +118,20 @@ static bool check_revision(const struct model *model, struct text revision, stru
     return blame(error, REVISION);
 }
 
-static struct output *open_file(const struct model *model, uint64_t number, struct error *error)
+static struct file *open_file(const struct model *model, uint64_t number, struct error *error)
 {
-    struct output *file =
-        folder_open(model->folder, number, &model->exchange->server->engine, error);
+    struct file *file = folder_open(model->folder, number, &model->exchange->server->engine, error);
     if (!file)
         blame_recipe(error);
     return file;
 }
 
-static bool reply_file(const struct model *model, struct text path, struct error *error)
+static bool reply_model_file(const struct model *model, struct text path, struct error *error)
 {
     struct exchange *exchange = model->exchange;
     uint64_t number = 0;
     if (folder_find(model->folder, path, &number, error)) {
-        if (!reply_output(exchange, open_file(model, number, error), error))
+        if (!reply_file(exchange, open_file(model, number, error), error))
             return false;
     } else {
         blame(error, ENTRY);
@@ -167,12 +166,12 @@ static bool add_entry(json_t *list, const struct model *model, uint64_t number,
     if (form == AS_SIBLING) {
         entry = json_pack("{s:s, s:I}", "rfilename", stat.path.text, "size", (json_int_t)stat.size);
     } else {
-        struct output *file = open_file(model, number, error);
+        struct file *file = open_file(model, number, error);
         if (!file)
             return false;
         entry = json_pack("{s:s, s:s, s:I, s:s}", "type", "file", "path", stat.path.text, "size",
                           (json_int_t)stat.size, "oid", object_id_of(file->identity).text);
-        output_destroy(file);
+        file_close(file);
     }
     return json_array_append_new(list, entry) == 0 || fail_memory(error);
 }
@@ -299,5 +298,5 @@ bool route_hub(struct exchange *exchange, struct error *error)
     if (!text_equals(take_part(&rest), "resolve") || exchange->method == METHOD_POST)
         return fail_route(error);
     return open_model(&model, owner, REVISION, error) &&
-           check_revision(&model, take_part(&rest), error) && reply_file(&model, rest, error);
+           check_revision(&model, take_part(&rest), error) && reply_model_file(&model, rest, error);
 }

@@ -141,7 +141,7 @@ static bool write_file(const struct listing *listing, uint64_t number, const cha
                        struct error *error)
 {
     FILE *out = listing->out;
-    struct output *file = folder_open(listing->folder, number, listing->engine, error);
+    struct file *file = folder_open(listing->folder, number, listing->engine, error);
     if (!file)
         return false;
     fputs("<Contents>", out);
@@ -149,7 +149,7 @@ static bool write_file(const struct listing *listing, uint64_t number, const cha
     write_date(out, "LastModified", folder_file_changed(listing->folder, number));
     fprintf(out, "<ETag>%s</ETag><Size>%" PRIu64 "</Size>", s3_etag(file).text, file->size);
     fputs("<StorageClass>STANDARD</StorageClass></Contents>", out);
-    output_destroy(file);
+    file_close(file);
     return true;
 }
 

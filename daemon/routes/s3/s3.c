@@ -86,17 +86,17 @@ static bool reply_object(const struct s3_request *request, uint64_t number, stru
     const bool is_part = s3_query_has(&request->query, "partNumber");
     if (!check_version(&request->query, error) || (is_part && !check_part(request, error)))
         return false;
-    struct output *file = folder_open(request->folder, number, &exchange->server->engine, error);
+    struct file *file = folder_open(request->folder, number, &exchange->server->engine, error);
     if (!file)
         return false;
-    struct terms terms = {
+    struct validators validators = {
         .etag = s3_etag(file),
         .modified = folder_file_changed(request->folder, number),
         .range = exchange_header(exchange, "Range"), /* in S3, for a HEAD too */
     };
     if (is_part && file->size > 0)
-        terms.range = text_of("bytes=0-");
-    if (!reply_output_on(exchange, file, &terms, error))
+        validators.range = text_of("bytes=0-");
+    if (!reply_file_with(exchange, file, &validators, error))
         return false;
     /* A cache would take an old date for a sign that the file will not change. */
     reply_header(exchange, "Cache-Control", "no-cache");

@@ -5,7 +5,7 @@
 
 /* It looks like that of an upload in one part. Without the suffix, rclone would take it for an MD5
  * and call every copy corrupt. */
-static inline struct etag s3_etag(const struct output *file)
+static inline struct etag s3_etag(const struct file *file)
 {
     return etag_of(file->identity, "-1");
 }

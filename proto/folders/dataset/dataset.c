@@ -91,8 +91,8 @@ static bool dataset_file_size(const struct folder *folder, uint64_t number, uint
     return true;
 }
 
-static struct output *dataset_open(const struct folder *folder, uint64_t number,
-                                   struct engine *engine, struct error *error)
+static struct file *dataset_open(const struct folder *folder, uint64_t number,
+                                 struct engine *engine, struct error *error)
 {
     const struct dataset_file file = numbered_file((const struct dataset *)folder, number);
     return dataset_output(&file, engine, error);

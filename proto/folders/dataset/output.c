@@ -8,7 +8,7 @@
 
 #include "kernels/base/job.h"
 #include "kernels/core/generator.h"
-#include "proto/formats/tensor_output.h"
+#include "proto/formats/tensor_file.h"
 
 #define LONG_RUN_BYTES ((size_t)32 << 10)
 #define MAX_GATHERED_BYTES ((size_t)1 << 20)
@@ -26,7 +26,7 @@ struct cursor {
 };
 
 struct dataset_output {
-    struct output output;
+    struct file output;
     struct dataset_file file;
     struct engine *engine;
     size_t batch_bytes, pieces;
@@ -255,7 +255,7 @@ static bool open_lasting_cursors(struct dataset_output *own, struct error *error
 
 /* A file with many fields takes much memory to read, and a refusal must come before its first byte.
  * The cursors close at once after one, so that readers who came together do not all fail. */
-static bool dataset_can_start(struct output *output, struct error *error)
+static bool dataset_can_start(struct file *output, struct error *error)
 {
     struct dataset_output *own = (struct dataset_output *)output;
     if (!own->file.dataset->format->interleaves_fields || output->position == output->end)
@@ -289,7 +289,7 @@ static bool next_span(struct dataset_output *own, uint64_t position, uint8_t *sc
     return true;
 }
 
-static bool dataset_next(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
+static bool dataset_next(struct file *output, uint8_t *scratch, size_t wanted, struct span *span,
                          struct error *error)
 {
     struct dataset_output *own = (struct dataset_output *)output;
@@ -310,7 +310,7 @@ static bool dataset_next(struct output *output, uint8_t *scratch, size_t wanted,
     return true;
 }
 
-static void dataset_output_destroy(struct output *output)
+static void dataset_output_destroy(struct file *output)
 {
     struct dataset_output *own = (struct dataset_output *)output;
     close_cursors(own);
@@ -319,7 +319,7 @@ static void dataset_output_destroy(struct output *output)
     free(own);
 }
 
-static const struct output_kind dataset_output_kind = {
+static const struct file_kind dataset_output_kind = {
     .next = dataset_next,
     .can_start = dataset_can_start,
     .destroy = dataset_output_destroy,
@@ -357,11 +357,11 @@ static bool identify(const struct dataset_file *file, struct engine *engine,
     return true;
 }
 
-struct output *dataset_output(const struct dataset_file *file, struct engine *engine,
-                              struct error *error)
+struct file *dataset_output(const struct dataset_file *file, struct engine *engine,
+                            struct error *error)
 {
     const struct dataset *dataset = file->dataset;
-    struct output output = output_of(&dataset_output_kind, dataset->format->size(file));
+    struct file output = output_of(&dataset_output_kind, dataset->format->size(file));
     output.media_type = dataset->format->media_type;
     output.seekable = true;
     if (!identify(file, engine, &output.identity, error))

@@ -4,5 +4,5 @@
 #include "proto/folders/dataset/format.h"
 
 /* Fails if the device of one of the file's fields is absent. Nothing is made until it is read. */
-struct output *dataset_output(const struct dataset_file *file, struct engine *engine,
-                              struct error *error);
+struct file *dataset_output(const struct dataset_file *file, struct engine *engine,
+                            struct error *error);

@@ -71,8 +71,8 @@ static bool recipe_size(const struct folder *folder, uint64_t number, uint64_t *
     return true;
 }
 
-static struct output *recipe_open(const struct folder *folder, uint64_t number,
-                                  struct engine *engine, struct error *error)
+static struct file *recipe_open(const struct folder *folder, uint64_t number, struct engine *engine,
+                                struct error *error)
 {
     const struct merged *recipe = (const struct merged *)folder;
     const struct member *member = member_at(recipe, &number);

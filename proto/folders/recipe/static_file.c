@@ -82,7 +82,7 @@ void own_file_free(struct own_file *file)
 }
 
 struct disk_output {
-    struct output output;
+    struct file output;
     const struct own_file *file;
     int fd;           /* -1 until the first read */
     char *block;      /* the one last read */
@@ -115,7 +115,7 @@ static bool read_block(struct disk_output *own, uint64_t number, struct error *e
     return true;
 }
 
-static bool disk_next(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
+static bool disk_next(struct file *output, uint8_t *scratch, size_t wanted, struct span *span,
                       struct error *error)
 {
     (void)scratch;
@@ -128,7 +128,7 @@ static bool disk_next(struct output *output, uint8_t *scratch, size_t wanted, st
     return true;
 }
 
-static void disk_destroy(struct output *output)
+static void disk_destroy(struct file *output)
 {
     struct disk_output *own = (struct disk_output *)output;
     if (own->fd >= 0)
@@ -144,12 +144,12 @@ static const char *media_type_of(const char *name)
     return text_take_suffix(&rest, ".json") ? "application/json" : "application/octet-stream";
 }
 
-struct output *own_file_output(const struct own_file *file, struct error *error)
+struct file *own_file_output(const struct own_file *file, struct error *error)
 {
-    static const struct output_kind kind = {.next = disk_next, .destroy = disk_destroy};
+    static const struct file_kind kind = {.next = disk_next, .destroy = disk_destroy};
     if (file->bytes)
-        return borrowed_output(media_type_of(file->name), (struct text){file->bytes, file->size},
-                               file->identity, error);
+        return borrowed_file(media_type_of(file->name), (struct text){file->bytes, file->size},
+                             file->identity, error);
     struct disk_output *own = malloc(sizeof *own);
     if (!own) {
         fail_memory(error);

@@ -3,7 +3,7 @@
  * is checked against its hash whenever it is read again. */
 #pragma once
 
-#include "proto/formats/output.h"
+#include "proto/formats/file.h"
 
 /* Set the first two, and zero the rest. It owns all that it points to. */
 struct own_file {
@@ -19,7 +19,7 @@ struct own_file {
 /* Reads the open file, up to `size` bytes. */
 bool own_file_read(struct own_file *file, int fd, uint64_t size, bool is_kept, struct error *error);
 /* It touches the disk only once it is read. */
-struct output *own_file_output(const struct own_file *file, struct error *error);
+struct file *own_file_output(const struct own_file *file, struct error *error);
 void own_file_free(struct own_file *file);
 
 /* Reads `*length` bytes from an offset, or fewer if the file ends, and sets how many. */

@@ -1,12 +1,12 @@
 #include "proto/folders/zarr/chunk.h"
 
-#include "proto/formats/tensor_output.h"
+#include "proto/formats/tensor_file.h"
 #include <stdlib.h>
 #include <string.h>
 
 struct padded {
-    struct output output; /* first */
-    struct output *inner;
+    struct file output; /* first */
+    struct file *inner;
     /* A row is the axes from `row_axis` on. Its first `row_filled` bytes are the tensor's, unless
      * the whole row is outside. */
     int row_axis;
@@ -26,7 +26,7 @@ static bool row_is_inside(const struct padded *padded, uint64_t row)
     return true;
 }
 
-static bool padded_next(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
+static bool padded_next(struct file *output, uint8_t *scratch, size_t wanted, struct span *span,
                         struct error *error)
 {
     struct padded *padded = (struct padded *)output;
@@ -38,7 +38,8 @@ static bool padded_next(struct output *output, uint8_t *scratch, size_t wanted, 
         return true;
     }
     if (pending->length == 0 &&
-        !output_next(padded->inner, padded->staging, sizeof padded->staging, pending, error))
+        !file_span_at(padded->inner, padded->inner->position, padded->staging,
+                      sizeof padded->staging, pending, error))
         return false;
     wanted = min_u64(wanted, padded->row_filled - at);
     *span = (struct span){.data = pending->data, .length = min_u64(wanted, pending->length)};
@@ -65,25 +66,25 @@ static uint64_t inner_offset(const struct padded *padded, uint64_t position)
     return row > 0 ? layer_bytes : offset; /* past the last row is the end */
 }
 
-static bool padded_can_start(struct output *output, struct error *error)
+static bool padded_can_start(struct file *output, struct error *error)
 {
     const struct padded *padded = (struct padded *)output;
     const uint64_t first = inner_offset(padded, output->position);
     const uint64_t length = inner_offset(padded, output->end) - first;
-    return length == 0 || output_select(padded->inner, first, length, error);
+    return length == 0 || file_prepare(padded->inner, first, length, error);
 }
 
-static void padded_destroy(struct output *output)
+static void padded_destroy(struct file *output)
 {
-    output_destroy(((struct padded *)output)->inner);
+    file_close(((struct padded *)output)->inner);
     free(output);
 }
 
 /* Takes `inner`, the plan's elements, and gives it back if they fill the chunk. */
-static struct output *pad(const struct zarr_array *zarr, const struct plan *plan,
-                          struct output *inner, struct error *error)
+static struct file *pad(const struct zarr_array *zarr, const struct plan *plan, struct file *inner,
+                        struct error *error)
 {
-    static const struct output_kind kind = {
+    static const struct file_kind kind = {
         .next = padded_next,
         .can_start = padded_can_start,
         .destroy = padded_destroy,
@@ -96,7 +97,7 @@ static struct output *pad(const struct zarr_array *zarr, const struct plan *plan
         return inner;
     struct padded *padded = malloc(sizeof *padded);
     if (!padded) {
-        output_destroy(inner);
+        file_close(inner);
         fail_memory(error);
         return NULL;
     }
@@ -118,13 +119,13 @@ static struct output *pad(const struct zarr_array *zarr, const struct plan *plan
     return &padded->output;
 }
 
-struct output *zarr_chunk_output(const struct zarr_array *zarr, const uint64_t *index,
-                                 struct engine *engine, struct error *error)
+struct file *zarr_chunk_output(const struct zarr_array *zarr, const uint64_t *index,
+                               struct engine *engine, struct error *error)
 {
     struct plan plan;
     if (!zarr_plan_chunk(zarr, index, &plan, error))
         return NULL;
-    struct output *inner = tensor_output(&zarr->request, &plan, engine, error);
+    struct file *inner = tensor_file(&zarr->request, &plan, engine, error);
     if (!inner)
         return NULL;
     return pad(zarr, &plan, inner, error);

@@ -4,5 +4,5 @@
 #include "proto/folders/zarr/array.h"
 
 /* The chunk at these coordinates of the grid, padded with zeros. */
-struct output *zarr_chunk_output(const struct zarr_array *zarr, const uint64_t *index,
-                                 struct engine *engine, struct error *error);
+struct file *zarr_chunk_output(const struct zarr_array *zarr, const uint64_t *index,
+                               struct engine *engine, struct error *error);

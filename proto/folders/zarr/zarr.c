@@ -71,14 +71,14 @@ static struct file_path zarr_path(const struct folder *folder, uint64_t number)
     return path;
 }
 
-static struct output *open_document(const struct zarr *zarr, uint64_t number, struct error *error)
+static struct file *open_document(const struct zarr *zarr, uint64_t number, struct error *error)
 {
     json_t *document = number == zarr->chunk_count ? zarr_array_document(&zarr->array)
                                                    : zarr_group_document(&zarr->array);
     size_t length = 0;
     char *text = json_line(document, JSON_INDENT(2), &length);
     json_decref(document);
-    return memory_output("application/json", text, length, error);
+    return memory_file("application/json", text, length, error);
 }
 
 static bool zarr_size(const struct folder *folder, uint64_t number, uint64_t *size,
@@ -88,16 +88,16 @@ static bool zarr_size(const struct folder *folder, uint64_t number, uint64_t *si
     *size = zarr->chunk_bytes;
     if (number < zarr->chunk_count)
         return true;
-    struct output *document = open_document(zarr, number, error);
+    struct file *document = open_document(zarr, number, error);
     if (!document)
         return false;
     *size = document->size;
-    output_destroy(document);
+    file_close(document);
     return true;
 }
 
-static struct output *zarr_open(const struct folder *folder, uint64_t number, struct engine *engine,
-                                struct error *error)
+static struct file *zarr_open(const struct folder *folder, uint64_t number, struct engine *engine,
+                              struct error *error)
 {
     const struct zarr *zarr = (const struct zarr *)folder;
     if (number >= zarr->chunk_count)

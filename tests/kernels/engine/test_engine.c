@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/formats/tensor_output.h"
+#include "proto/formats/tensor_file.h"
 #include "standin.h"
 #include "tests/support/support.h"
 
@@ -15,11 +15,10 @@ static void an_empty_tensor_launches_nothing(void **state)
     uint8_t header[128];
     const uint64_t before = standin_launches();
     plan_query(&plan, "shape=5,0,1&dist=normal&device=cuda");
-    struct output *output =
-        tensor_output(&(struct request){.format = FORMAT_NPY}, &plan, *state, &error);
-    assert_int_equal(output->size, sizeof header);
-    assert_true(output_read(output, header, sizeof header, &error));
-    output_destroy(output);
+    struct file *file = tensor_file(&(struct request){.format = FORMAT_NPY}, &plan, *state, &error);
+    assert_int_equal(file->size, sizeof header);
+    assert_true(file_read_at(file, 0, sizeof header, header, &error));
+    file_close(file);
     assert_int_equal(standin_launches(), before);
 }
 

@@ -22,10 +22,10 @@ static struct folder_entry check_file(const struct folder *folder, uint64_t numb
     assert_true(folder_stat(folder, number, &file, &error));
     assert_true(folder_find(folder, text_of(file.path.text), &found, &error));
     assert_int_equal(found, number);
-    struct output *output = folder_open(folder, number, engine, &error);
-    assert_non_null(output);
-    assert_int_equal(output->size, file.size);
-    output_destroy(output);
+    struct file *opened = folder_open(folder, number, engine, &error);
+    assert_non_null(opened);
+    assert_int_equal(opened->size, file.size);
+    file_close(opened);
     return file;
 }
 

@@ -1,4 +1,4 @@
-#include "proto/formats/output.h"
+#include "proto/formats/file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,12 +7,12 @@
 
 #define SPANS_PER_LOOK 1024 /* between two calls of job_poll: a span may be a single byte */
 
-struct output output_of(const struct output_kind *kind, uint64_t size)
+struct file output_of(const struct file_kind *kind, uint64_t size)
 {
-    return (struct output){.kind = kind, .size = size, .end = size};
+    return (struct file){.kind = kind, .size = size, .end = size};
 }
 
-void output_destroy(struct output *output)
+void file_close(struct file *output)
 {
     if (!output)
         return;
@@ -20,36 +20,44 @@ void output_destroy(struct output *output)
     output->kind->destroy(output);
 }
 
-bool output_select(struct output *output, uint64_t offset, uint64_t length, struct error *error)
+bool file_prepare(struct file *file, uint64_t offset, uint64_t length, struct error *error)
 {
-    output->position = offset;
-    output->end = offset + length;
-    return !output->kind->can_start || output->kind->can_start(output, error);
+    file->position = offset;
+    file->end = offset + length;
+    return !file->kind->can_start || file->kind->can_start(file, error);
 }
 
-bool output_next(struct output *output, uint8_t *scratch, size_t capacity, struct span *span,
-                 struct error *error)
+bool file_span_at(struct file *file, uint64_t offset, uint8_t *scratch, size_t capacity,
+                  struct span *span, struct error *error)
 {
-    const uint64_t left = output->end - output->position;
-    *span = (struct span){scratch, 0};
-    if (left > 0 && !output->kind->next(output, scratch, min_u64(left, capacity), span, error))
+    if (offset != file->position && !file_prepare(file, offset, file->size - offset, error))
         return false;
-    output->position += span->length;
+    *span = (struct span){scratch, 0};
+    if (!file->kind->next(file, scratch, min_u64(file->end - offset, capacity), span, error))
+        return false;
+    file->position += span->length;
     return true;
 }
 
-bool output_read(struct output *output, uint8_t *out, size_t length, struct error *error)
+bool file_read_at(struct file *file, uint64_t offset, size_t length, void *out, struct error *error)
 {
-    size_t spans = 0;
-    for (struct span span; length > 0; out += span.length, length -= span.length) {
+    struct span span;
+    for (size_t done = 0, spans = 0; done < length; done += span.length) {
+        uint8_t *place = (uint8_t *)out + done;
         if (++spans % SPANS_PER_LOOK == 0 && !job_poll(error))
             return false;
-        if (!output_next(output, out, length, &span, error))
+        if (!file_span_at(file, offset + done, place, length - done, &span, error))
             return false;
-        if (span.data != out)
-            memcpy(out, span.data, span.length);
+        if (span.data != place)
+            memcpy(place, span.data, span.length);
     }
     return true;
+}
+
+bool file_locate(const struct file *file, uint64_t offset, struct file_location *location)
+{
+    *location = (struct file_location){.length = file->size - offset};
+    return false;
 }
 
 bool header_span(const struct buffer *header, uint64_t position, size_t wanted, struct span *span)
@@ -75,12 +83,12 @@ size_t offset_at_or_before(const uint64_t *offsets, size_t count, uint64_t posit
 }
 
 struct memory {
-    struct output output;
+    struct file output;
     const char *bytes;
     char *owned; /* the same, or NULL if they are borrowed */
 };
 
-static bool memory_next(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
+static bool memory_next(struct file *output, uint8_t *scratch, size_t wanted, struct span *span,
                         struct error *error)
 {
     (void)scratch;
@@ -90,16 +98,16 @@ static bool memory_next(struct output *output, uint8_t *scratch, size_t wanted, 
     return true;
 }
 
-static void memory_destroy(struct output *output)
+static void memory_destroy(struct file *output)
 {
     free(((struct memory *)output)->owned);
     free(output);
 }
 
-struct output *borrowed_output(const char *media_type, struct text bytes, struct hash128 identity,
-                               struct error *error)
+struct file *borrowed_file(const char *media_type, struct text bytes, struct hash128 identity,
+                           struct error *error)
 {
-    static const struct output_kind kind = {.next = memory_next, .destroy = memory_destroy};
+    static const struct file_kind kind = {.next = memory_next, .destroy = memory_destroy};
     struct memory *memory = malloc(sizeof *memory);
     if (!memory) {
         fail_memory(error);
@@ -113,15 +121,14 @@ struct output *borrowed_output(const char *media_type, struct text bytes, struct
     return &memory->output;
 }
 
-struct output *memory_output(const char *media_type, char *bytes, size_t length,
-                             struct error *error)
+struct file *memory_file(const char *media_type, char *bytes, size_t length, struct error *error)
 {
     if (!bytes) {
         fail_memory(error);
         return NULL;
     }
-    struct output *output =
-        borrowed_output(media_type, (struct text){bytes, length}, xxh3_128(bytes, length), error);
+    struct file *output =
+        borrowed_file(media_type, (struct text){bytes, length}, xxh3_128(bytes, length), error);
     if (output)
         ((struct memory *)output)->owned = bytes;
     else

@@ -1,6 +1,6 @@
 /* The text is written twice, a chunk at a time: first only to learn its length. That
  * keeps a reply's memory small, where the whole text could be 50 MiB. */
-#include "proto/formats/json_output.h"
+#include "proto/formats/tensor_file.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 #define CHUNK_WORTH_BYTES ((uint64_t)2 << 20) /* a costly tensor has fewer */
 
 struct json_text {
-    struct output output; /* first */
+    struct file output; /* first */
     struct tensor *tensor;
     uint64_t written;     /* elements */
     size_t start, length; /* chunk[start..length) is still to be read */
@@ -45,7 +45,7 @@ static bool write_chunk(struct json_text *json, struct error *error)
     return true;
 }
 
-static bool json_next(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
+static bool json_next(struct file *output, uint8_t *scratch, size_t wanted, struct span *span,
                       struct error *error)
 {
     (void)scratch;
@@ -58,7 +58,7 @@ static bool json_next(struct output *output, uint8_t *scratch, size_t wanted, st
     return true;
 }
 
-static void json_destroy(struct output *output)
+static void json_destroy(struct file *output)
 {
     tensor_close(((struct json_text *)output)->tensor);
     free(output);
@@ -85,9 +85,9 @@ static bool measure(struct json_text *json, uint64_t *size, struct error *error)
     return true;
 }
 
-struct output *json_output(struct tensor *tensor, struct error *error)
+struct file *json_file(struct tensor *tensor, struct error *error)
 {
-    static const struct output_kind kind = {.next = json_next, .destroy = json_destroy};
+    static const struct file_kind kind = {.next = json_next, .destroy = json_destroy};
     if (!job_charge(sizeof(struct json_text), error)) {
         tensor_close(tensor);
         return NULL;

@@ -1,22 +1,60 @@
-#include "proto/formats/tensor_output.h"
+#include "proto/formats/tensor_file.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "kernels/core/generator.h"
-#include "proto/formats/dispatch.h"
-#include "proto/formats/json_output.h"
+#include "proto/formats/npy.h"
+#include "proto/formats/protobuf_tensor.h"
+#include "proto/formats/safetensors.h"
 #include "proto/spec/canonical.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "memory is written out as it is");
+
+static bool write_lone_safetensor(const char *name, const struct plan *plan, struct buffer *header,
+                                  struct error *error)
+{
+    if (!safetensors_begin(header, NULL, error))
+        return false;
+    const bool ok = safetensors_entry(header, name, plan, 0, error);
+    return safetensors_finish(header, ok, error);
+}
+
+static bool format_header(const struct request *request, const struct plan *plan,
+                          struct buffer *header, struct error *error)
+{
+    *header = (struct buffer){0};
+    switch (request->format) {
+    case FORMAT_NPY:
+        return npy_write(plan, header, error);
+    case FORMAT_SAFETENSORS:
+        return write_lone_safetensor(request_tensor_name(request), plan, header, error);
+    case FORMAT_PROTOBUF:
+        return protobuf_tensor_write(plan, header, error);
+    default:
+        return true;
+    }
+}
+
+bool tensor_file_size(const struct request *request, const struct plan *plan, uint64_t *size,
+                      struct error *error)
+{
+    struct buffer header;
+    const bool ok = format_header(request, plan, &header, error);
+    *size = header.length + plan->bytes;
+    free(header.data);
+    return ok;
+}
 
 /* A header, then the elements. */
 struct binary {
-    struct output output;
+    struct file output;
     struct buffer header;
     struct tensor *tensor;
     struct reader reader; /* opened at the first element */
 };
 
-static bool binary_next(struct output *output, uint8_t *scratch, size_t wanted, struct span *span,
+static bool binary_next(struct file *output, uint8_t *scratch, size_t wanted, struct span *span,
                         struct error *error)
 {
     struct binary *binary = (struct binary *)output;
@@ -28,7 +66,7 @@ static bool binary_next(struct output *output, uint8_t *scratch, size_t wanted, 
     return reader_next(&binary->reader, scratch, wanted, span, error);
 }
 
-static bool binary_can_start(struct output *output, struct error *error)
+static bool binary_can_start(struct file *output, struct error *error)
 {
     const struct binary *binary = (struct binary *)output;
     const size_t header = binary->header.length;
@@ -36,7 +74,7 @@ static bool binary_can_start(struct output *output, struct error *error)
            tensor_can_start(binary->tensor, output->position - header, error);
 }
 
-static void binary_destroy(struct output *output)
+static void binary_destroy(struct file *output)
 {
     struct binary *binary = (struct binary *)output;
     reader_close(&binary->reader);
@@ -45,15 +83,15 @@ static void binary_destroy(struct output *output)
     free(binary);
 }
 
-static const struct output_kind binary_kind = {
+static const struct file_kind binary_kind = {
     .next = binary_next,
     .can_start = binary_can_start,
     .destroy = binary_destroy,
 };
 
 /* It takes the tensor, even if it fails. */
-static struct output *binary_output(const struct request *request, struct tensor *tensor,
-                                    struct error *error)
+static struct file *binary_output(const struct request *request, struct tensor *tensor,
+                                  struct error *error)
 {
     struct binary *binary = calloc(1, sizeof *binary);
     if (!binary) {
@@ -90,8 +128,8 @@ static bool check_order(const struct request *request, const struct plan *plan, 
                     formats[request->format].name);
 }
 
-struct output *tensor_output(const struct request *request, const struct plan *plan,
-                             struct engine *engine, struct error *error)
+struct file *tensor_file(const struct request *request, const struct plan *plan,
+                         struct engine *engine, struct error *error)
 {
     struct tensor *tensor = tensor_open(engine, plan, FOR_STREAMING, error);
     if (!tensor)
@@ -100,13 +138,13 @@ struct output *tensor_output(const struct request *request, const struct plan *p
         tensor_close(tensor);
         return NULL;
     }
-    struct output *output = request->format == FORMAT_JSON ? json_output(tensor, error)
-                                                           : binary_output(request, tensor, error);
+    struct file *output = request->format == FORMAT_JSON ? json_file(tensor, error)
+                                                         : binary_output(request, tensor, error);
     if (!output)
         return NULL;
     output->url = canonical_url(request, plan, tensor->device->name, error);
     if (!output->url) {
-        output_destroy(output);
+        file_close(output);
         return NULL;
     }
     output->media_type = formats[request->format].media_type;

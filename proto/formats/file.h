@@ -1,0 +1,82 @@
+/* A file has a known size, and its bytes are computed as they are read. Every route and command
+ * that hands out bytes reads one. An open file is for one thread at a time: to read from several,
+ * open it once for each. */
+#pragma once
+
+#include "kernels/engine/reader.h"
+#include "proto/spec/text.h"
+#include "proto/spec/xxh3.h"
+
+struct file;
+
+struct file_kind {
+    /* Gives 1 to `wanted` bytes from `position`. */
+    bool (*next)(struct file *file, uint8_t *scratch, size_t wanted, struct span *span,
+                 struct error *error);
+    /* Whether reading can begin at `position`. NULL if it can anywhere. */
+    bool (*can_start)(struct file *file, struct error *error);
+    void (*destroy)(struct file *file);
+};
+
+/* The first member of each kind's own struct. */
+struct file {
+    const struct file_kind *kind;
+    uint64_t position, end; /* private */
+
+    uint64_t size;
+    const char *media_type;
+    bool seekable;           /* a client may ask for a range */
+    bool is_in_memory;       /* it costs nothing to make */
+    struct hash128 identity; /* of all that the bytes depend on: the ETag */
+    /* If it holds one tensor: */
+    const struct device *device;
+    char *url; /* that tensor's canonical URL, which the file owns */
+};
+
+/* Reads `length` bytes, which must lie within the file. Reads may come in any order. While each
+ * begins where the last one ended, the device works ahead. */
+bool file_read_at(struct file *file, uint64_t offset, size_t length, void *out,
+                  struct error *error);
+/* The same with no copy where the bytes lie in memory already, as in a slab. It gives 1 to
+ * `capacity` bytes, in `scratch` or elsewhere, which stay there until the next call on the file.
+ * `offset` must be below the size. */
+bool file_span_at(struct file *file, uint64_t offset, uint8_t *scratch, size_t capacity,
+                  struct span *span, struct error *error);
+/* Optional: announces that this range will be read next, in order. The device then works ahead from
+ * the first read on, and no further than the range. It fails now if a generator cannot start there,
+ * or if the memory for reading is refused. */
+bool file_prepare(struct file *file, uint64_t offset, uint64_t length, struct error *error);
+void file_close(struct file *file); /* accepts NULL */
+
+/* What a byte of a file belongs to. */
+struct file_location {
+    /* From this byte on, at least so many belong to the same tensor, or to none. Never 0. */
+    uint64_t length;
+
+    /* The tensor: as a shard's header declares it, a field with all of the dataset's samples, or a
+     * whole Zarr array. The name lasts as long as the file is open. */
+    const char *name;
+    const struct dtype *dtype;
+    int rank;
+    uint64_t shape[MAX_RANK];
+    uint64_t element; /* its flat index in `shape`. Of packed bools, the first of the eight */
+    unsigned byte;    /* the element begins so many bytes earlier in the file */
+    bool is_coded;    /* Parquet has widened or packed the element: its bytes are not the dtype's */
+};
+
+/* Computes no element. False for a byte of no tensor (headers, padding, JSON, a recipe's static
+ * file), and then only `length` is set. `offset` must be below the size. */
+bool file_locate(const struct file *file, uint64_t offset, struct file_location *location);
+
+/* A file of bytes from malloc. It takes them, even if it fails; NULL stands for no memory. */
+struct file *memory_file(const char *media_type, char *bytes, size_t length, struct error *error);
+/* A file of bytes that outlive it. Opening it costs the same at any size. */
+struct file *borrowed_file(const char *media_type, struct text bytes, struct hash128 identity,
+                           struct error *error);
+
+/* The last of `count` ascending offsets that is at most `position`. The first must be. */
+size_t offset_at_or_before(const uint64_t *offsets, size_t count, uint64_t position);
+
+/* For the kinds of file only. */
+struct file output_of(const struct file_kind *kind, uint64_t size);
+bool header_span(const struct buffer *header, uint64_t position, size_t wanted, struct span *span);
