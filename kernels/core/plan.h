@@ -4,11 +4,11 @@
  * them, and the encoding turns whole blocks of them into something else. */
 #pragma once
 
+#include "kernels/core/overlay.h"
 #include "kernels/core/program.h"
+#include "kernels/core/quant.h"
 #include "kernels/core/spec.h"
 #include "kernels/core/view.h"
-#include "kernels/overlay/overlay.h"
-#include "kernels/quant/encoding.h"
 
 struct plan {
     /* Canonical: defaults are filled in, the `stop` of a range has become a shape, and each axis of

@@ -14,8 +14,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "kernels/core/overlay.h"
 #include "kernels/core/real.h"
-#include "kernels/overlay/overlay.h"
 #include "kernels/stages/draws.h"
 
 #define GROUP_BYTES 16

@@ -3,10 +3,10 @@
 
 #include <assert.h>
 
+#include "kernels/core/overlay.h"
 #include "kernels/core/program.h"
 #include "kernels/cuda/box.h"
 #include "kernels/cuda/quant/launch.h"
-#include "kernels/overlay/overlay.h"
 
 #define MAX_BLOCK_THREADS 256
 

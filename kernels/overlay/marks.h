@@ -1,7 +1,7 @@
 /* The marks of the random overlays, from Philox's words. docs/definitions.md defines them. */
 #pragma once
 
-#include "kernels/overlay/overlay.h"
+#include "kernels/core/overlay.h"
 
 /* A word is one element's. */
 LANE_FN vu32 share_marks(const struct shares *shares, vu32 words)

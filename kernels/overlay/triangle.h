@@ -1,7 +1,7 @@
 /* Which elements lie outside a triangle, on the CPU. */
 #pragma once
 
-#include "kernels/overlay/overlay.h"
+#include "kernels/core/overlay.h"
 
 /* Where an element is in its matrix, or how far a stride moves it. */
 struct cell {

@@ -4,7 +4,7 @@
 
 #include "kernels/lanes/widen.h"
 #include "kernels/math/f32.h"
-#include "kernels/quant/encoding.h"
+#include "kernels/quant/patch.h"
 
 LANE_FN vf32 f32_from_source(enum source_type source, vu32 bits)
 {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kernels/core/plan.h"
+#include "kernels/quant/patch.h"
 
 /* Gives a plan its cache, if it has use for one. Copies of the plan only borrow it. */
 bool cache_attach(struct plan *plan, struct error *error);

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "kernels/core/host_device.h"
+#include "kernels/core/quant.h"
 
 #define SWIZZLE_ROWS 128
 #define SWIZZLE_COLUMNS 4
@@ -55,4 +55,10 @@ HOST_DEVICE uint64_t patch_place(const struct patch *patch, uint64_t sheet, uint
     const uint64_t tile = row / SWIZZLE_ROWS * patch->row_stride + column / SWIZZLE_COLUMNS;
     return corner + SWIZZLE_TILE * tile + 16 * (row % 32) + 4 * (row % SWIZZLE_ROWS / 32) +
            column % SWIZZLE_COLUMNS;
+}
+
+/* How many neighbouring values go into each of a patch's outputs, if those are not scales. */
+HOST_DEVICE uint32_t values_per_output(const struct encoding *encoding, const struct patch *patch)
+{
+    return encoding->packs_pairs && patch->half == HALF_BOTH ? 2 : 1;
 }

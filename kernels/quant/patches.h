@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/core/slice.h"
+#include "kernels/quant/patch.h"
 
 /* Returns false to stop. */
 typedef bool patch_visitor(void *context, const struct patch *patch);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/core/plan.h"
+#include "kernels/quant/patch.h"
 
 /* From position `first` on, the views hold packed blocks. */
 struct source_views {

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "kernels/quant/encoding.h"
+#include "kernels/quant/patch.h"
 
 #define SPARE_LANES 32
 

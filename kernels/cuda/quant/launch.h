@@ -7,7 +7,7 @@
 #pragma once
 
 #include "kernels/cuda/box.h"
-#include "kernels/quant/encoding.h"
+#include "kernels/quant/patch.h"
 
 #define RUN_VALUES 16 /* the fewest that are stored at once */
 #define STRIP_VALUES (2 * RUN_VALUES)

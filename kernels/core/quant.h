@@ -10,7 +10,6 @@
 
 #include "kernels/core/host_device.h"
 #include "kernels/core/words.h"
-#include "kernels/quant/patch.h"
 
 #define MAX_BLOCK_VALUES ((uint64_t)1 << 20)
 
@@ -69,10 +68,4 @@ HOST_DEVICE bool makes_scales(const struct encoding *encoding)
 HOST_DEVICE uint32_t source_bytes(enum source_type source)
 {
     return source == FROM_FLOAT32 ? 4 : 2;
-}
-
-/* How many neighbouring values go into each of a patch's outputs, if those are not scales. */
-HOST_DEVICE uint32_t values_per_output(const struct encoding *encoding, const struct patch *patch)
-{
-    return encoding->packs_pairs && patch->half == HALF_BOTH ? 2 : 1;
 }
