@@ -50,7 +50,6 @@ struct strided_fill {
 };
 
 struct device;
-struct relief;
 
 /* What every device does. */
 struct backend {
@@ -113,8 +112,7 @@ struct device {
     size_t slab_bytes;
     size_t look_ahead; /* slabs that one reader may have in flight */
     struct logger log;
-    struct slots *turns;   /* the CPU's, which all long work shares; NULL on a GPU */
-    struct relief *relief; /* the GPUs that may take over from a CPU that falls behind, or NULL */
+    struct slots *turns; /* the CPU's, which all long work shares; NULL on a GPU */
 
     /* A GPU's memory, through which a sequence goes to a strided array. */
     uint8_t *piece;

@@ -6,6 +6,11 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/engine/opening.h"
 
+/* A CPU thread makes about 10 GB/s at cost 1, so from this cost it is slower than a connection. */
+#define GPU_MIN_COST 8
+/* Bytes times cost. Some milliseconds of a CPU thread, which a busy GPU may take just to start. */
+#define GPU_MIN_WORK ((uint64_t)64 << 20)
+
 static pthread_mutex_t engines_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, engine) engines;
 static bool lost_cuda_in_fork;
@@ -26,7 +31,6 @@ static void recover_engines(void)
     lost_cuda_in_fork = cuda_has_started;
     for (struct engine *engine = LIST_FIRST(&engines); engine; engine = LIST_NEXT(engine, link)) {
         pthread_mutex_init(&engine->opening, NULL);
-        engine->devices[0]->relief = NULL;
         for (size_t k = 0; k < engine->device_count; k++)
             engine->devices[k]->backend->after_fork(engine->devices[k]);
     }
@@ -72,14 +76,7 @@ bool engine_open(struct engine *engine, const struct engine_options *options, st
 
     if (options->is_service && !cpu_start_workers(engine->devices[0], error))
         return false;
-    const bool opens_now = !engine->opens_late || options->opens_gpus_now;
-    if (opens_now && !open_gpus(engine, error))
-        return false;
-    if (engine->device_count > 1) {
-        relief_init(&engine->relief, engine->devices + 1, engine->device_count - 1);
-        engine->devices[0]->relief = &engine->relief;
-    }
-    return true;
+    return engine->opens_late || open_gpus(engine, error);
 }
 
 void engine_close(struct engine *engine)
@@ -115,13 +112,18 @@ static struct device *refuse_gpu(const struct engine *engine, const struct devic
     return NULL;
 }
 
+static struct device *next_gpu(struct engine *engine)
+{
+    return engine->devices[1 + atomic_fetch_add(&engine->turn, 1) % (engine->device_count - 1)];
+}
+
 static struct device *pick_open_gpu(struct engine *engine, const struct plan *plan)
 {
     const struct device_choice *choice = &plan->spec.device;
     struct device *first = engine_find_gpu(engine, choice);
     if (!first || names_one_gpu(choice) || plan->spec.generator->depends_on_device)
         return first;
-    return engine->devices[1 + atomic_fetch_add(&engine->turn, 1) % (engine->device_count - 1)];
+    return next_gpu(engine);
 }
 
 struct device *engine_pick(struct engine *engine, const struct plan *plan, enum purpose purpose,
@@ -151,6 +153,16 @@ struct device *engine_pick(struct engine *engine, const struct plan *plan, enum 
     if (choice->kind == DEVICE_AUTO)
         return engine->devices[0];
     return refuse_gpu(engine, choice, &cause, error);
+}
+
+struct device *engine_gpu_for_read(struct engine *engine, const struct plan *plan, uint64_t length)
+{
+    if (engine->opens_late || engine->device_count == 1 || plan->spec.device.kind != DEVICE_AUTO)
+        return NULL;
+    if (plan->cost < GPU_MIN_COST || length < GPU_MIN_WORK / plan->cost)
+        return NULL;
+    struct device *gpu = next_gpu(engine);
+    return gpu->lost || gpu->inherited ? NULL : gpu;
 }
 
 const struct device *engine_lost_device(const struct engine *engine)

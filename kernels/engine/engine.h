@@ -7,12 +7,12 @@
 
 #include <sys/queue.h>
 
+#include "kernels/core/device.h"
 #include "kernels/cpu/isa.h"
-#include "kernels/engine/relief.h"
 
 /* What --device says. The CPU is always there for a spec that names it. */
 struct device_list {
-    /* Where a spec that names no device goes. DEVICE_AUTO: wherever is faster. */
+    /* Where a spec that names no device goes. DEVICE_AUTO: see enum purpose. */
     enum device_kind kind;
     /* Each of these GPUs must work, and no other is touched. With none, any GPU may be used. */
     size_t count;
@@ -24,11 +24,9 @@ struct engine_options {
     struct device_list devices;
     const struct isa *isa;
     unsigned threads;
-    /* Under plain `auto`, opens every GPU at the start, as a service does. Otherwise one is opened
-     * only for a tensor that has to be there. */
-    bool opens_gpus_now;
     /* The process is long-lived, has CUDA to itself, and is started again if it fails. So the
-     * engine opens everything at the start, and fails rather than do without a GPU for good. */
+     * engine opens everything at the start, and fails rather than do without a GPU for good.
+     * Otherwise plain `auto` opens a GPU only for a tensor that has to be there. */
     bool is_service;
     struct logger log;
 };
@@ -40,7 +38,6 @@ struct engine {
     struct device *devices[1 + MAX_GPUS];
     atomic_size_t device_count;
     atomic_size_t turn; /* among the GPUs */
-    struct relief relief;
 
     bool opens_late;
     pthread_mutex_t opening; /* guards the next two */
@@ -62,12 +59,15 @@ bool engine_open(struct engine *engine, const struct engine_options *options, st
 void engine_close(struct engine *engine);
 
 enum purpose {
-    FOR_STREAMING, /* to host memory, a socket or a file: under `auto` the CPU begins (relief.h) */
+    FOR_STREAMING, /* to host memory, a socket or a file: under `auto`, the CPU */
     FOR_KEEPING    /* in the device's own memory: under `auto`, a GPU if there is one */
 };
 /* The device for a plan. Where several open GPUs would do, they take turns. */
 struct device *engine_pick(struct engine *engine, const struct plan *plan, enum purpose purpose,
                            struct error *error);
+/* For a plan that `auto` has left on the CPU: an open GPU, if reading `length` bytes of the plan is
+ * costly enough to be worth one. Otherwise NULL. */
+struct device *engine_gpu_for_read(struct engine *engine, const struct plan *plan, uint64_t length);
 /* The open GPU that matches, or NULL. */
 struct device *engine_find_gpu(const struct engine *engine, const struct device_choice *choice);
 /* A device that only a restart brings back, or NULL. */

@@ -1,32 +1,25 @@
 #include "kernels/engine/reader.h"
 
-#include "kernels/base/clock.h"
-
 #define READ_BYTES ((uint64_t)2 << 20) /* a costly tensor's read takes no longer than these */
 
 void reader_open(struct reader *reader, struct tensor *tensor, uint64_t offset, uint64_t length)
 {
+    struct device *gpu = NULL;
+    if (tensor->engine && !tensor->device->gpu && tensor_has_random_access(tensor))
+        gpu = engine_gpu_for_read(tensor->engine, &tensor->plan, length);
     *reader = (struct reader){
         .tensor = tensor,
-        .device = tensor->device,
+        .device = gpu ? gpu : tensor->device,
         .position = offset,
         .end = offset + length,
-        .may_move = tensor->device->relief && tensor->plan.spec.device.kind == DEVICE_AUTO &&
-                    tensor_has_random_access(tensor),
     };
 }
 
 void reader_continue(struct reader *reader, struct tensor *tensor, uint64_t offset, uint64_t length,
                      uint64_t bytes_after)
 {
-    const struct reader before = *reader;
+    (void)bytes_after;
     reader_open(reader, tensor, offset, length);
-    reader->bytes_after = bytes_after;
-    if (before.may_move && reader->may_move) {
-        reader->device = before.device;
-        reader->pace = before.pace;
-        reader->lap = before.lap;
-    }
 }
 
 static size_t element_bytes(const struct reader *reader)
@@ -125,8 +118,8 @@ static bool fill_scratch(struct reader *reader, uint8_t *scratch, size_t wanted,
     *span = (struct span){.data = scratch, .length = wanted};
     if (reader->device == reader->tensor->device)
         return tensor_read(reader->tensor, reader->position, wanted, scratch, error);
-    struct tensor moved = {.plan = reader->tensor->plan, .device = reader->device};
-    return tensor_read(&moved, reader->position, wanted, scratch, error);
+    struct tensor on_gpu = {.plan = reader->tensor->plan, .device = reader->device};
+    return tensor_read(&on_gpu, reader->position, wanted, scratch, error);
 }
 
 static bool next_from_device(struct reader *reader, uint8_t *scratch, size_t wanted,
@@ -145,39 +138,6 @@ static bool next_from_device(struct reader *reader, uint8_t *scratch, size_t wan
     return true;
 }
 
-static void start_lap(struct reader *reader, struct device *device, double now)
-{
-    if (device != reader->device)
-        reader_close(reader);
-    reader->device = device;
-    reader->lap = (struct lap){.start = now};
-}
-
-static bool next_from_faster_device(struct reader *reader, uint8_t *scratch, size_t wanted,
-                                    struct span *span, struct error *error)
-{
-    struct device *cpu = reader->tensor->device;
-    const double now = seconds_now();
-    reader->lap.end = now;
-    if (reader->lap.bytes == 0) {
-        start_lap(reader, reader->device, now);
-    } else if (lap_is_over(&reader->lap)) {
-        const uint64_t left = reader->end - reader->position + reader->bytes_after;
-        struct device *gpu = pace_next_lap(&reader->pace, cpu->relief, &reader->lap, left);
-        start_lap(reader, gpu ? gpu : cpu, now);
-    }
-    bool ok = next_from_device(reader, scratch, wanted, span, error);
-    if (!ok && reader->device != cpu) {
-        log_message(&cpu->log, "%s; going on with the CPU", error->detail);
-        pace_gpu_failed(&reader->pace, now);
-        start_lap(reader, cpu, now);
-        ok = next_from_device(reader, scratch, wanted, span, error);
-    }
-    reader->lap.waited += seconds_now() - now;
-    reader->lap.bytes += span->length;
-    return ok;
-}
-
 bool reader_next(struct reader *reader, uint8_t *scratch, size_t capacity, struct span *span,
                  struct error *error)
 {
@@ -185,8 +145,13 @@ bool reader_next(struct reader *reader, uint8_t *scratch, size_t capacity, struc
     *span = (struct span){.data = scratch};
     if (wanted == 0)
         return true;
-    if (reader->may_move)
-        return next_from_faster_device(reader, scratch, wanted, span, error);
+    if (next_from_device(reader, scratch, wanted, span, error))
+        return true;
+    if (reader->device == reader->tensor->device)
+        return false;
+    log_message(&reader->device->log, "%s; going on with the CPU", error->detail);
+    reader_close(reader);
+    reader->device = reader->tensor->device;
     return next_from_device(reader, scratch, wanted, span, error);
 }
 

@@ -13,24 +13,18 @@ struct span {
 /* For one thread at a time, and not for use across a fork. The tensor outlives it. */
 struct reader {
     struct tensor *tensor;
-    struct device *device;  /* the tensor's, or a GPU that has taken over from it */
+    struct device *device;  /* the tensor's, or the GPU that `auto` chose for this read */
     uint64_t position, end; /* bytes of the output */
     /* Slabs in flight, oldest first. They continue from `position` without a gap. */
     struct slab *slabs[MAX_LOOK_AHEAD];
     size_t slab_count;
     bool oldest_ready;
-
-    bool may_move; /* between the CPU and the GPUs, by the rest: see relief.h */
-    uint64_t bytes_after;
-    struct pace pace;
-    struct lap lap;
 };
 
-/* Takes nothing from the device until the first read. */
+/* Chooses the device, but takes nothing from it until the first read. Under `auto`, a costly range
+ * comes from a GPU (engine_gpu_for_read). If that GPU fails, the CPU makes the rest. */
 void reader_open(struct reader *reader, struct tensor *tensor, uint64_t offset, uint64_t length);
-/* Goes on with another tensor of the same stream, on the device that the stream has found faster.
- * The stream has `bytes_after` more after that. Call reader_close first, before the last tensor
- * goes. */
+/* The same as reader_open. */
 void reader_continue(struct reader *reader, struct tensor *tensor, uint64_t offset, uint64_t length,
                      uint64_t bytes_after);
 /* Gives the next bytes: at least 1 and at most `capacity`, or none at the end. They are in

@@ -45,6 +45,7 @@ static struct tensor *create(struct device *device, const struct plan *plan, str
     tensor->plan = *plan;
     tensor->plan.encoding.cache = NULL; /* the plan may be another tensor's */
     tensor->device = device;
+    tensor->engine = NULL;
     tensor->state = NULL;
     if (open_state(tensor, error))
         return tensor;
@@ -58,7 +59,10 @@ struct tensor *tensor_open(struct engine *engine, const struct plan *plan, enum 
     if (!prepare(plan, error))
         return NULL;
     struct device *device = engine_pick(engine, plan, purpose, error);
-    return device ? create(device, plan, error) : NULL;
+    struct tensor *tensor = device ? create(device, plan, error) : NULL;
+    if (tensor)
+        tensor->engine = engine;
+    return tensor;
 }
 
 struct tensor *tensor_open_on(struct device *device, const struct plan *plan, struct error *error)

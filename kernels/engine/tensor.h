@@ -6,7 +6,8 @@
 struct tensor {
     struct plan plan;
     struct device *device;
-    void *state; /* of the generator's sequence, if it has one */
+    struct engine *engine; /* if it picked the device; otherwise NULL */
+    void *state;           /* of the generator's sequence, if it has one */
 };
 
 /* A tensor with its own copy of the plan, on the device that the engine picks; or NULL. The engine

@@ -241,7 +241,7 @@ int open_engine(void **state)
     static struct engine engine;
     struct error error;
     *state = &engine;
-    return !engine_open(&engine, &(struct engine_options){.threads = 3, .opens_gpus_now = true},
+    return !engine_open(&engine, &(struct engine_options){.threads = 3, .is_service = true},
                         &error);
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "kernels/cuda/cuda.h"
+#include "kernels/engine/reader.h"
 #include "proto/program/device_list.h"
 #include "standin.h"
 #include "tests/support/support.h"
@@ -16,8 +17,7 @@ static struct error error;
 
 static bool open_listed(const char *devices, bool is_service)
 {
-    struct engine_options options = {
-        .threads = 1, .opens_gpus_now = true, .is_service = is_service};
+    struct engine_options options = {.threads = 1, .is_service = is_service};
     assert_true(parse_device_list(text_of(devices), &options.devices, &error));
     return engine_open(&engine, &options, &error);
 }
@@ -42,7 +42,7 @@ static const char *pick(const char *query, enum purpose purpose)
     return device ? device->name : "none";
 }
 
-static void auto_starts_a_stream_on_the_cpu_and_a_name_is_kept(void **state)
+static void auto_streams_from_the_cpu_and_a_named_device_is_kept(void **state)
 {
     (void)state;
     assert_true(open_listed("auto", true));
@@ -55,6 +55,66 @@ static void auto_starts_a_stream_on_the_cpu_and_a_name_is_kept(void **state)
     assert_string_equal(pick("shape=1", FOR_KEEPING), "cuda:1");
     assert_string_equal(pick("shape=1&device=cuda:2", FOR_STREAMING), "none");
     assert_int_equal(error.status, STATUS_UNAVAILABLE);
+}
+
+/* Each byte of these scales takes a block of 32 float32 values. */
+#define COSTLY "shape=1e6,1024&dist=normal&quant=mxfp8&part=scales"
+#define COSTLY_BYTES ((uint64_t)512 << 10) /* the least that a GPU makes of it */
+
+static struct tensor *open_stream(const char *query)
+{
+    struct plan plan;
+    plan_query(&plan, "%s", query);
+    struct tensor *tensor = tensor_open(&engine, &plan, FOR_STREAMING, &error);
+    assert_non_null(tensor);
+    return tensor;
+}
+
+static const char *reads_on(const char *query, uint64_t length)
+{
+    struct tensor *tensor = open_stream(query);
+    struct reader reader;
+    reader_open(&reader, tensor, 0, length);
+    tensor_close(tensor);
+    return reader.device->name;
+}
+
+static void auto_reads_only_a_costly_range_on_a_gpu(void **state)
+{
+    (void)state;
+    assert_true(open_listed("auto", true));
+    assert_string_equal(reads_on("shape=1e9&dist=normal", 4000000000), "cpu");
+    assert_string_equal(reads_on(COSTLY, COSTLY_BYTES - 1), "cpu");
+    assert_string_equal(reads_on(COSTLY "&device=cpu", COSTLY_BYTES), "cpu");
+    assert_string_equal(reads_on(COSTLY, COSTLY_BYTES), "cuda:0");
+    assert_string_equal(reads_on(COSTLY, COSTLY_BYTES), "cuda:1");
+    engine.devices[1]->lost = true;
+    assert_string_equal(reads_on(COSTLY, COSTLY_BYTES), "cpu");
+    engine.devices[1]->lost = false;
+}
+
+static void the_cpu_finishes_a_read_whose_gpu_fails(void **state)
+{
+    (void)state;
+    static uint8_t expected[1 << 16], scratch[4096];
+    assert_true(open_listed("cpu,cuda:1", true));
+    struct tensor *tensor = open_stream(COSTLY);
+    assert_true(tensor_read(tensor, 0, sizeof expected, expected, &error));
+    struct reader reader;
+    reader_open(&reader, tensor, 0, COSTLY_BYTES);
+    for (size_t at = 0; at < sizeof expected; at += sizeof scratch) {
+        struct span span;
+        assert_true(reader_next(&reader, scratch, sizeof scratch, &span, &error));
+        assert_int_equal(span.length, sizeof scratch);
+        assert_memory_equal(span.data, expected + at, span.length);
+        if (at == 0) {
+            assert_string_equal(reader.device->name, "cuda:1");
+            standin_fail(1, cudaErrorMemoryAllocation);
+        }
+    }
+    assert_string_equal(reader.device->name, "cpu");
+    reader_close(&reader);
+    tensor_close(tensor);
 }
 
 static void nothing_is_held_on_a_gpu_that_is_not_listed(void **state)
@@ -106,6 +166,7 @@ static void only_a_service_waits_for_the_driver(void **state)
     assert_non_null(strstr(error.detail, "not ready"));
     engine_close(&engine);
     assert_true(open_listed("auto", false));
+    assert_string_equal(pick("shape=1", FOR_KEEPING), "cpu");
     assert_int_equal(engine.device_count, 1);
     engine_close(&engine);
     standin_keep_failing(1, cudaErrorNoDevice);
@@ -185,7 +246,9 @@ int main(int argc, char **argv)
         return cmocka_run_group_tests(walks, NULL, NULL);
 
     const struct CMUnitTest tests[] = {
-        TEST(auto_starts_a_stream_on_the_cpu_and_a_name_is_kept),
+        TEST(auto_streams_from_the_cpu_and_a_named_device_is_kept),
+        TEST(auto_reads_only_a_costly_range_on_a_gpu),
+        TEST(the_cpu_finishes_a_read_whose_gpu_fails),
         TEST(nothing_is_held_on_a_gpu_that_is_not_listed),
         TEST(an_exclusive_gpu_is_taken_only_if_asked_for),
         TEST(a_gpu_that_disagrees_is_left_out),
