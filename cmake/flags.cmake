@@ -18,6 +18,7 @@ endif()
 if(TENSORWELL_SANITIZE)
   list(APPEND c_flags -fsanitize=${TENSORWELL_SANITIZE} -fno-sanitize-recover=all
     -fno-omit-frame-pointer)
+  add_compile_definitions(LANES_NOT_INLINED)
   add_link_options(-fsanitize=${TENSORWELL_SANITIZE})
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")

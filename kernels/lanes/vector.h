@@ -7,9 +7,16 @@
 #include <stdint.h>
 #include <string.h>
 
+#ifdef LANES_NOT_INLINED /* for sanitizers and SIMDe, whose code takes minutes to compile inlined  \
+                          */
+#define LANE_FN static inline
+#define UNROLL
+#define TILE_UNROLL
+#else
 #define LANE_FN static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 #define TILE_UNROLL _Pragma("GCC unroll 4")
+#endif
 
 typedef uint32_t vu32 __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi32 __attribute__((vector_size(4 * LANES)));

@@ -13,6 +13,9 @@ if(EMULATE_AVX512)
   set_target_properties(stages_avx512 PROPERTIES
     COMPILE_OPTIONS "${options};-Wno-psabi;-include;${CMAKE_CURRENT_SOURCE_DIR}/emulation.h")
   target_compile_definitions(kernels PRIVATE EMULATE_AVX512)
+  foreach(stages stages_avx2 stages_avx512)
+    target_compile_definitions(${stages} PRIVATE LANES_NOT_INLINED)
+  endforeach()
 endif()
 
 add_executable(emit emit.c)
