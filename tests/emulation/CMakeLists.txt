@@ -42,9 +42,16 @@ function(add_nvcc_output name architecture)
   file(GENERATE OUTPUT ${name}.objects CONTENT "$<TARGET_OBJECTS:${name}>")
 endfunction()
 
-add_nvcc_output(nvcc_90 90 ${cuda_sources}) # with machine code, for the counts
-foreach(architecture 75 80 89 100 120)
-  add_nvcc_output(nvcc_${architecture} ${architecture}-virtual ${cuda_sources})
+# Where the product is compiled for an architecture, its own objects are the ones to emulate.
+set(product_objects "$<FILTER:$<TARGET_OBJECTS:gpu>,INCLUDE,\\.cu\\.o$>")
+foreach(architecture 75-virtual 80-virtual 89-virtual 90 100-virtual 120-virtual)
+  string(REPLACE -virtual "" number ${architecture}) # the counts need sm_90's machine code too
+  if(architecture IN_LIST CMAKE_CUDA_ARCHITECTURES AND NOT hidden_flags)
+    add_custom_target(nvcc_${number} DEPENDS gpu)
+    file(GENERATE OUTPUT nvcc_${number}.objects CONTENT "${product_objects}")
+  else()
+    add_nvcc_output(nvcc_${number} ${architecture} ${cuda_sources})
+  endif()
 endforeach()
 add_nvcc_output(nvcc_probes 90 probes.cu)
 
@@ -59,7 +66,7 @@ file(GENERATE OUTPUT nvcc_peers.objects CONTENT "$<TARGET_OBJECTS:nvcc_peers>")
 
 # The host's half of nvcc's output is the same for every architecture. It needs C++'s runtime.
 function(add_emulated name source)
-  add_executable(${name}-emulated ${source} $<TARGET_OBJECTS:nvcc_90>)
+  add_executable(${name}-emulated ${source} "${product_objects}")
   target_link_libraries(${name}-emulated PRIVATE support emulator stdc++)
   set_target_properties(${name}-emulated PROPERTIES LINKER_LANGUAGE C CUDA_RUNTIME_LIBRARY None)
 endfunction()

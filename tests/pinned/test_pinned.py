@@ -1,11 +1,10 @@
-"""The stored digests, on every back end, with every compiler, and in every format.
+"""The stored digests, on every back end and in every format.
 
 A line of tests/pinned/*.txt is never changed or removed: users' saved specs rely on those bytes.
 """
 
 import hashlib
 import itertools
-import platform
 import subprocess
 import sys
 from urllib.parse import parse_qsl
@@ -13,40 +12,13 @@ from urllib.parse import parse_qsl
 import installed
 import pytest
 from back_ends import NATIVE_ISAS
+from digests import PINNED, check_tensors, pinned
 from exporters import environment
-from harness import ROOT, STANDIN_DAEMON, STANDIN_PYTHON_PACKAGE, TENSORWELL, Daemon
-
-PINNED = ROOT / "tests" / "pinned"
-X86 = platform.machine() == "x86_64"
-CROSS = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"]
-CROSS += ["-DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu"]
-
-
-def pinned(name):
-    return [line.split() for line in (PINNED / name).read_text().splitlines()]
+from harness import STANDIN_DAEMON, STANDIN_PYTHON_PACKAGE, TENSORWELL, Daemon
 
 
 def pinned_specs():
     return [dict(parse_qsl(query)) for _, query in pinned("tensors.txt")]
-
-
-def check_tensors(*command, env=None):
-    digests, queries = zip(*pinned("tensors.txt"), strict=True)
-    out = memoryview(subprocess.check_output(command, input="\n".join(queries).encode(), env=env))
-    for digest, query in zip(digests, queries, strict=True):
-        length = int.from_bytes(out[:8], "little")
-        assert hashlib.sha256(out[8 : 8 + length]).hexdigest() == digest, (command[-1], query)
-        out = out[8 + length :]
-
-
-def build_emit(machine, compiler, level, *options):
-    """Each combination keeps a build folder of its own, so that the next run is incremental."""
-    folder = ROOT / "build" / "pinned" / f"{machine}-{compiler}{level}"
-    configure = ["cmake", "-S", PINNED, "-B", folder, "-G", "Ninja", "-DTENSORWELL_WERROR=ON"]
-    flags = [f"-DCMAKE_C_COMPILER={compiler}", f"-DCMAKE_C_FLAGS={level}"]
-    subprocess.run([*configure, *flags, *options], check=True)
-    subprocess.run(["cmake", "--build", folder], check=True)
-    return folder / "emit"
 
 
 def check_targets(daemon):
@@ -105,35 +77,6 @@ def test_a_written_folder(name, tmp_path):
     for digest, target in files:
         written = (tmp_path / target.removeprefix(prefix)).read_bytes()
         assert hashlib.sha256(written).hexdigest() == digest, target
-
-
-@pytest.mark.slow
-@pytest.mark.spread
-@pytest.mark.parametrize("level", ["-O0", "-O3"])
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_other_compilers(compiler, level):
-    emit = build_emit("native", compiler, level)
-    for isa in NATIVE_ISAS:
-        check_tensors(emit, isa)
-
-
-@pytest.mark.slow
-@pytest.mark.spread
-@pytest.mark.skipif(not X86, reason="this is aarch64 already")
-@pytest.mark.parametrize("level", ["-O0", "-O3"])
-@pytest.mark.parametrize("compiler", ["aarch64-linux-gnu-gcc", "clang"])
-def test_aarch64_under_qemu(compiler, level):
-    emit = build_emit("aarch64", compiler, level, *CROSS)
-    for isa in ("scalar", "neon"):
-        check_tensors("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", emit, isa)
-
-
-@pytest.mark.slow
-@pytest.mark.spread
-@pytest.mark.skipif("avx2" not in NATIVE_ISAS, reason="the emulation needs AVX2")
-def test_avx512_through_simde_on_a_processor_without_it():
-    emit = build_emit("simde", "gcc", "-O1", "-DEMULATE_AVX512=ON")
-    check_tensors("qemu-x86_64", "-cpu", "Haswell", emit, "avx512")
 
 
 def test_every_kind_is_pinned(daemon):

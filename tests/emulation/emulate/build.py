@@ -42,5 +42,5 @@ def dump(objects: list[Path], *options: str) -> str:
     return "".join(run([TOOLS / "cuobjdump", *options, path], search).decode() for path in objects)
 
 
-def ptx_of(target: str) -> str:
-    return dump(objects_of(target), "--dump-ptx")
+def ptx_of(target: str, architecture: int = 90) -> str:
+    return dump(objects_of(target), "--dump-ptx", f"--gpu-architecture=sm_{architecture}")

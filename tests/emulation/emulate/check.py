@@ -71,7 +71,7 @@ def check_pinned(emit: Sequence[str | Path], settings: dict[str, str]) -> int:
 def check(architecture: int) -> list[str]:
     """Returns the kernels that no spec reached."""
     build.make(f"nvcc_{architecture}")
-    ptx = build.ptx_of(f"nvcc_{architecture}")
+    ptx = build.ptx_of(f"nvcc_{architecture}", architecture)
     check_local_memory(ptx)
     kernels = translate(ptx)
     build.make(*TARGETS)
@@ -80,7 +80,7 @@ def check(architecture: int) -> list[str]:
     report = folder / "launched.txt"
     report.write_text("")
     settings = {"EMULATION_LIBRARY": str(library), "EMULATION_REPORT": str(report)}
-    # This comes first since it says why, if the emulated GPU fails its proof at start-up.
+    # This comes first since it says why, if the emulated GPU fails its self-test at start-up.
     digests = check_pinned([build.OUTPUT / "emit-emulated", "cuda"], settings)
     commands = [[str(build.OUTPUT / name), *options] for name, options in SUITES.items()]
     with ThreadPoolExecutor() as pool:
