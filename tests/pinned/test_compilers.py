@@ -1,4 +1,4 @@
-"""The stored digests from three more builds. tests/optional/test_compiler_matrix.py has the rest."""
+"""The stored digests from three more builds. tests/optional has the whole matrix."""
 
 import pytest
 from back_ends import NATIVE_ISAS
