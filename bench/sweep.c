@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kernels/generators/stages.h"
 #include "kernels/lanes/scalar.h"
-#include "kernels/stages/all.h"
 
 #define ROUNDING 0x1p-24 /* of one float32 operation, relative */
 #define NORMAL_BOUND 5e-7

@@ -1,6 +1,6 @@
 #include "client/disk/node.h"
 
-#include "proto/spec/number.h"
+#include "proto/spec/values.h"
 
 #define MEASURED_FILES 20000
 

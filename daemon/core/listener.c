@@ -9,7 +9,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "proto/spec/number.h"
+#include "proto/spec/values.h"
 
 /* An open socket is asked, for the port that port 0 became. */
 static void describe(struct listener *listener)

@@ -3,26 +3,18 @@
 
 #include "kernels/core/sequence.h"
 
-/* The dtypes and parameters that a generator takes for one distribution. If it has no such
- * distribution, `dtypes` is empty. */
-struct support {
-    dtype_set dtypes;
-    param_set params;
-};
+#define support dist_info /* until its three users say `struct dist_info` */
 
 struct generator {
     const char *name;
     bool has_seed, has_stream;
     bool has_layers;        /* it takes overlays and `quant` */
-    bool seeds_from_bytes;  /* without a stream, it still takes the first 8 of `seed_bytes` */
-    bool depends_on_device; /* its bytes hold only for one device model, and its sequence's version
-                             */
-    const struct sequence *sequence; /* NULL if any element can be computed alone, by the program */
-    int variant;                     /* which one it is, among those that share their code */
-    struct support supports[DIST_COUNT];
-    /* Checks and resolves the parameters, and writes the program. The shape is known, and the spec
-     * is within `supports`. */
-    bool (*plan)(struct plan *plan, struct error *error);
+    bool seeds_from_bytes;  /* it has no stream, but its seed can be the first 8 `seed_bytes` */
+    bool depends_on_device; /* its bytes vary with the device model and the sequence's version */
+    const struct sequence *sequence;  /* NULL if the program can compute any element alone */
+    int variant;                      /* tells apart generators that share their code */
+    const struct dist_info *supports; /* DIST_COUNT rows */
+    planner_fn *plan;
     /* Refuses the slices and orders that it cannot make. NULL if it makes all. */
     bool (*check_view)(const struct plan *plan, struct error *error);
 };

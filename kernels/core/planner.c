@@ -57,14 +57,14 @@ void plan_draw(struct plan *plan, enum draw draw)
 {
     struct program *p = &plan->program;
     const struct dtype *dtype = plan->spec.dtype;
-    bool whole = dtype_is_integer(dtype);
+    bool is_integer = dtype_is_integer(dtype);
     p->draw = draw;
     p->store = store_for(draw_values[draw], dtype_part(dtype));
     p->element_bytes = dtype->size;
     p->group_bytes = store_bytes[p->store];
     p->group_shift = (unsigned)__builtin_ctz(p->group_bytes / p->element_bytes);
-    p->lower = real_of(whole ? (double)dtype_min(dtype) : dtype_lowest(dtype));
-    p->upper = real_of(whole ? (double)dtype_max(dtype) : dtype->max);
+    p->lower = real_of(is_integer ? (double)dtype_min(dtype) : dtype_lowest(dtype));
+    p->upper = real_of(is_integer ? (double)dtype_max(dtype) : dtype->max);
     p->is_within_clamps = false;
     p->gain = real_of(1);
     p->mantissa_bits = dtype->mantissa_bits;
@@ -115,12 +115,13 @@ void set_philox_key(struct program *program, uint64_t key, uint64_t stream)
     program->stream = stream;
 }
 
-bool resolve_whole_bounds(struct spec *spec, int128 *low, int128 *span, struct error *error)
+bool resolve_integer_bounds(struct spec *spec, int128 *low, int128 *span, struct error *error)
 {
     int128 min = dtype_min(spec->dtype), max = dtype_max(spec->dtype), high = 0;
     const char *at_fault = spec_has(spec, PARAM_LOW) ? "low" : "high";
-    if (!spec_whole(spec, PARAM_LOW, spec_has(spec, PARAM_HIGH) ? 0 : min, min, max, low, error) ||
-        !spec_whole(spec, PARAM_HIGH, max + 1, min + 1, max + 1, &high, error))
+    if (!spec_integer(spec, PARAM_LOW, spec_has(spec, PARAM_HIGH) ? 0 : min, min, max, low,
+                      error) ||
+        !spec_integer(spec, PARAM_HIGH, max + 1, min + 1, max + 1, &high, error))
         return false;
     *span = high - *low;
     if (*span < 1)
@@ -129,7 +130,7 @@ bool resolve_whole_bounds(struct spec *spec, int128 *low, int128 *span, struct e
     return true;
 }
 
-void set_whole_range(struct program *program, int128 low, int128 span)
+void set_integer_range(struct program *program, int128 low, int128 span)
 {
     program->span = (uint64_t)span;
     if (program->store == STORE_WIDEN)

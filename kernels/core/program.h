@@ -4,7 +4,7 @@
  * A group goes through up to four stages:
  *
  *     source      the group's number -> 16 bytes, usually random words
- *     transform   those -> 16 bytes of values; a source and its transform, if any, are a *draw*
+ *     transform   16 bytes -> 16 of values; a source and its transform, if any, are a *draw*
  *     adjust      int_scale, for the few programs that need it
  *     store       clamp, and convert to the dtype
  *
@@ -14,9 +14,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "kernels/core/draws.h"
 #include "kernels/core/overlay.h"
-#include "kernels/core/real.h"
-#include "kernels/stages/draws.h"
+#include "kernels/core/samplers.h"
 
 #define GROUP_BYTES 16
 
@@ -57,11 +57,17 @@ enum draw { DRAWS(ENUMERATE) DRAW_COUNT };
 enum store { STORE_NONE, STORES(ENUMERATE) STORE_COUNT };
 /* clang-format on */
 
+/* A constant, ready for either working type. */
+struct real {
+    double f64;
+    float f32;
+};
+
 struct program {
     enum draw draw;
     enum store store;
     bool adjust;
-    bool is_within_clamps; /* no value needs them */
+    bool is_within_clamps; /* no value needs clamping */
     unsigned element_bytes;
     unsigned group_bytes; /* after the store */
     unsigned group_shift; /* element i is in group i >> group_shift */
@@ -74,22 +80,22 @@ struct program {
     struct real gain, grid;   /* adjust: trunc(value gain grid) / grid; grid 0 is no rounding */
     struct real inverse_grid;
 
-    uint64_t span, base; /* whole numbers: base + (one of span choices) */
+    uint64_t span, base; /* integers: base + (an offset below span) */
     uint64_t bits[2];    /* an element that is given, not computed */
     uint64_t widen_base; /* STORE_WIDEN makes widen_base + (value << widen_shift) */
     unsigned widen_shift;
     int mantissa_bits, min_exponent; /* the dtype's, for STORE_FNUZ */
 
     union {
-        /* The window's probability, that below and above it, and Phi(its lower end) - 1/2. */
+        /* The probabilities inside, below and above the window, and Phi(its lower end) - 1/2. */
         struct {
             struct real mass, below, above, centre;
         } window;
-        /* A value's index is ((row << column_bits | column) << part_bits) | complex part. */
+        /* A value's index is ((row << column_bits | column) << complex_bits) | complex part. */
         struct {
-            unsigned column_bits, part_bits;
+            unsigned column_bits, complex_bits;
             double row_step;
-            uint64_t whole_row_step, whole_column_step;
+            uint64_t integer_row_step, integer_column_step;
         } pattern;
         struct {
             struct real high;
@@ -98,15 +104,17 @@ struct program {
             uint32_t threads;     /* in PyTorch's grid */
             uint64_t first_block; /* the Philox block at which each thread starts */
         } framework;
-        struct choice choice;
-        struct law law;
+        struct repeated list;
+        struct spacing linspace;
+        struct indices indices;
+        struct rejection rejection;
         struct storage storage;
         struct shares shares; /* in the programs that make an overlay's marks */
     };
 };
 
 /* The groups of a tile: `low` and `high` list their numbers' halves. Without a list they count up
- * from `first`, and those that matter do not cross a multiple of 2^32. */
+ * from `first`, and only padding may lie past a multiple of 2^32. */
 struct groups {
     uint64_t first;
     const uint32_t *low, *high;

@@ -12,6 +12,7 @@
 #define MAX_RANK 32
 #define MAX_LIST 256
 
+/* Each has a row in `dists`. Add a new one last. */
 enum dist {
     DIST_UNIFORM,
     DIST_BITS,
@@ -36,14 +37,6 @@ enum dist {
     DIST_LIST,
     DIST_COUNT
 };
-
-struct dist_info {
-    const char *name;
-    const char *aliases; /* separated by spaces */
-    bool counts;         /* its default dtype is int64, not float32 */
-    bool is_pattern;     /* it draws nothing, so the seed and the stream do not count */
-};
-extern const struct dist_info dists[DIST_COUNT];
 
 enum param {
     PARAM_LOW,
@@ -88,7 +81,7 @@ enum param {
 };
 
 typedef uint64_t param_set;
-static_assert(PARAM_COUNT <= 64, "a param_set has a bit for each parameter");
+static_assert(PARAM_COUNT <= 64, "make param_set a uint128; -Wconversion then shows its uses");
 #define PARAM_BIT(name) ((param_set)1 << PARAM_##name)
 
 static inline bool param_in(enum param param, param_set set)
@@ -96,13 +89,34 @@ static inline bool param_in(enum param param, param_set set)
     return (set >> param) & 1;
 }
 
+struct plan;
+/* Checks and resolves the parameters, and writes the program. The shape is known, and the generator
+ * supports the spec's dtype and parameters. */
+typedef bool planner_fn(struct plan *plan, struct error *error);
+
+/* A distribution, as one generator makes it. If the generator lacks it, `dtypes` is empty. */
+struct dist_info {
+    dtype_set dtypes;
+    param_set params;
+
+    /* Only in `dists`: */
+    const char *name;
+    const char *aliases; /* separated by spaces */
+    bool counts;         /* its default dtype is int64, not float32 */
+    bool is_pattern;     /* it draws nothing, so the seed and the stream do not count */
+    uint64_t tag;        /* XXH3-64 of the name, mixed into the key; 0 for bits and patterns */
+    planner_fn *plan;
+};
+/* DIST_COUNT rows, in kernels/generators/philox/distributions.c. */
+extern const struct dist_info dists[];
+
 struct key_info {
     const char *name, *aliases, *help;
 };
 
 /* What a parameter describes. In a manifest, it decides which other keys override it. */
 enum param_role {
-    ROLE_DISTRIBUTION, /* the distribution that `dist` names */
+    ROLE_DISTRIBUTION, /* the distribution that `dist` names; a row's default */
     ROLE_GEOMETRY,     /* the GPU whose launch is imitated; `gpu` names these all at once */
     ROLE_POSITION,     /* where in the generator's stream the tensor starts */
     ROLE_OVERLAY,      /* a change to some of the distribution's values */
@@ -112,7 +126,7 @@ enum param_role {
 /* How a parameter is written, besides as one of its words if it has any. */
 enum param_syntax {
     SYNTAX_NUMBER,
-    SYNTAX_WORD,    /* in no other way */
+    SYNTAX_WORD,    /* only as one of its words */
     SYNTAX_WORDS,   /* several of its words */
     SYNTAX_EXTENTS, /* rows x columns */
     SYNTAX_LIST,    /* several numbers */
@@ -134,7 +148,7 @@ struct number {
         NUMBER_INTEGER, /* `whole` is exact, or saturated at +/-INTEGER_LIMIT */
         NUMBER_ROUNDED, /* arrived as a float64 from 2^53 up, so its last digits are unknown */
         NUMBER_WORD,    /* `word` is its place among the parameter's words */
-        NUMBER_WORDS,   /* `words` has a bit for each of those */
+        NUMBER_WORDS,   /* `words` has a bit for each word given */
         NUMBER_EXTENTS, /* `rows` and `columns` */
         NUMBER_LIST,    /* the spec's `list` */
     } form;
@@ -156,8 +170,8 @@ struct list {
     uint8_t forms[MAX_LIST];
     uint64_t bits[MAX_LIST];
 };
-void list_append(struct list *list, const struct number *number); /* there must be room */
-/* NUMBER_INTEGER for a whole number under 2^64 in size, else NUMBER_REAL. */
+void list_append(struct list *list, const struct number *number); /* count < MAX_LIST */
+/* NUMBER_INTEGER for an integer under 2^64 in size, else NUMBER_REAL. */
 struct number list_at(const struct list *list, unsigned at);
 
 struct slice {
@@ -199,7 +213,7 @@ static inline double spec_real_or(const struct spec *spec, enum param param, dou
     return spec_has(spec, param) ? spec->params[param].real : fallback;
 }
 
-/* Any other `stop` is the last value of a linspace, or a mistake. */
+/* A range's `stop` gives its length. A linspace's `stop` is its last value. */
 static inline bool spec_stop_gives_shape(const struct spec *spec)
 {
     return spec->dist != DIST_LINSPACE && spec_has(spec, PARAM_STOP);
@@ -216,14 +230,14 @@ static inline bool spec_has_word(const struct spec *spec, enum param param, unsi
 }
 
 /* These read a parameter and write it back resolved, default included, so that a planned spec is
- * canonical. A real one is finite, and unless it is 0, rounds to neither 0 nor infinity in W. */
+ * canonical. spec_real refuses inf, NaN, and a nonzero value that rounds to 0 or inf in W. */
 bool spec_real(struct spec *spec, enum param param, double fallback, double *value,
                struct error *error);
 /* The same for a parameter that stays a float64 whatever the dtype. */
 bool spec_float64(struct spec *spec, enum param param, double fallback, double *value,
                   struct error *error);
-bool spec_whole(struct spec *spec, enum param param, int128 fallback, int128 min, int128 max,
-                int128 *value, struct error *error);
+bool spec_integer(struct spec *spec, enum param param, int128 fallback, int128 min, int128 max,
+                  int128 *value, struct error *error);
 unsigned spec_word(struct spec *spec, enum param param, unsigned fallback);
 /* `key` is for the message. */
 bool number_integer(const struct number *number, const char *key, int128 min, int128 max,

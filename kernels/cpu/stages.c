@@ -1,8 +1,8 @@
 /* Compiled once for each instruction set, with LANES_HEADER and ISA_NAME defined. */
 #include LANES_HEADER
 
+#include "kernels/generators/stages.h"
 #include "kernels/cpu/isa.h"
-#include "kernels/stages/all.h"
 
 #include "kernels/generators/torch_cpu/stages.h"
 

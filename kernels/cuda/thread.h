@@ -8,7 +8,7 @@
 
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/pack.h"
-#include "kernels/stages/all.h"
+#include "kernels/generators/stages.h"
 
 /* `least_blocks` thread blocks must fit on an SM; 0 leaves that to ptxas. */
 #define KERNEL(name, most_threads, least_blocks, body)                                             \

@@ -1,11 +1,4 @@
-#include "kernels/core/generator.h"
-
-#include "kernels/generators/curand/plan.h"
-#include "kernels/generators/jax/plan.h"
-#include "kernels/generators/philox/plan.h"
-#include "kernels/generators/tensorflow/plan.h"
-#include "kernels/generators/torch_cpu/plan.h"
-#include "kernels/generators/torch_cuda/plan.h"
+#include "kernels/generators/generators.h"
 
 const struct generator *const generators[] = {
     &philox_generator,

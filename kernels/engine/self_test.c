@@ -2,18 +2,16 @@
 
 #include <inttypes.h>
 
-#include "kernels/generators/jax/plan.h"
-#include "kernels/generators/philox/plan.h"
-#include "kernels/generators/tensorflow/plan.h"
-#include "kernels/generators/torch_cuda/plan.h"
+#include "kernels/generators/generators.h"
 
-/* Each proof is ROWS x COLUMNS elements. That is whole tiles and vectors, and some left over. */
+/* Each test has ROWS x COLUMNS elements, which fill some tiles and vectors and leave a remainder.
+ */
 #define ROWS 3
 #define COLUMNS 67
 #define MAX_BYTES (ROWS * COLUMNS * 8)
 
-#define OF(whose, law, type)                                                                       \
-    .generator = &whose##_generator, .dist = DIST_##law, .dtype = DTYPE_##type
+#define OF(whose, distribution, type)                                                              \
+    .generator = &whose##_generator, .dist = DIST_##distribution, .dtype = DTYPE_##type
 #define NUMBER(name, number)                                                                       \
     {                                                                                              \
         .is_given = true, .param = PARAM_##name, .value = (number)                                 \
@@ -22,7 +20,7 @@
     {                                                                                              \
         .is_given = true, .param = PARAM_##name, .value = (word), .is_word = true                  \
     }
-#define LIST(name) NUMBER(name, 0) /* it is always `listed` */
+#define LIST(name) NUMBER(name, 0) /* its value is always `listed` */
 #define WITH(name, number) .settings = {NUMBER(name, number)}
 #define QUANTISED(kind, which)                                                                     \
     .columns = 64, .settings = {WORD(QUANT, QUANT_##kind), WORD(PART, PART_##which)}
@@ -31,7 +29,7 @@ static const double listed[] = {3, 0, 1, 0.25, 5, 2, 1e-3};
 
 /* For a new row, take the digest from the error that the scalar code gives for it. */
 /* clang-format off */
-const struct proof proofs[] = {
+const struct self_test proofs[] = {
     /* philox, with every store. */
     {.digest = 0xdaabf2b81c8ee367, OF(philox, BITS, UINT64)},
     {.digest = 0xb7ab904a649f8a1b, OF(philox, UNIFORM, FLOAT32), WITH(HIGH, 1e-38)},
@@ -75,7 +73,7 @@ const struct proof proofs[] = {
     {.digest = 0x1c1cf003cf2c87e2, OF(philox, LINEAR, FLOAT64), WITH(DELTA_ROW, 0.1)},
     {.digest = 0x9d5af61cc8bcf691, OF(philox, LINEAR, INT32), WITH(DELTA_COLUMN, -3)},
     {.digest = 0x713569b583189f73, OF(philox, RANGE, INT64), WITH(STEP, -3)},
-    /* Laws, choices and storage bits. */
+    /* Rejection, indices, lists and storage bits. */
     {.digest = 0x3061b0652b21a1f1, OF(philox, POISSON, INT64), WITH(RATE, 3)},
     {.digest = 0x579585bc5e3edc8c, OF(philox, BINOMIAL, FLOAT32), WITH(TRIALS, 1e4)},
     {.digest = 0x6ea752bdf69d19dd, OF(philox, GAMMA, FLOAT64), WITH(ALPHA, 0.3)},
@@ -150,20 +148,20 @@ static void apply(const struct setting *setting, struct spec *spec)
     }
 }
 
-bool proof_plan(const struct proof *proof, struct plan *plan, struct error *error)
+bool proof_plan(const struct self_test *test, struct plan *plan, struct error *error)
 {
     struct spec spec = {
         .has_shape = true,
         .rank = 2,
-        .shape = {ROWS, proof->columns ? proof->columns : COLUMNS},
-        .generator = proof->generator,
-        .dist = proof->dist,
-        .dtype = &dtypes[proof->dtype],
+        .shape = {ROWS, test->columns ? test->columns : COLUMNS},
+        .generator = test->generator,
+        .dist = test->dist,
+        .dtype = &dtypes[test->dtype],
         .seed = 0x0123456789abcdef,
     };
     /* Far in, so that every bit of the counter counts. */
-    if (proof->generator == &philox_generator && !proof->is_near) {
-        const int64_t start = (int64_t)1 << 36, step = proof->is_strided ? 1000003 : 1;
+    if (test->generator == &philox_generator && !test->is_near) {
+        const int64_t start = (int64_t)1 << 36, step = test->is_strided ? 1000003 : 1;
         spec.stream = 0xfedcba9876543210;
         spec.shape[0] = (uint64_t)1 << 40;
         spec.slices[spec.slice_count++] = (struct slice){
@@ -174,8 +172,8 @@ bool proof_plan(const struct proof *proof, struct plan *plan, struct error *erro
             .step = step,
         };
     }
-    for (size_t k = 0; k < COUNT_OF(proof->settings) && proof->settings[k].is_given; k++)
-        apply(&proof->settings[k], &spec);
+    for (size_t k = 0; k < COUNT_OF(test->settings) && test->settings[k].is_given; k++)
+        apply(&test->settings[k], &spec);
     return plan_create(plan, &spec, error);
 }
 
@@ -190,26 +188,26 @@ static uint64_t digest_of(const uint64_t *words, size_t count)
     return digest;
 }
 
-static bool prove(struct device *device, const struct proof *proof, struct error *error)
+static bool run_test(struct device *device, const struct self_test *test, struct error *error)
 {
     struct plan plan;
     uint64_t words[MAX_BYTES / 8] = {0};
-    if (!proof_plan(proof, &plan, error) ||
+    if (!proof_plan(test, &plan, error) ||
         !device->backend->fill(device, &plan, 0, plan.count, (uint8_t *)words, error))
         return false;
     const uint64_t digest = digest_of(words, COUNT_OF(words));
-    if (digest == proof->digest)
+    if (digest == test->digest)
         return true;
     return fail(error, STATUS_UNAVAILABLE,
                 "%s (%s) disagrees with the stored digest of %s %s %s: it gives 0x%016" PRIx64,
                 device->name, device->model, plan.spec.generator->name, plan.spec.dtype->name,
-                dists[proof->dist].name, digest);
+                dists[test->dist].name, digest);
 }
 
 bool device_prove(struct device *device, struct error *error)
 {
     for (size_t k = 0; k < proof_count; k++)
-        if (!prove(device, &proofs[k], error))
+        if (!run_test(device, &proofs[k], error))
             return false;
     return true;
 }

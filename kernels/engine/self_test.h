@@ -1,11 +1,10 @@
-/* The start-up proof: before a device is used, it makes a small tensor with every draw, store and
- * special kernel, and each must have its stored digest. So a fault shows even where all the code in
- * the process has it. */
+/* Before a device is used, it makes a small tensor with every draw, store and special kernel, and
+ * each tensor must have its stored digest. So a fault shows even if every back end has it. */
 #pragma once
 
 #include "kernels/core/device.h"
 
-/* A parameter that a proof gives: a number, or else a word or a set of words. */
+/* A parameter of a self-test: a number, or else a word or a set of words. */
 struct setting {
     bool is_given;
     enum param param;
@@ -13,7 +12,7 @@ struct setting {
     bool is_word;
 };
 
-struct proof {
+struct self_test {
     uint64_t digest;
     const struct generator *generator;
     enum dist dist;
@@ -24,8 +23,8 @@ struct proof {
     struct setting settings[3];
 };
 
-extern const struct proof proofs[];
+extern const struct self_test proofs[];
 extern const size_t proof_count;
 
-bool proof_plan(const struct proof *proof, struct plan *plan, struct error *error);
+bool proof_plan(const struct self_test *test, struct plan *plan, struct error *error);
 bool device_prove(struct device *device, struct error *error);

@@ -3,8 +3,8 @@
 
 #include "kernels/lanes/narrow.h"
 
-/* A value from 2^23 (2^52) up is whole already, and scaling it might overflow. Adding 0 turns -0
- * into +0. */
+/* A value from 2^23 (2^52) up is an integer already, and scaling it might overflow. Adding 0 turns
+ * -0 into +0. */
 STAGE(adjust_f32)
 {
     EACH_VECTOR (at, count, VECTOR32) {
@@ -124,8 +124,8 @@ STAGE(store_rounded64)
         vf64 v = load_clamped_f64(p, in + at);
         vf64 high = affine_f64(v, 0x1p-32, ROUNDER_F64);
         vf64 low = fma_f64(high - ROUNDER_F64, splat_f64(-0x1p32), v) + ROUNDER_F64;
-        vu64 whole = (bits_f64(high) << 32) + (bits_f64(low) - bits_f64(splat_f64(ROUNDER_F64)));
-        store_u64(out + at, select_u64(v < p->upper.f64, whole, whole - 1));
+        vu64 integer = (bits_f64(high) << 32) + (bits_f64(low) - bits_f64(splat_f64(ROUNDER_F64)));
+        store_u64(out + at, select_u64(v < p->upper.f64, integer, integer - 1));
     }
 }
 

@@ -49,8 +49,8 @@ LANE_FN void prefetch_bytes(const uint8_t *start, size_t length)
 
 /* Starts to bring into the cache the destination of `count` groups from the tile's `at`th. The last
  * stage writes a tile in one burst, and would otherwise wait for memory with nothing to compute.
- * For a store that narrows this fetches further than it must, which is cheaper than counting. That
- * may be past the output's end, where a prefetch is harmless: it never faults. */
+ * With a narrowing store this fetches more than it needs, which is cheaper than counting. It may
+ * fetch past the output's end, since a prefetch never faults. */
 LANE_FN void fetch_ahead(const struct program *p, struct groups groups, size_t at, size_t count)
 {
 #if LANES > 1
@@ -89,7 +89,7 @@ LANE_FN vu64 value_indices(struct groups groups, size_t at, size_t per_group)
 
 /* A group's bytes from `offset` to the next multiple of 8. It selects one half, because
  * indexing by a variable would push a CUDA thread's tile out of its registers. */
-LANE_FN uint64_t piece_of(const uint8_t *group, size_t offset)
+LANE_FN uint64_t group_bytes_from(const uint8_t *group, size_t offset)
 {
     uint64_t low = 0, high = 0;
     memcpy(&low, group, sizeof low);

@@ -9,7 +9,7 @@
 #include "kernels/base/job.h"
 #include "kernels/core/generator.h"
 #include "kernels/core/planner.h"
-#include "proto/spec/parameters.h"
+#include "proto/spec/values.h"
 #include "proto/spec/warnings.h"
 #include "proto/spec/xxh3.h"
 

@@ -1,6 +1,6 @@
 #include "proto/program/device_list.h"
 
-#include "proto/spec/words.h"
+#include "proto/spec/values.h"
 
 /* After a GPU, a bare number is another one, as in cuda:0,2. */
 static bool parse_listed_device(struct text item, const struct device_list *list,

@@ -8,7 +8,7 @@
 
 #include "proto/program/device_list.h"
 #include "proto/spec/engine_words.h"
-#include "proto/spec/number.h"
+#include "proto/spec/values.h"
 
 #define MAX_FLAGS 32
 /* getopt_long returns this plus a flag's index. It is above every letter. */

@@ -1,6 +1,5 @@
-#include "proto/spec/axes.h"
+#include "proto/spec/values.h"
 
-#include "proto/spec/number.h"
 #include <ctype.h>
 
 struct text without_brackets(struct text text)
@@ -29,12 +28,12 @@ bool parse_extents(struct text text, const char *key, uint64_t shape[MAX_RANK], 
                    struct error *error)
 {
     text = text_trim(text);
-    const struct text whole = text;
+    const struct text given = text;
     text_take_prefix(&text, "torch.Size");
     struct text rest = list_items(text), item;
     const bool by_commas = text_has(rest, ",");
     if (by_commas && text_has(rest, "xX"))
-        return fail_key(error, key, QUOTED " mixes ',' and 'x'; write 3,4 or 3x4", QUOTE(whole));
+        return fail_key(error, key, QUOTED " mixes ',' and 'x'; write 3,4 or 3x4", QUOTE(given));
     for (int position = 0; text_split(&rest, by_commas ? "," : "xX", &item); position++) {
         struct number number = {0};
         int128 extent = 0;
@@ -43,10 +42,10 @@ bool parse_extents(struct text text, const char *key, uint64_t shape[MAX_RANK], 
             isdigit((unsigned char)item.data[1]))
             return fail_key(error, key,
                             QUOTED " looks like thousands, but commas separate axes; write 1_000",
-                            QUOTE(whole));
+                            QUOTE(given));
         if (!parse_number(item, key, &number, error))
             return fail_key(error, key, QUOTED " is not a list of extents such as 3,4 or 3x4",
-                            QUOTE(whole));
+                            QUOTE(given));
         if (!require_integer(&number, key, 0, INT64_MAX, &extent, error))
             return false;
         if (*rank == MAX_RANK)
@@ -76,7 +75,7 @@ static bool parse_position(struct text text, bool *given, int64_t *position, str
 
 static bool parse_slice(struct text text, struct slice *slice, struct error *error)
 {
-    struct text rest = text, parts[3] = {{"", 0}, {"", 0}, {"", 0}};
+    struct text rest = text, fields[3] = {{"", 0}, {"", 0}, {"", 0}};
     size_t count = 0;
     bool has_step = false;
     *slice = (struct slice){.kind = text_has(text, ":") ? SLICE_RANGE : SLICE_INDEX, .step = 1};
@@ -84,14 +83,14 @@ static bool parse_slice(struct text text, struct slice *slice, struct error *err
         slice->kind = SLICE_ELLIPSIS;
         return true;
     }
-    while (count < COUNT_OF(parts) && text_split(&rest, ":", &parts[count]))
+    while (count < COUNT_OF(fields) && text_split(&rest, ":", &fields[count]))
         count++;
     if (rest.data || text.length == 0)
         return fail_key(error, "slice", QUOTED " is neither start:stop:step nor an index",
                         QUOTE(text));
-    if (!parse_position(parts[0], &slice->has_start, &slice->start, error) ||
-        !parse_position(parts[1], &slice->has_stop, &slice->stop, error) ||
-        !parse_position(parts[2], &has_step, &slice->step, error))
+    if (!parse_position(fields[0], &slice->has_start, &slice->start, error) ||
+        !parse_position(fields[1], &slice->has_stop, &slice->stop, error) ||
+        !parse_position(fields[2], &has_step, &slice->step, error))
         return false;
     return slice->step > 0 || fail_key(error, "slice", "a step must be above 0");
 }

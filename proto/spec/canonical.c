@@ -1,7 +1,7 @@
 #include "proto/spec/canonical.h"
 
 #include "kernels/core/generator.h"
-#include "proto/spec/parameters.h"
+#include "proto/spec/values.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

@@ -3,9 +3,9 @@
 
 #include "proto/spec/request.h"
 
-/* The path and query that give these bytes for good, the same for every spelling. Free it. It
- * names the device, if one is given, where the bytes depend on it. */
+/* The path and query that always give these bytes, the same for every spelling. The URL names
+ * `device`, unless that is NULL, if the bytes depend on the device. The caller frees it. */
 char *canonical_url(const struct request *request, const struct plan *plan, const char *device,
                     struct error *error);
-/* That URL's query alone, with the spec's own choice of device. Free it. */
+/* The canonical URL's query alone, with the spec's own choice of device. The caller frees it. */
 char *complete_query(const struct request *request, const struct plan *plan, struct error *error);

@@ -1,16 +1,16 @@
 #include "proto/spec/engine_words.h"
 
-#include "proto/spec/number.h"
+#include "proto/spec/values.h"
 
 #define MAX_THREADS 1024
 
 bool parse_count(const char *value, unsigned max, unsigned *count, struct error *error)
 {
-    int128 whole = 0;
-    if (!parse_integer(text_of(value), "", 1, max, &whole, error))
+    int128 integer = 0;
+    if (!parse_integer(text_of(value), "", 1, max, &integer, error))
         return fail(error, STATUS_INVALID, QUOTED " is not a whole number from 1 to %u",
                     QUOTE(text_of(value)), max);
-    *count = (unsigned)whole;
+    *count = (unsigned)integer;
     return true;
 }
 

@@ -3,11 +3,8 @@
 #include "kernels/base/default_env.h"
 #include "kernels/core/generator.h"
 #include "kernels/generators/torch_cuda/models.h"
-#include "proto/spec/axes.h"
-#include "proto/spec/number.h"
-#include "proto/spec/parameters.h"
 #include "proto/spec/request.h"
-#include "proto/spec/words.h"
+#include "proto/spec/values.h"
 #include "proto/spec/xxh3.h"
 #include <math.h>
 #include <stdlib.h>
@@ -46,9 +43,9 @@ static bool set_dist(struct request *request, struct text value, struct error *e
 
 static bool parse_word64(struct text value, const char *key, uint64_t *word, struct error *error)
 {
-    int128 whole = 0;
-    bool ok = parse_integer(value, key, INT64_MIN, UINT64_MAX, &whole, error);
-    *word = (uint64_t)whole;
+    int128 integer = 0;
+    bool ok = parse_integer(value, key, INT64_MIN, UINT64_MAX, &integer, error);
+    *word = (uint64_t)integer;
     return ok;
 }
 
@@ -159,96 +156,61 @@ static bool set_gpu(struct request *request, struct text value, struct error *er
     return false;
 }
 
-/* The keys that are not parameters. Those are in kernels/core/spec.c. */
+/* The keys other than the parameters, whose table is in kernels/core/spec.c. */
 static const struct {
     struct key_info info;
     bool (*set)(struct request *request, struct text value, struct error *error);
 } keys[KEY_FIRST_PARAM] = {
-    [KEY_SHAPE] =
-        {
-            .info = {.name = "shape",
-                     .aliases = "",
-                     .help = "extents, as 3,4 or 3x4; empty for a scalar"},
-            .set = set_shape,
-        },
-    [KEY_DTYPE] =
-        {
-            .info = {.name = "dtype",
-                     .aliases = "",
-                     .help = "element type (by dist: mostly float32)"},
-            .set = set_dtype,
-        },
-    [KEY_DIST] =
-        {
-            .info = {.name = "dist", .aliases = "distribution", .help = "distribution (uniform)"},
-            .set = set_dist,
-        },
-    [KEY_SEED] =
-        {
-            .info = {.name = "seed", .aliases = "", .help = "64 bits, or random (0)"},
-            .set = set_seed,
-        },
-    [KEY_STREAM] =
-        {
-            .info = {.name = "stream",
-                     .aliases = "",
-                     .help = "64 bits that select an independent tensor (0)"},
-            .set = set_stream,
-        },
-    [KEY_NAME] =
-        {
-            .info = {.name = "name",
-                     .aliases = "",
-                     .help = "the tensor's name; its hash is the default stream"},
-            .set = set_name,
-        },
-    [KEY_SEED_BYTES] =
-        {
-            .info = {.name = "seed_bytes",
-                     .aliases = "",
-                     .help = "16 or more bytes in hex, for seed and stream"},
-            .set = set_seed_bytes,
-        },
-    [KEY_GENERATOR] =
-        {
-            .info = {.name = "generator", .aliases = "", .help = "whose numbers to make (philox)"},
-            .set = set_generator,
-        },
-    [KEY_SLICE] =
-        {
-            .info = {.name = "slice",
-                     .aliases = "",
-                     .help = "the part to make, as in NumPy: 0:128,::2"},
-            .set = set_slice,
-        },
-    [KEY_ORDER] =
-        {
-            .info = {.name = "order",
-                     .aliases = "",
-                     .help = "C for row-major, F for column-major (C)"},
-            .set = set_order,
-        },
-    [KEY_FORMAT] =
-        {
-            .info = {.name = "format",
-                     .aliases = "",
-                     .help = "raw, npy, safetensors, json or protobuf (raw)"},
-            .set = set_format,
-        },
-    [KEY_DEVICE] =
-        {
-            .info = {.name = "device",
-                     .aliases = "",
-                     .help = "auto, cpu, cuda, cuda:N or GPU-UUID (auto)"},
-            .set = set_device,
-        },
-    [KEY_GPU] =
-        {
-            .info = {.name = "gpu",
-                     .aliases = "",
-                     .help = "torch-cuda: the GPU to imitate, such as a100 or h100"},
-            .set = set_gpu,
-        },
+    [KEY_SHAPE] = {.info = {.name = "shape",
+                            .aliases = "",
+                            .help = "extents, as 3,4 or 3x4; empty for a scalar"},
+                   .set = set_shape},
+    [KEY_DTYPE] = {.info = {.name = "dtype",
+                            .aliases = "",
+                            .help = "element type (by dist: mostly float32)"},
+                   .set = set_dtype},
+    [KEY_DIST] = {.info = {.name = "dist",
+                           .aliases = "distribution",
+                           .help = "distribution (uniform)"},
+                  .set = set_dist},
+    [KEY_SEED] = {.info = {.name = "seed", .aliases = "", .help = "64 bits, or random (0)"},
+                  .set = set_seed},
+    [KEY_STREAM] = {.info = {.name = "stream",
+                             .aliases = "",
+                             .help = "64 bits that select an independent tensor (0)"},
+                    .set = set_stream},
+    [KEY_NAME] = {.info = {.name = "name",
+                           .aliases = "",
+                           .help = "the tensor's name; its hash is the default stream"},
+                  .set = set_name},
+    [KEY_SEED_BYTES] = {.info = {.name = "seed_bytes",
+                                 .aliases = "",
+                                 .help = "16 or more bytes in hex, for seed and stream"},
+                        .set = set_seed_bytes},
+    [KEY_GENERATOR] = {.info = {.name = "generator",
+                                .aliases = "",
+                                .help = "whose numbers to make (philox)"},
+                       .set = set_generator},
+    [KEY_SLICE] = {.info = {.name = "slice",
+                            .aliases = "",
+                            .help = "the part to make, as in NumPy: 0:128,::2"},
+                   .set = set_slice},
+    [KEY_ORDER] = {.info = {.name = "order",
+                            .aliases = "",
+                            .help = "C for row-major, F for column-major (C)"},
+                   .set = set_order},
+    [KEY_FORMAT] = {.info = {.name = "format",
+                             .aliases = "",
+                             .help = "raw, npy, safetensors, json or protobuf (raw)"},
+                    .set = set_format},
+    [KEY_DEVICE] = {.info = {.name = "device",
+                             .aliases = "",
+                             .help = "auto, cpu, cuda, cuda:N or GPU-UUID (auto)"},
+                    .set = set_device},
+    [KEY_GPU] = {.info = {.name = "gpu",
+                          .aliases = "",
+                          .help = "torch-cuda: the GPU to imitate, such as a100 or h100"},
+                 .set = set_gpu},
 };
 
 const struct key_info *key_info(enum key key)
@@ -312,7 +274,7 @@ bool request_set_real(struct request *request, enum key key, double value, struc
     const struct number rounded = {.form = NUMBER_ROUNDED, .real = value};
     const bool exact = fabs(value) < 0x1p53 || !isfinite(value);
     int128 unused = 0;
-    if (!exact && key < KEY_FIRST_PARAM) /* these take whole numbers, so this fails and says why */
+    if (!exact && key < KEY_FIRST_PARAM) /* these keys take integers; this call refuses */
         return require_integer(&rounded, key_info(key)->name, 0, 0, &unused, error);
     const struct digits digits = real_digits(value);
     if (!request_set(request, key, text_of(digits.text), error))

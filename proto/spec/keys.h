@@ -27,12 +27,13 @@ enum key {
 
 #define KEY_OF_PARAM(param) ((enum key)(KEY_FIRST_PARAM + (int)(param)))
 
-/* A set of keys is a uint64_t. */
-#define KEY_BIT(key) ((uint64_t)1 << (key))
-_Static_assert(KEY_COUNT <= 64, "a set of keys has one bit for each");
+/* Only held in memory, so it can be widened. */
+typedef uint64_t key_set;
+#define KEY_BIT(key) ((key_set)1 << (key))
+static_assert(KEY_COUNT <= 8 * sizeof(key_set), "too many keys: make key_set a uint128");
 
 const struct key_info *key_info(enum key key);
-/* For a key that is no parameter, the nearest kind. */
+/* A key that is not a parameter gets the syntax that is most like its own. */
 enum param_syntax key_syntax(enum key key);
 bool key_find(struct text name, enum key *key, struct error *error);
 

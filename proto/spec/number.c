@@ -1,4 +1,4 @@
-#include "proto/spec/number.h"
+#include "proto/spec/values.h"
 
 #include "kernels/base/default_env.h"
 #include <ctype.h>
@@ -39,8 +39,8 @@ static bool read_hex(const char *digits, struct number *number)
     return c > digits && !*c;
 }
 
-/* `digits` is a decimal that strtod accepts. It is whole if nothing but zeros follow the point
- * once the exponent has moved it. Returns whether any digit is not 0. */
+/* `digits` is a decimal that strtod accepts. The number is an integer if only zeros follow the
+ * point once the exponent has moved it. Returns whether any digit is not 0. */
 static bool read_decimal(const char *digits, struct number *number)
 {
     const char *c = digits;
@@ -79,7 +79,7 @@ static bool fail_number(struct error *error, const char *key, struct text text)
                     QUOTE(text));
 }
 
-/* It and its helpers need the C locale and the default float modes. */
+/* This and its helpers need the C locale and the default float modes. */
 static bool read_number(struct text text, const char *key, struct number *number,
                         struct error *error)
 {
@@ -124,7 +124,7 @@ bool parse_number(struct text text, const char *key, struct number *number, stru
 bool require_integer(const struct number *number, const char *key, int128 min, int128 max,
                      int128 *value, struct error *error)
 {
-    if (number->form == NUMBER_INTEGER) /* no message about it prints a float */
+    if (number->form == NUMBER_INTEGER) /* an integer's messages print no float */
         return number_integer(number, key, min, max, value, error);
     const struct host_modes host = default_env_enter();
     const bool ok = number_integer(number, key, min, max, value, error);

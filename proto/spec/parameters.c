@@ -1,8 +1,5 @@
-#include "proto/spec/parameters.h"
+#include "proto/spec/values.h"
 
-#include "proto/spec/axes.h"
-#include "proto/spec/number.h"
-#include "proto/spec/words.h"
 #include <ctype.h>
 #include <inttypes.h>
 
@@ -125,7 +122,7 @@ bool parse_parameter(struct text text, enum param param, struct spec *spec, stru
     unsigned place = 0;
     if (param == PARAM_SCALE_DTYPE)
         text = canonical_dtype(text);
-    /* The key then stays absent, but in a manifest it still outranks a lower level's. */
+    /* With `none` the parameter stays absent, but in a manifest still overrides a rule's value. */
     if (info->role == ROLE_OVERLAY && info->words && text_is(text_trim(text), "none"))
         return true;
     if (info->syntax == SYNTAX_WORDS)

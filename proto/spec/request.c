@@ -46,14 +46,14 @@ static bool draws_numbers(const struct plan *plan)
            spec_has(spec, PARAM_SPARSITY);
 }
 
-/* The default label counts in any format, since clients change the format of a canonical URL. */
+/* The default name is a label in any format, since clients change the format of a canonical URL. */
 static bool is_label(const struct request *request)
 {
     return request->name_is_label || request->format == FORMAT_SAFETENSORS ||
            strcmp(request->name, DEFAULT_LABEL) == 0;
 }
 
-/* Unless it is a label, a name is there to make a tensor differ from others. */
+/* Refuses a name that neither labels the tensor nor chooses its stream. */
 static bool check_name_counts(const struct request *request, const struct plan *plan,
                               struct error *error)
 {

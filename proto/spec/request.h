@@ -1,7 +1,7 @@
 /* A request is a spec while its keys arrive, with the keys that only say how it travels.
  *
- * All of proto/spec is a guest, as kernels/base/default_env.h describes: its results do not depend
- * on the locale or the float modes, and it leaves both as they were. */
+ * Nothing in proto/spec depends on the host's locale or float modes, or leaves them changed. See
+ * kernels/base/default_env.h. */
 #pragma once
 
 #include "kernels/core/plan.h"
@@ -15,7 +15,7 @@ struct request {
     struct spec spec;
     enum format format;
     char name[MAX_NAME_BYTES + 1];
-    uint64_t given;       /* the KEY_BIT of each key that was set */
+    key_set given;        /* the KEY_BIT of each key that was set */
     bool shape_continues; /* another `shape` may add an extent; a decoder clears it when done */
     bool randint;         /* dist=randint: uniform, and int64 by default */
     bool name_is_label;   /* `name` need not choose the stream, whatever the format */

@@ -103,15 +103,15 @@ static size_t length_before(struct text text, const char *any_of)
     return at;
 }
 
-bool text_split(struct text *rest, const char *separators, struct text *part)
+bool text_split(struct text *rest, const char *separators, struct text *item)
 {
     if (!rest->data)
         return false;
-    *part = (struct text){rest->data, length_before(*rest, separators)};
-    if (part->length == rest->length)
+    *item = (struct text){rest->data, length_before(*rest, separators)};
+    if (item->length == rest->length)
         *rest = (struct text){NULL, 0};
     else
-        *rest = (struct text){rest->data + part->length + 1, rest->length - part->length - 1};
+        *rest = (struct text){rest->data + item->length + 1, rest->length - item->length - 1};
     return true;
 }
 

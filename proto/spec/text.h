@@ -28,8 +28,8 @@ bool text_is(struct text text, const char *word);
 bool text_names(struct text text, const char *name, const char *aliases);
 bool text_take_prefix(struct text *text, const char *prefix);
 bool text_take_suffix(struct text *text, const char *suffix);
-/* Takes the part before the first separator off *rest. False once the last part is taken. */
-bool text_split(struct text *rest, const char *separators, struct text *part);
+/* Takes the item before the first separator off *rest. False once the last item is taken. */
+bool text_split(struct text *rest, const char *separators, struct text *item);
 bool text_has(struct text text, const char *any_of);
 bool text_is_utf8(struct text text);
 /* Percent-encodes all but ASCII letters, digits and the characters of `-._~` and `kept`. */
@@ -57,12 +57,13 @@ struct buffer {
     size_t length, capacity;
 };
 bool buffer_open(struct buffer *buffer, struct error *error);
-/* For under 8 KiB. This stream stays out of libc's list of open ones, so it takes no lock of the
- * process, and is never flushed by a host's exit or forked child. */
+/* For under 8 KiB. The stream stays out of libc's list of open streams, so it takes no global lock,
+ * and neither a host's exit nor a forked child flushes it. */
 bool buffer_open_short(struct buffer *buffer, struct error *error);
 /* The bytes so far, while it is open. */
 size_t buffer_length(struct buffer *buffer);
 /* Leaves `data`, terminated, for the caller to free; on failure, NULL. */
 bool buffer_finish(struct buffer *buffer, struct error *error);
-/* The same after a writer that may have failed. If it has, its error stays, and `data` is NULL. */
+/* The same after a writer that may have failed. If the writer failed, its error stays and `data` is
+ * NULL. */
 bool buffer_finish_if(struct buffer *buffer, bool is_written, struct error *error);

@@ -1,6 +1,4 @@
-#include "proto/spec/words.h"
-
-#include "proto/spec/number.h"
+#include "proto/spec/values.h"
 
 bool fail_word(struct error *error, const char *key, struct text word)
 {

@@ -6,7 +6,7 @@
 
 #include "kernels/base/job.h"
 #include "proto/spec/keys.h"
-#include "proto/spec/number.h"
+#include "proto/spec/values.h"
 
 /* In one tree. jansson needs some 200 bytes for an object and 80 for any other value. */
 #define MAX_TREE_OBJECTS 400000

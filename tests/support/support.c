@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/generators/philox/plan.h"
-#include "kernels/generators/torch_cuda/plan.h"
+#include "kernels/generators/generators.h"
 #include "proto/spec/canonical.h"
 #include "proto/spec/form.h"
 #include "proto/spec/xxh3.h"
@@ -36,7 +35,7 @@ void plan_query(struct plan *plan, const char *format, ...)
 #define PICK(...)                                                                                  \
     ((const char *[]){__VA_ARGS__})[random_below(COUNT_OF(((const char *[]){__VA_ARGS__})))]
 
-static const char *whole_bounds(const struct dtype *dtype)
+static const char *integer_bounds(const struct dtype *dtype)
 {
     if (dtype->size == 8)
         return PICK("low=3&high=1000", "low=1&high=1e12", "high=9e18", "low=7&high=300000000");
@@ -70,7 +69,7 @@ static const char *narrow_parameters(enum dist dist, const struct dtype *dtype)
 static const char *parameters(const struct generator *generator, enum dist dist,
                               const struct dtype *dtype)
 {
-    const bool whole = dtype_is_integer(dtype), own = generator == &philox_generator;
+    const bool is_integer = dtype_is_integer(dtype), own = generator == &philox_generator;
     const char *narrow = narrow_parameters(dist, dtype);
     if (narrow)
         return narrow;
@@ -78,8 +77,8 @@ static const char *parameters(const struct generator *generator, enum dist dist,
     case DIST_BITS:
         return own ? PICK("", "", "compress=2.5&dedup=3", "dedup=2&dedup_bytes=1000") : "";
     case DIST_UNIFORM:
-        if (whole)
-            return whole_bounds(dtype);
+        if (is_integer)
+            return integer_bounds(dtype);
         return own ? PICK("", "low=-0.3&high=2.3", "low=-4&high=4&int_scale=2", "low=-0.01&high=0")
                    : PICK("", "low=-0.3&high=2.3", "low=1e-6&high=6e4");
     case DIST_NORMAL:
@@ -97,15 +96,15 @@ static const char *parameters(const struct generator *generator, enum dist dist,
     case DIST_BERNOULLI:
         return PICK("", "p=0.1", "p=1");
     case DIST_RANGE:
-        if (!whole)
+        if (!is_integer)
             return "start=-3.3&step=0.001";
         return dtype->size >= 4 ? "start=1e6&step=-7" : "start=5&step=0";
     case DIST_LINEAR:
-        if (!whole)
+        if (!is_integer)
             return "offset=0.1&delta_row=0.003&delta_column=-0.001";
         return dtype->size >= 4 ? "offset=1e6&delta_row=-3&delta_column=11" : "offset=9";
     case DIST_CONSTANT:
-        return whole ? "value=1" : PICK("value=-0.3", "value=nan");
+        return is_integer ? "value=1" : PICK("value=-0.3", "value=nan");
     case DIST_POISSON:
         return dtype->size >= 4 ? PICK("rate=3", "rate=5000") : "rate=3";
     case DIST_BINOMIAL:
@@ -125,10 +124,12 @@ static const char *parameters(const struct generator *generator, enum dist dist,
     case DIST_LINSPACE:
         return "start=0.3&stop=5.1";
     case DIST_LIST:
-        return whole ? "values=1,0,0,1,1" : "values=0.3,2,5";
-    default:
-        return "";
+        return is_integer ? "values=1,0,0,1,1" : "values=0.3,2,5";
+    case DIST_IDENTITY:
+    case DIST_COUNT: /* no default, so that the compiler asks for each new distribution */
+        break;
     }
+    return "";
 }
 
 bool next_kind(unsigned *turn, struct query *query)

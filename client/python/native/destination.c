@@ -4,7 +4,7 @@
 
 #include "client/engine/process.h"
 #include "client/python/native/report.h"
-#include "proto/spec/words.h"
+#include "proto/spec/values.h"
 
 /* DLPack 1.1 numbered these, and headers of 1.0 are still about. */
 #define CODE_FLOAT8_E4M3FN 10

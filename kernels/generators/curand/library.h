@@ -16,7 +16,7 @@ enum curand_type {
 #define CURAND_LEGACY_ORDER 103 /* the only one that NVIDIA promises not to change */
 #define MTGP32_SEEK_LIMIT ((uint64_t)1 << 26)
 
-/* X(name, parameters); each returns a status, 0 for success. The first is mostly a generator. */
+/* X(name, parameters); each returns a status, 0 for success. Most take a generator first. */
 #define CURAND_FUNCTIONS(X)                                                                        \
     X(curandGetVersion, int *)                                                                     \
     X(curandCreateGenerator, void **, int)                                                         \

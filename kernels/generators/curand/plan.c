@@ -1,8 +1,8 @@
-#include "kernels/generators/curand/plan.h"
-
+/* The generators `curand-*`. They have no draws: cursor.c calls the library. */
 #include "kernels/core/planner.h"
+#include "kernels/generators/curand/cursor.h"
 #include "kernels/generators/curand/library.h"
-#include "kernels/generators/curand/pool.h"
+#include "kernels/generators/generators.h"
 
 #define MAX_POISSON_RATE 400000
 
@@ -37,7 +37,7 @@ static bool check_view(const struct plan *plan, struct error *error)
 {
     const struct spec *spec = &plan->spec;
     const char *name = spec->generator->name;
-    const uint64_t parts = spec->dtype->size / dtype_part(spec->dtype)->size;
+    const uint64_t per_element = spec->dtype->size / dtype_part(spec->dtype)->size;
     if (spec->column_major)
         return fail_key(error, "order", "generator %s makes only row-major tensors", name);
     if (!plan_is_contiguous(plan))
@@ -46,7 +46,7 @@ static bool check_view(const struct plan *plan, struct error *error)
                         "or a part of one",
                         name);
     if (spec->generator->variant == CURAND_SOBOL32 &&
-        (plan->view.start + plan->count) * parts > (uint64_t)1 << 32)
+        (plan->view.start + plan->count) * per_element > (uint64_t)1 << 32)
         return fail_key(error, "shape", "generator %s has only 2^32 values", name);
     return can_start(plan, 0, "slice", error);
 }
@@ -68,18 +68,20 @@ static const struct sequence curand_sequence = {
 };
 
 #define REALS (DTYPE_BIT(FLOAT32) | DTYPE_BIT(FLOAT64) | DTYPES_COMPLEX)
+static const struct dist_info supports[DIST_COUNT] = {
+    [DIST_BITS] = {.dtypes = DTYPE_BIT(UINT32)},
+    [DIST_UNIFORM] = {.dtypes = REALS},
+    [DIST_NORMAL] = {.dtypes = REALS, .params = MOMENTS},
+    [DIST_LOGNORMAL] = {.dtypes = REALS, .params = MOMENTS},
+    [DIST_POISSON] = {.dtypes = DTYPE_BIT(UINT32), .params = PARAM_BIT(RATE)},
+};
+
 #define CURAND_GENERATOR(title, type)                                                              \
     {                                                                                              \
         .name = (title), .has_seed = (type) != CURAND_SOBOL32, .variant = (type),                  \
         .seeds_from_bytes = (type) != CURAND_SOBOL32, .depends_on_device = true,                   \
         .sequence = &curand_sequence, .plan = plan_curand, .check_view = check_view,               \
-        .supports = {                                                                              \
-            [DIST_BITS] = {.dtypes = DTYPE_BIT(UINT32)},                                           \
-            [DIST_UNIFORM] = {.dtypes = REALS},                                                    \
-            [DIST_NORMAL] = {.dtypes = REALS, .params = MOMENTS},                                  \
-            [DIST_LOGNORMAL] = {.dtypes = REALS, .params = MOMENTS},                               \
-            [DIST_POISSON] = {.dtypes = DTYPE_BIT(UINT32), .params = PARAM_BIT(RATE)},             \
-        },                                                                                         \
+        .supports = supports,                                                                      \
     }
 
 const struct generator curand_xorwow_generator = CURAND_GENERATOR("curand-xorwow", CURAND_XORWOW);

@@ -1,45 +1,43 @@
-#include "kernels/generators/curand/pool.h"
-
 #include <stdlib.h>
 #include <sys/queue.h>
 
 #include "kernels/base/clock.h"
 #include "kernels/generators/curand/cursor.h"
 
-#define IDLE_S 2.0         /* after this long without a fill, a tensor gives way */
-#define COSTLY_IDLE_S 10.0 /* the same, for one that would have to replay a lot */
-#define TENURE_S 5.0       /* after this long with a generator, so does one that would not */
-#define WAIT_S 0.05        /* between two looks at those times, and at the client */
+#define IDLE_S 2.0         /* a holder may be evicted after this long without a fill */
+#define COSTLY_IDLE_S 10.0 /* the same, for a holder that would have to replay a lot */
+#define TENURE_S 5.0       /* or after this long with a generator, if it can seek cheaply */
+#define WAIT_S 0.05        /* how often a waiter checks these times and its job */
 
 struct state {
     struct cursor cursor;
-    bool busy;      /* a thread is using the cursor, closing it, or waiting in line for it */
-    bool has_place; /* among the holders */
-    double placed_at, used_at;
+    bool busy; /* a thread is using the cursor, closing it, or queueing for it */
+    bool is_holder;
+    double held_since, used_at;
     TAILQ_ENTRY(state) link;
 };
 
-/* The lock guards these, and every state but for the cursor of a busy one. */
+/* The lock guards these, and every state except a busy state's cursor. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed;
 /* The states that may have a generator, the oldest first. */
 static TAILQ_HEAD(, state) holders = TAILQ_HEAD_INITIALIZER(holders);
 static unsigned holder_count;
-/* Those that wait for a place, in the order that they came. */
-static TAILQ_HEAD(, state) line = TAILQ_HEAD_INITIALIZER(line);
+/* The states that wait to become holders, in order of arrival. */
+static TAILQ_HEAD(, state) queue = TAILQ_HEAD_INITIALIZER(queue);
 
-static void take_place(struct state *state)
+static void add_holder(struct state *state)
 {
     TAILQ_INSERT_TAIL(&holders, state, link);
-    state->has_place = true;
-    state->placed_at = seconds_now();
+    state->is_holder = true;
+    state->held_since = seconds_now();
     holder_count++;
 }
 
-static void leave_place(struct state *state)
+static void remove_holder(struct state *state)
 {
     TAILQ_REMOVE(&holders, state, link);
-    state->has_place = false;
+    state->is_holder = false;
     holder_count--;
 }
 
@@ -68,13 +66,13 @@ static void abandon_generators(void)
 {
     while (!TAILQ_EMPTY(&holders)) {
         struct state *state = TAILQ_FIRST(&holders);
-        leave_place(state);
+        remove_holder(state);
         state->cursor = (struct cursor){.device = state->cursor.device, .plan = state->cursor.plan};
         state->busy = false;
     }
-    while (!TAILQ_EMPTY(&line)) {
-        TAILQ_FIRST(&line)->busy = false;
-        TAILQ_REMOVE(&line, TAILQ_FIRST(&line), link);
+    while (!TAILQ_EMPTY(&queue)) {
+        TAILQ_FIRST(&queue)->busy = false;
+        TAILQ_REMOVE(&queue, TAILQ_FIRST(&queue), link);
     }
     init_condition();
     unlock_pool();
@@ -86,7 +84,7 @@ static void set_up(void)
     pthread_atfork(lock_pool, unlock_pool, abandon_generators);
 }
 
-/* Frees an idle holder's generator, and so its place. It lets go of the lock meanwhile. */
+/* Frees an idle holder's generator and removes the holder. Unlocks meanwhile. */
 static void evict(struct state *state)
 {
     state->busy = true;
@@ -94,53 +92,53 @@ static void evict(struct state *state)
     cursor_reset(&state->cursor);
     lock_pool();
     state->busy = false;
-    leave_place(state);
+    remove_holder(state);
     pthread_cond_broadcast(&changed);
 }
 
-static bool must_give_way(const struct state *state, double now)
+static bool may_evict(const struct state *state, double now)
 {
     if (cursor_is_costly_to_lose(&state->cursor))
         return now - state->used_at >= COSTLY_IDLE_S;
-    return now - state->used_at >= IDLE_S || now - state->placed_at >= TENURE_S;
+    return now - state->used_at >= IDLE_S || now - state->held_since >= TENURE_S;
 }
 
 static struct state *choose_victim(void)
 {
     const double now = seconds_now();
     for (struct state *state = TAILQ_FIRST(&holders); state; state = TAILQ_NEXT(state, link))
-        if (!state->busy && must_give_way(state, now))
+        if (!state->busy && may_evict(state, now))
             return state;
     return NULL;
 }
 
-/* Waits a little for something to change. It lets go of the lock meanwhile. */
+/* Waits a little for something to change. Unlocks meanwhile. */
 static bool wait_briefly(struct state *state, struct error *error)
 {
     const struct timespec until = timespec_of(seconds_now() + WAIT_S);
     job_pause();
     pthread_cond_timedwait(&changed, &lock, &until);
     unlock_pool();
-    device_note_progress(state->cursor.device, 0); /* waiting in line is no hang */
+    device_note_progress(state->cursor.device, 0); /* queueing is no hang */
     const bool is_wanted = job_is_wanted(error);
     lock_pool();
     return is_wanted;
 }
 
-static bool wait_for_place(struct state *state, struct error *error)
+static bool wait_to_hold(struct state *state, struct error *error)
 {
     bool ok = true;
-    TAILQ_INSERT_TAIL(&line, state, link);
-    while (ok && (TAILQ_FIRST(&line) != state || holder_count == MAX_CURAND_GENERATORS)) {
-        struct state *victim = TAILQ_FIRST(&line) == state ? choose_victim() : NULL;
+    TAILQ_INSERT_TAIL(&queue, state, link);
+    while (ok && (TAILQ_FIRST(&queue) != state || holder_count == MAX_CURAND_GENERATORS)) {
+        struct state *victim = TAILQ_FIRST(&queue) == state ? choose_victim() : NULL;
         if (victim)
             evict(victim);
         else
             ok = wait_briefly(state, error);
     }
-    TAILQ_REMOVE(&line, state, link);
+    TAILQ_REMOVE(&queue, state, link);
     if (ok)
-        take_place(state);
+        add_holder(state);
     pthread_cond_broadcast(&changed);
     return ok;
 }
@@ -153,7 +151,7 @@ static bool acquire(struct state *state, struct error *error)
         ok = wait_briefly(state, error);
     if (ok) {
         state->busy = true;
-        ok = state->has_place || wait_for_place(state, error);
+        ok = state->is_holder || wait_to_hold(state, error);
         state->busy = ok;
     }
     unlock_pool();
@@ -182,7 +180,7 @@ bool pool_fill(void *opened, uint64_t offset, uint64_t length, const struct targ
     lock_pool();
     state->busy = false;
     state->used_at = seconds_now();
-    if (!ok || (!TAILQ_EMPTY(&line) && must_give_way(state, state->used_at)))
+    if (!ok || (!TAILQ_EMPTY(&queue) && may_evict(state, state->used_at)))
         evict(state);
     pthread_cond_broadcast(&changed);
     unlock_pool();
@@ -193,9 +191,9 @@ void pool_close(void *opened)
 {
     struct state *state = opened;
     lock_pool();
-    while (state->busy) /* another tensor is taking its place */
+    while (state->busy) /* another tensor is evicting this state */
         pthread_cond_wait(&changed, &lock);
-    if (state->has_place)
+    if (state->is_holder)
         evict(state);
     unlock_pool();
     free(state);

@@ -55,14 +55,14 @@ bool plan_modulo(struct plan *plan, const struct modulo_rule *rule, struct error
     int128 low = 0, span = 0;
     if (!spec_has(spec, PARAM_HIGH))
         return fail_key(error, "high", "generator %s needs it for integers", spec->generator->name);
-    if (!resolve_whole_bounds(spec, &low, &span, error))
+    if (!resolve_integer_bounds(spec, &low, &span, error))
         return false;
     if (low + span > rule->max_high)
         return fail_key(error, "high", "generator %s takes at most %s here", spec->generator->name,
                         integer_digits(rule->max_high).text);
     const bool wide = span >= rule->wide_from;
     plan_draw(plan, wide ? rule->draw64 : rule->draw32);
-    set_whole_range(&plan->program, low, span);
+    set_integer_range(&plan->program, low, span);
     plan->program.framework.inverse = (wide ? UINT64_MAX : UINT32_MAX) / (uint64_t)span;
     return true;
 }

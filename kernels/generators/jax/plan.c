@@ -1,7 +1,7 @@
-#include "kernels/generators/jax/plan.h"
-
-#include "kernels/core/planner.h"
+/* The generator `jax`. */
 #include "kernels/generators/framework/plan.h"
+#include "kernels/core/planner.h"
+#include "kernels/generators/generators.h"
 
 static bool plan_jax(struct plan *plan, struct error *error)
 {
@@ -25,14 +25,15 @@ static bool plan_jax(struct plan *plan, struct error *error)
     return true;
 }
 
+static const struct dist_info supports[DIST_COUNT] = {
+    [DIST_BITS] = {.dtypes = DTYPES_UNSIGNED},
+    [DIST_UNIFORM] = {.dtypes = DTYPES_FLOAT_16_TO_64, .params = BOUNDS},
+    [DIST_NORMAL] = {.dtypes = DTYPES_FLOAT_16_TO_64},
+};
+
 const struct generator jax_generator = {
     .name = "jax",
     .has_seed = true,
     .plan = plan_jax,
-    .supports =
-        {
-            [DIST_BITS] = {.dtypes = DTYPES_UNSIGNED},
-            [DIST_UNIFORM] = {.dtypes = DTYPES_FLOAT_16_TO_64, .params = BOUNDS},
-            [DIST_NORMAL] = {.dtypes = DTYPES_FLOAT_16_TO_64},
-        },
+    .supports = supports,
 };

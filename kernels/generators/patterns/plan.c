@@ -14,20 +14,20 @@ struct ramp {
     uint64_t last_row, last_column;
 };
 
-static bool any_whole(struct spec *spec, enum param param, int fallback, int128 *value,
-                      struct error *error)
+static bool any_integer(struct spec *spec, enum param param, int fallback, int128 *value,
+                        struct error *error)
 {
     const int128 limit = (int128)1 << 100;
-    return spec_whole(spec, param, fallback, -limit, limit, value, error);
+    return spec_integer(spec, param, fallback, -limit, limit, value, error);
 }
 
 /* A length too great to count comes back as UINT64_MAX, here and in real_length. */
-static bool whole_length(struct spec *spec, uint64_t *length, struct error *error)
+static bool integer_length(struct spec *spec, uint64_t *length, struct error *error)
 {
     int128 start = 0, step = 0, stop = 0;
-    if (!any_whole(spec, PARAM_START, 0, &start, error) ||
-        !any_whole(spec, PARAM_STEP, 1, &step, error) ||
-        !any_whole(spec, PARAM_STOP, 0, &stop, error))
+    if (!any_integer(spec, PARAM_START, 0, &start, error) ||
+        !any_integer(spec, PARAM_STEP, 1, &step, error) ||
+        !any_integer(spec, PARAM_STOP, 0, &stop, error))
         return false;
     const int128 distance = step > 0 ? stop - start : start - stop;
     const int128 stride = step > 0 ? step : -step;
@@ -61,16 +61,21 @@ static bool real_length(struct spec *spec, uint64_t *length, struct error *error
 
 bool range_length(struct spec *spec, uint64_t *length, struct error *error)
 {
-
     if (spec_has(spec, PARAM_STEP) && spec->params[PARAM_STEP].real == 0)
         return fail_key(error, "step", "must not be 0 when stop is given");
-    const bool counted = dtype_is_integer(spec->dtype) ? whole_length(spec, length, error)
+    const bool counted = dtype_is_integer(spec->dtype) ? integer_length(spec, length, error)
                                                        : real_length(spec, length, error);
     if (!counted)
         return false;
     if (*length > INT64_MAX / spec->dtype->size)
         return fail_key(error, "stop", "the whole tensor must be under 2^63 bytes");
     return true;
+}
+
+static void set_index_bits(struct plan *plan, unsigned column_bits)
+{
+    plan->program.pattern.column_bits = column_bits;
+    plan->program.pattern.complex_bits = plan->spec.dtype->kind == KIND_COMPLEX ? 1 : 0;
 }
 
 /* Renumbers the elements so that the last two indices are bit fields, and the rest do not count. */
@@ -83,7 +88,7 @@ static void index_by_row_and_column(struct plan *plan, struct ramp *ramp)
     unsigned bits = 0;
     while (bits < 63 && ramp->last_column >> bits)
         bits++;
-    plan->program.pattern.column_bits = bits;
+    set_index_bits(plan, bits);
     for (int axis = 0; axis < last; axis++)
         plan->strides[axis] = axis == last - 1 ? (uint64_t)1 << bits : 0;
 }
@@ -94,7 +99,7 @@ enum {
     LAST_ROW = 2
 };
 
-/* The parameter to blame for a value out of range at a corner. */
+/* The parameter to name for a value out of range at a corner. */
 static const char *corner_key(const struct ramp *ramp, int corner)
 {
     if (corner & LAST_COLUMN)
@@ -118,14 +123,14 @@ static int128 travel(int128 step, uint64_t count)
     return step > most || step < -most ? INTEGER_LIMIT : step * count;
 }
 
-static bool plan_whole_ramp(struct plan *plan, const struct ramp *ramp, struct error *error)
+static bool plan_integer_ramp(struct plan *plan, const struct ramp *ramp, struct error *error)
 {
     struct spec *spec = &plan->spec;
     int128 offset = 0, row_step = 0, column_step = 0;
     int128 min = dtype_min(spec->dtype), max = dtype_max(spec->dtype);
-    if (!any_whole(spec, ramp->offset, 0, &offset, error) ||
-        (ramp->row_step != NO_PARAM && !any_whole(spec, ramp->row_step, 0, &row_step, error)) ||
-        !any_whole(spec, ramp->column_step, ramp->default_column_step, &column_step, error))
+    if (!any_integer(spec, ramp->offset, 0, &offset, error) ||
+        (ramp->row_step != NO_PARAM && !any_integer(spec, ramp->row_step, 0, &row_step, error)) ||
+        !any_integer(spec, ramp->column_step, ramp->default_column_step, &column_step, error))
         return false;
     for (int corner = 0; corner < corner_count(plan, ramp); corner++) {
         const int128 value = offset + travel(row_step, corner & LAST_ROW ? ramp->last_row : 0) +
@@ -135,10 +140,10 @@ static bool plan_whole_ramp(struct plan *plan, const struct ramp *ramp, struct e
                             "the values leave %s, which runs from %s to %s", spec->dtype->name,
                             integer_digits(min).text, integer_digits(max).text);
     }
-    plan_draw(plan, spec->dtype->size == 8 ? DRAW_WHOLE64 : DRAW_WHOLE32);
+    plan_draw(plan, spec->dtype->size == 8 ? DRAW_INTEGER64 : DRAW_INTEGER32);
     plan->program.base = (uint64_t)offset;
-    plan->program.pattern.whole_row_step = (uint64_t)row_step;
-    plan->program.pattern.whole_column_step = (uint64_t)column_step;
+    plan->program.pattern.integer_row_step = (uint64_t)row_step;
+    plan->program.pattern.integer_column_step = (uint64_t)column_step;
     return true;
 }
 
@@ -180,11 +185,11 @@ static bool plan_real_ramp(struct plan *plan, const struct ramp *ramp, struct er
 static bool plan_ramp(struct plan *plan, const struct ramp *ramp, struct error *error)
 {
     if (dtype_is_integer(plan->spec.dtype))
-        return plan_whole_ramp(plan, ramp, error);
+        return plan_integer_ramp(plan, ramp, error);
     return plan_real_ramp(plan, ramp, error);
 }
 
-static bool plan_range(struct plan *plan, struct error *error)
+bool plan_range(struct plan *plan, struct error *error)
 {
     const struct ramp ramp = {
         .offset = PARAM_START,
@@ -193,11 +198,11 @@ static bool plan_range(struct plan *plan, struct error *error)
         .default_column_step = 1,
         .last_column = plan->whole_count - 1,
     };
-    plan->program.pattern.column_bits = 63;
+    set_index_bits(plan, 63);
     return plan_ramp(plan, &ramp, error);
 }
 
-static bool plan_linear(struct plan *plan, struct error *error)
+bool plan_linear(struct plan *plan, struct error *error)
 {
     struct ramp ramp = {
         .offset = PARAM_OFFSET,
@@ -208,7 +213,7 @@ static bool plan_linear(struct plan *plan, struct error *error)
     return plan_ramp(plan, &ramp, error);
 }
 
-static bool plan_identity(struct plan *plan, struct error *error)
+bool plan_identity(struct plan *plan, struct error *error)
 {
     struct ramp ramp = {0};
     if (plan->spec.rank < 2)
@@ -226,10 +231,10 @@ static bool resolve_element(struct spec *spec, enum param param, uint64_t *bits,
     const struct dtype *dtype = spec->dtype;
     const char *key = params[param].key.name;
     if (dtype_is_integer(dtype)) {
-        int128 whole = 0;
-        if (!spec_whole(spec, param, 0, dtype_min(dtype), dtype_max(dtype), &whole, error))
+        int128 integer = 0;
+        if (!spec_integer(spec, param, 0, dtype_min(dtype), dtype_max(dtype), &integer, error))
             return false;
-        *bits = (uint64_t)whole;
+        *bits = (uint64_t)integer;
         return true;
     }
     double value = spec_real_or(spec, param, 0);
@@ -242,7 +247,7 @@ static bool resolve_element(struct spec *spec, enum param param, uint64_t *bits,
     return true;
 }
 
-static bool plan_value(struct plan *plan, struct error *error)
+bool plan_constant_value(struct plan *plan, struct error *error)
 {
     uint64_t bits = 0;
     if (!resolve_element(&plan->spec, PARAM_VALUE, &bits, error))
@@ -270,10 +275,10 @@ static bool resolve_list(struct spec *spec, uint64_t bits[MAX_LIST], struct erro
     return true;
 }
 
-static bool plan_list(struct plan *plan, struct error *error)
+bool plan_list(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
-    struct repeated *list = &plan->program.choice.repeated;
+    struct repeated *list = &plan->program.list;
     static_assert(sizeof list->bytes >= MAX_LIST * 8 + GROUP_BYTES, "the longest list fits");
     const unsigned count = spec->list.count;
     if (!spec_has(spec, PARAM_VALUES) || count == 0)
@@ -299,9 +304,10 @@ static bool resolve_end(struct spec *spec, enum param param, double *value, stru
     return spec_real(spec, param, 0, value, error) && check_finite(spec->dtype, *value, key, error);
 }
 
-/* Measured from the point between them that is nearest 0, the ends have opposite signs or one is 0.
- * Both terms of an element then move the same way, so that rounding cannot turn the run back. */
-static bool plan_linspace(struct plan *plan, struct error *error)
+/* `base` is the point of [start, stop] nearest 0, so start - base and stop - base never have the
+ * same sign. Both terms of an element then move the same way, and rounding keeps the values
+ * monotonic. */
+bool plan_linspace(struct plan *plan, struct error *error)
 {
     double start = 0, stop = 0;
     if (!resolve_end(&plan->spec, PARAM_START, &start, error) ||
@@ -313,10 +319,10 @@ static bool plan_linspace(struct plan *plan, struct error *error)
         base = least;
     else if (most < 0)
         base = most;
-    const double scale = fmax(-least, most) > 0x1p900 ? 0x1p-64 : 1; /* lest a product overflow */
+    const double scale = fmax(-least, most) > 0x1p900 ? 0x1p-64 : 1; /* or a product overflows */
     const uint64_t last = plan->whole_count > 1 ? plan->whole_count - 1 : 1;
     plan_real_draw(plan, DRAW_LINSPACE32, DRAW_LINSPACE64);
-    plan->program.choice.spacing = (struct spacing){
+    plan->program.linspace = (struct spacing){
         .last = last,
         .start = start,
         .stop = stop,
@@ -329,23 +335,4 @@ static bool plan_linspace(struct plan *plan, struct error *error)
     };
     plan_within(plan, -plan->spec.dtype->max, plan->spec.dtype->max);
     return true;
-}
-
-bool plan_pattern(struct plan *plan, struct error *error)
-{
-    plan->program.pattern.part_bits = plan->spec.dtype->kind == KIND_COMPLEX ? 1 : 0;
-    switch (plan->spec.dist) {
-    case DIST_CONSTANT:
-        return plan_value(plan, error);
-    case DIST_IDENTITY:
-        return plan_identity(plan, error);
-    case DIST_LINEAR:
-        return plan_linear(plan, error);
-    case DIST_LINSPACE:
-        return plan_linspace(plan, error);
-    case DIST_LIST:
-        return plan_list(plan, error);
-    default:
-        return plan_range(plan, error);
-    }
 }

@@ -3,7 +3,7 @@
 
 #include "kernels/core/plan.h"
 
-/* For range, linear, identity, constant, linspace and list. */
-bool plan_pattern(struct plan *plan, struct error *error);
+planner_fn plan_range, plan_linear, plan_identity, plan_constant_value, plan_linspace, plan_list;
+
 /* How many elements a range with `stop` has. */
 bool range_length(struct spec *spec, uint64_t *length, struct error *error);

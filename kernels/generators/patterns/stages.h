@@ -12,18 +12,18 @@
 
 LANE_FN vu64 row_of(const struct program *p, vu64 index)
 {
-    return index >> p->pattern.part_bits >> p->pattern.column_bits;
+    return index >> p->pattern.complex_bits >> p->pattern.column_bits;
 }
 
 LANE_FN vu64 column_of(const struct program *p, vu64 index)
 {
-    return (index >> p->pattern.part_bits) & (((uint64_t)1 << p->pattern.column_bits) - 1);
+    return (index >> p->pattern.complex_bits) & (((uint64_t)1 << p->pattern.column_bits) - 1);
 }
 
 /* Zeroes the imaginary parts. */
 LANE_FN vu64 real_parts(const struct program *p, vu64 index, vu64 bits)
 {
-    return bits & ((index & p->pattern.part_bits) - 1);
+    return bits & ((index & p->pattern.complex_bits) - 1);
 }
 
 LANE_FN vu64 identity_at(const struct program *p, vu64 index)
@@ -45,16 +45,16 @@ LANE_FN vf64 linear_at(const struct program *p, vu64 index)
 }
 
 /* Modulo 2^64, which is exact because the plan found every result to be in range. */
-LANE_FN vu64 whole64_at(const struct program *p, vu64 index)
+LANE_FN vu64 integer64_at(const struct program *p, vu64 index)
 {
-    return row_of(p, index) * p->pattern.whole_row_step +
-           column_of(p, index) * p->pattern.whole_column_step + p->base;
+    return row_of(p, index) * p->pattern.integer_row_step +
+           column_of(p, index) * p->pattern.integer_column_step + p->base;
 }
 
-LANE_FN vu64 whole32_at(const struct program *p, vu64 index)
+LANE_FN vu64 integer32_at(const struct program *p, vu64 index)
 {
-    return mul_wide(row_of(p, index), (uint32_t)p->pattern.whole_row_step) +
-           mul_wide(column_of(p, index), (uint32_t)p->pattern.whole_column_step) + p->base;
+    return mul_wide(row_of(p, index), (uint32_t)p->pattern.integer_row_step) +
+           mul_wide(column_of(p, index), (uint32_t)p->pattern.integer_column_step) + p->base;
 }
 
 SOURCE(constant)
@@ -94,19 +94,19 @@ SOURCE(linear64)
     EACH_INDEX(2, store_f64(out + 8 * at, linear_at(p, index)));
 }
 
-SOURCE(whole32)
+SOURCE(integer32)
 {
-    EACH_INDEX(4, store_low32(out + 4 * at, whole32_at(p, index)));
+    EACH_INDEX(4, store_low32(out + 4 * at, integer32_at(p, index)));
 }
 
-SOURCE(whole64)
+SOURCE(integer64)
 {
-    EACH_INDEX(2, store_u64(out + 8 * at, whole64_at(p, index)));
+    EACH_INDEX(2, store_u64(out + 8 * at, integer64_at(p, index)));
 }
 
 LANE_FN vf64 linspace_at(const struct program *p, vu64 index)
 {
-    const struct spacing *s = &p->choice.spacing;
+    const struct spacing *s = &p->linspace;
     const vf64 sum = f64_from_u64(s->last - index) * s->from + f64_from_u64(index) * s->to;
     vf64 value = clamp_f64(sum / s->divisor + s->base, s->least, s->most);
     value = select_f64(index == s->last, splat_f64(s->stop), value);
@@ -126,7 +126,7 @@ SOURCE(linspace64)
 /* Only the first of consecutive groups takes a division. */
 SOURCE(repeated_list)
 {
-    const struct repeated *list = &p->choice.repeated;
+    const struct repeated *list = &p->list;
     const bool is_complex128 = p->element_bytes == GROUP_BYTES;
     const unsigned period = list->count * list->size, step = list->size << p->group_shift;
     unsigned offset = 0;

@@ -1,4 +1,4 @@
-/* What the laws and the weighted choices make of one 64-bit word. */
+/* What the rejection and weighted samplers make of one 64-bit word. */
 #pragma once
 
 #include "kernels/lanes/lookups.h"
@@ -9,7 +9,7 @@ LANE_FN vf64 open_unit_f64(vu64 word)
     return one_point_f64(word >> 12) - (1 - 0x1p-53);
 }
 
-/* The top 8 bits name a slot of a table from alias.h. The others choose it or its alias. */
+/* The top 8 bits name a slot of a table from alias.h. The rest choose the slot or its alias. */
 LANE_FN vu64 alias_pick(const uint64_t *slots, vu64 word)
 {
     const uint64_t fraction_bits = UINT64_MAX >> 8;

@@ -3,32 +3,10 @@
 #include <math.h>
 
 #include "kernels/core/planner.h"
-#include "kernels/generators/patterns/plan.h"
-#include "kernels/generators/philox/indices/plan.h"
-#include "kernels/generators/philox/rejection/plan.h"
-#include "kernels/generators/philox/storage/plan.h"
-#include "kernels/generators/philox/window.h"
 
-/* XXH3-64 of each distribution's name. It goes into the key, to keep them independent. */
-static const uint64_t tags[DIST_COUNT] = {
-    [DIST_UNIFORM] = 0xfcc57cebd7265c03,
-    [DIST_NORMAL] = 0x5f815976cdadab63,
-    [DIST_LOGNORMAL] = 0x58b261b882cb4150,
-    [DIST_EXPONENTIAL] = 0xa47236f8b66aec83,
-    [DIST_TRUNCATED_NORMAL] = 0xc483c891c385f11e,
-    [DIST_BERNOULLI] = 0x77e0ee67187586b8,
-    [DIST_POISSON] = 0x9dad61171e042b5e,
-    [DIST_BINOMIAL] = 0x8bc54da49246dcb4,
-    [DIST_GAMMA] = 0x0070f7bf6f9d29f6,
-    [DIST_BETA] = 0x28faff7f97dff641,
-    [DIST_STUDENT_T] = 0x22b925def8cb1409,
-    [DIST_PERMUTATION] = 0xbb19e2ae05614571,
-    [DIST_CATEGORICAL] = 0x256b4685765df34c,
-    [DIST_ZIPF] = 0xd4d239fcfbdf5c01,
-};
-static const uint64_t randint_tag = 0x7148b270055fb0d2;
+#define RANDINT_TAG 0x7148b270055fb0d2 /* XXH3-64 of "randint" */
 
-static void set_tag(struct plan *plan, uint64_t tag)
+void set_tag(struct plan *plan, uint64_t tag)
 {
     set_philox_key(&plan->program, plan->spec.seed ^ tag, plan->spec.stream);
 }
@@ -41,11 +19,11 @@ static double to_working(const struct plan *plan, double value)
     return fabs(rounded) > working->max ? copysign(INFINITY, value) : rounded;
 }
 
-static bool resolve_int_scale(struct plan *plan, struct error *error)
+bool resolve_int_scale(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
     int128 bits = 0;
-    if (!spec_whole(spec, PARAM_INT_SCALE, -1, INT64_MIN, INT64_MAX, &bits, error))
+    if (!spec_integer(spec, PARAM_INT_SCALE, -1, INT64_MIN, INT64_MAX, &bits, error))
         return false;
     if (bits > 30)
         return fail_key(error, "int_scale", "must be from 0 to 30, or negative for none");
@@ -59,11 +37,11 @@ static bool resolve_int_scale(struct plan *plan, struct error *error)
     return true;
 }
 
-static double to_grid(const struct program *p, double value, double (*to_whole)(double))
+static double to_grid(const struct program *p, double value, double (*to_integer)(double))
 {
     if (p->grid.f64 == 0 || fabs(value) >= 0x1p52)
         return value;
-    return to_whole(value * p->grid.f64) * p->inverse_grid.f64;
+    return to_integer(value * p->grid.f64) * p->inverse_grid.f64;
 }
 
 /* Narrows the clamps to these values of the dtype. */
@@ -81,46 +59,37 @@ static bool narrow_clamps(struct plan *plan, double lower, double upper, struct 
     return true;
 }
 
-static bool plan_bits(struct plan *plan)
-{
-    set_tag(plan, 0);
-    plan_draw(plan, DRAW_BITS);
-    return true;
-}
-
-static bool asks_for_storage(const struct spec *spec)
-{
-    return spec_has(spec, PARAM_COMPRESS) || spec_has(spec, PARAM_DEDUP) ||
-           spec_has(spec, PARAM_DEDUP_BYTES);
-}
-
 static bool plan_randint(struct plan *plan, struct error *error)
 {
     struct program *p = &plan->program;
     const struct dtype *dtype = plan->spec.dtype;
     int128 low = 0, span = 0;
-    if (!resolve_whole_bounds(&plan->spec, &low, &span, error))
+    if (!resolve_integer_bounds(&plan->spec, &low, &span, error))
         return false;
     if (span == (int128)1 << 8 * dtype->size) {
         plan->spec.dist = DIST_BITS;
         plan->spec.params[PARAM_LOW].form = plan->spec.params[PARAM_HIGH].form = NUMBER_ABSENT;
-        return plan_bits(plan);
+        set_tag(plan, dists[DIST_BITS].tag);
+        plan_draw(plan, DRAW_BITS);
+        return true;
     }
-    set_tag(plan, randint_tag);
+    set_tag(plan, RANDINT_TAG);
     if (span <= 1 << 16)
         plan_draw(plan, DRAW_RANDINT32);
     else if (span <= (int128)1 << 48)
         plan_draw(plan, DRAW_RANDINT64);
     else
         plan_draw(plan, DRAW_RANDINT128);
-    set_whole_range(p, low, span);
+    set_integer_range(p, low, span);
     return true;
 }
 
-static bool plan_uniform(struct plan *plan, struct error *error)
+bool plan_uniform(struct plan *plan, struct error *error)
 {
     struct program *p = &plan->program;
     const struct dtype *dtype = plan->spec.dtype;
+    if (dtype_is_integer(dtype))
+        return plan_randint(plan, error);
     double low = 0, high = 0;
     if (!resolve_real_bounds(&plan->spec, &low, &high, error))
         return false;
@@ -149,7 +118,8 @@ static bool plan_uniform(struct plan *plan, struct error *error)
     return true;
 }
 
-static bool plan_normal(struct plan *plan, struct error *error)
+/* And lognormal. */
+bool plan_normal(struct plan *plan, struct error *error)
 {
     double mean = 0, stddev = 0;
     if (!resolve_moments(plan, &mean, &stddev, error))
@@ -165,7 +135,7 @@ static bool plan_normal(struct plan *plan, struct error *error)
     return true;
 }
 
-static bool plan_exponential(struct plan *plan, struct error *error)
+bool plan_exponential(struct plan *plan, struct error *error)
 {
     double rate = 0;
     if (!spec_real(&plan->spec, PARAM_RATE, 1, &rate, error))
@@ -218,7 +188,7 @@ static bool fail_far_window(const char *key, double distance, struct error *erro
                     distance);
 }
 
-static bool plan_truncated_normal(struct plan *plan, struct error *error)
+bool plan_truncated_normal(struct plan *plan, struct error *error)
 {
     const struct dtype *dtype = plan->spec.dtype;
     double mean = 0, stddev = 0, low = 0, high = 0;
@@ -232,8 +202,8 @@ static bool plan_truncated_normal(struct plan *plan, struct error *error)
     mean = to_working(plan, mean);
     stddev = to_working(plan, stddev);
     double from = to_working(plan, low), to = to_working(plan, high);
-    /* A window this close to the mean is flat, and stays so under a smaller stddev that keeps z
-     * from underflowing. */
+    /* The density is flat over a window this close to the mean. A smaller stddev leaves it flat,
+     * and keeps z from underflowing. */
     double reach = fmax(fabs(from - mean), fabs(to - mean));
     if (reach > 0 && reach * 0x1p40 < stddev)
         stddev = to_working(plan, reach * 0x1p40);
@@ -248,7 +218,7 @@ static bool plan_truncated_normal(struct plan *plan, struct error *error)
     return narrow_clamps(plan, dtype_ceil(dtype, low), dtype_floor(dtype, high), error);
 }
 
-static bool plan_bernoulli(struct plan *plan, struct error *error)
+bool plan_bernoulli(struct plan *plan, struct error *error)
 {
     struct program *p = &plan->program;
     double chance = spec_real_or(&plan->spec, PARAM_P, 0.5);
@@ -266,88 +236,3 @@ static bool plan_bernoulli(struct plan *plan, struct error *error)
     p->bits[0] = one >> p->widen_shift;
     return true;
 }
-
-static bool plan_philox(struct plan *plan, struct error *error)
-{
-    const struct spec *spec = &plan->spec;
-    set_tag(plan, tags[spec->dist]);
-    if (!resolve_int_scale(plan, error))
-        return false;
-    switch (spec->dist) {
-    case DIST_BITS:
-        return asks_for_storage(spec) ? plan_storage(plan, error) : plan_bits(plan);
-    case DIST_UNIFORM:
-        return dtype_is_integer(spec->dtype) ? plan_randint(plan, error)
-                                             : plan_uniform(plan, error);
-    case DIST_NORMAL:
-    case DIST_LOGNORMAL:
-        return plan_normal(plan, error);
-    case DIST_EXPONENTIAL:
-        return plan_exponential(plan, error);
-    case DIST_TRUNCATED_NORMAL:
-        return plan_truncated_normal(plan, error);
-    case DIST_BERNOULLI:
-        return plan_bernoulli(plan, error);
-    case DIST_POISSON:
-    case DIST_BINOMIAL:
-    case DIST_GAMMA:
-    case DIST_BETA:
-    case DIST_STUDENT_T:
-        return plan_law(plan, error);
-    case DIST_PERMUTATION:
-    case DIST_CATEGORICAL:
-    case DIST_ZIPF:
-        return plan_choice(plan, error);
-    default:
-        return plan_pattern(plan, error);
-    }
-}
-
-#define REALS (DTYPES_FLOAT_16_TO_64 | DTYPES_FLOAT_8 | DTYPE_BIT(E2M1_X2))
-#define COUNTS (DTYPES_INTEGER | DTYPES_FLOAT_16_TO_64)
-#define NUMBERS (DTYPES_INTEGER | REALS | DTYPES_COMPLEX)
-
-const struct generator philox_generator =
-    {
-        .name = "philox",
-        .has_seed = true,
-        .has_stream = true,
-        .has_layers = true,
-        .plan = plan_philox,
-        .supports =
-            {
-                [DIST_BITS] = {.dtypes = NUMBERS,
-                               .params =
-                                   PARAM_BIT(COMPRESS) | PARAM_BIT(DEDUP) | PARAM_BIT(DEDUP_BYTES)},
-                [DIST_UNIFORM] = {.dtypes = DTYPE_BIT(BOOL) | NUMBERS,
-                                  .params = BOUNDS | PARAM_BIT(INT_SCALE)},
-                [DIST_NORMAL] = {.dtypes = NUMBERS, .params = MOMENTS | PARAM_BIT(INT_SCALE)},
-                [DIST_LOGNORMAL] = {.dtypes = NUMBERS, .params = MOMENTS | PARAM_BIT(INT_SCALE)},
-                [DIST_EXPONENTIAL] = {.dtypes = NUMBERS,
-                                      .params = PARAM_BIT(RATE) | PARAM_BIT(INT_SCALE)},
-                [DIST_TRUNCATED_NORMAL] = {.dtypes = REALS | DTYPES_COMPLEX,
-                                           .params = MOMENTS | BOUNDS | PARAM_BIT(INT_SCALE)},
-                [DIST_BERNOULLI] = {.dtypes = DTYPE_BIT(BOOL) | DTYPES_INTEGER | REALS,
-                                    .params = PARAM_BIT(P)},
-                [DIST_RANGE] = {.dtypes = NUMBERS,
-                                .params = PARAM_BIT(START) | PARAM_BIT(STEP) | PARAM_BIT(STOP)},
-                [DIST_LINEAR] = {.dtypes = NUMBERS,
-                                 .params = PARAM_BIT(OFFSET) | PARAM_BIT(DELTA_ROW) |
-                                           PARAM_BIT(DELTA_COLUMN)},
-                [DIST_IDENTITY] = {.dtypes = DTYPE_BIT(BOOL) | NUMBERS},
-                [DIST_CONSTANT] = {.dtypes = DTYPE_BIT(BOOL) | NUMBERS, .params = PARAM_BIT(VALUE)},
-                [DIST_POISSON] = {.dtypes = COUNTS, .params = PARAM_BIT(RATE)},
-                [DIST_BINOMIAL] = {.dtypes = COUNTS, .params = PARAM_BIT(TRIALS) | PARAM_BIT(P)},
-                [DIST_GAMMA] = {.dtypes = REALS, .params = PARAM_BIT(ALPHA) | PARAM_BIT(RATE)},
-                [DIST_BETA] = {.dtypes = REALS, .params = PARAM_BIT(ALPHA) | PARAM_BIT(BETA)},
-                [DIST_STUDENT_T] = {.dtypes = REALS, .params = PARAM_BIT(DF) | MOMENTS},
-                [DIST_PERMUTATION] = {.dtypes = COUNTS, .params = BOUNDS},
-                [DIST_CATEGORICAL] = {.dtypes = COUNTS,
-                                      .params = PARAM_BIT(WEIGHTS) | PARAM_BIT(DISTINCT)},
-                [DIST_ZIPF] = {.dtypes = COUNTS,
-                               .params =
-                                   PARAM_BIT(HIGH) | PARAM_BIT(EXPONENT) | PARAM_BIT(DISTINCT)},
-                [DIST_LINSPACE] = {.dtypes = REALS, .params = PARAM_BIT(START) | PARAM_BIT(STOP)},
-                [DIST_LIST] = {.dtypes = DTYPE_BIT(BOOL) | NUMBERS, .params = PARAM_BIT(VALUES)},
-            },
-};

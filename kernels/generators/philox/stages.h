@@ -60,8 +60,9 @@ LANE_FN vf64 square_radius64(vu64 x)
     return minus_2_log_f64(open_unit_f64(x));
 }
 
-/* Box and Muller's method, in two loops: a CPU overlaps the turns of a short loop, but would wait
- * on each step of one long chain. Between them, `out` holds the squared radii and the angles. */
+/* Box and Muller's method, in two loops: a CPU overlaps the iterations of a short loop, but would
+ * wait on each step of one long chain. Between them, `out` holds the squared radii and the angles.
+ */
 STAGE(normal32)
 {
     EACH_PAIR (at, count, VECTOR32) {

@@ -3,8 +3,8 @@
  * In a narrow window an error here goes straight into z, whose bound is a few units in the last
  * place, so the central part is summed in pairs of doubles. Like the kernels, it uses IEEE
  * operations alone. */
-#include "kernels/generators/philox/window.h"
 #include "kernels/core/planner.h"
+#include "kernels/generators/philox/plan.h"
 
 #include "kernels/lanes/scalar.h"
 #include "kernels/math/f64.h"

@@ -1,7 +1,7 @@
-#include "kernels/generators/tensorflow/plan.h"
-
-#include "kernels/core/planner.h"
+/* The generators `tensorflow` and `tensorflow-stateless`, which differ only in their key. */
 #include "kernels/generators/framework/plan.h"
+#include "kernels/core/planner.h"
+#include "kernels/generators/generators.h"
 
 #include "kernels/lanes/scalar.h"
 #include "kernels/stages/tile.h"
@@ -64,12 +64,18 @@ static bool plan_stateless(struct plan *plan, struct error *error)
     [DIST_NORMAL] = {.dtypes = DTYPES_FLOAT_16_TO_64, .params = MOMENTS},                          \
     [DIST_TRUNCATED_NORMAL] = {.dtypes = DTYPES_FLOAT_16_TO_64, .params = MOMENTS}
 
+static const struct dist_info stateful_supports[DIST_COUNT] = {DISTRIBUTIONS};
+static const struct dist_info stateless_supports[DIST_COUNT] = {
+    DISTRIBUTIONS,
+    [DIST_BITS] = {.dtypes = SIGNED | DTYPE_BIT(UINT32) | DTYPE_BIT(UINT64)},
+};
+
 const struct generator tensorflow_generator = {
     .name = "tensorflow",
     .has_seed = true,
     .has_stream = true,
     .plan = plan_stateful,
-    .supports = {DISTRIBUTIONS},
+    .supports = stateful_supports,
 };
 
 const struct generator tensorflow_stateless_generator = {
@@ -77,9 +83,5 @@ const struct generator tensorflow_stateless_generator = {
     .has_seed = true,
     .has_stream = true,
     .plan = plan_stateless,
-    .supports =
-        {
-            DISTRIBUTIONS,
-            [DIST_BITS] = {.dtypes = SIGNED | DTYPE_BIT(UINT32) | DTYPE_BIT(UINT64)},
-        },
+    .supports = stateless_supports,
 };

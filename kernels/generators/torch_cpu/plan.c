@@ -1,12 +1,10 @@
-/* The program has the constants and the store. Integers also use the transform of its draw, which
- * is that of PyTorch on CUDA; for floats the draw only leads to the store. */
-#include "kernels/generators/torch_cpu/plan.h"
-
+/* The generator `torch-cpu`. Its program holds the constants and the store. Integers also use the
+ * transform of torch-cuda's draw; for floats the draw only selects the store. */
 #include <math.h>
 
 #include "kernels/core/planner.h"
 #include "kernels/generators/framework/plan.h"
-#include "kernels/generators/torch_cpu/fill.h"
+#include "kernels/generators/generators.h"
 
 /* The bounds are values of the working type, but a result is compared with `high` in the dtype. */
 static bool plan_uniform(struct plan *plan, struct error *error)
@@ -54,22 +52,17 @@ static bool plan_torch_cpu(struct plan *plan, struct error *error)
     return plan_normal(plan, error);
 }
 
-static const struct sequence torch_cpu_sequence = {
-    .open = torch_cpu_open,
-    .fill = torch_cpu_fill,
-    .close = torch_cpu_close,
-};
-
 #define REALS (DTYPES_FLOAT_16_TO_64 | DTYPES_COMPLEX)
+
+static const struct dist_info supports[DIST_COUNT] = {
+    [DIST_UNIFORM] = {.dtypes = REALS | DTYPES_INTEGER | DTYPE_BIT(BOOL), .params = BOUNDS},
+    [DIST_NORMAL] = {.dtypes = REALS, .params = MOMENTS},
+};
 
 const struct generator torch_cpu_generator = {
     .name = "torch-cpu",
     .has_seed = true,
     .sequence = &torch_cpu_sequence,
     .plan = plan_torch_cpu,
-    .supports =
-        {
-            [DIST_UNIFORM] = {.dtypes = REALS | DTYPES_INTEGER | DTYPE_BIT(BOOL), .params = BOUNDS},
-            [DIST_NORMAL] = {.dtypes = REALS, .params = MOMENTS},
-        },
+    .supports = supports,
 };

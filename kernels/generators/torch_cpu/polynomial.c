@@ -1,4 +1,4 @@
-#include "kernels/generators/torch_cpu/polynomial.h"
+#include "kernels/generators/torch_cpu/twister.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* MT19937, and PyTorch's distributions on the CPU: docs/generators.md. They never run on a GPU. */
 #pragma once
 
-#include "kernels/generators/torch_cpu/operations.h"
+#include "kernels/generators/torch_cpu/twister.h"
 
 LANE_FN vu32 load_words(const uint32_t *words)
 {
@@ -37,11 +37,11 @@ static void mt_temper(const uint32_t *words, size_t count, uint8_t *out)
 static void mt_combine(const uint32_t *words, const uint64_t polynomial[POLYNOMIAL_LIMBS],
                        uint32_t state[TWISTER_WORDS])
 {
-    for (size_t part = 0; part < TWISTER_WORDS; part += SUMS * LANES) {
+    for (size_t first = 0; first < TWISTER_WORDS; first += SUMS * LANES) {
         vu32 sums[SUMS] = {0};
         for (size_t limb = 0; limb < POLYNOMIAL_LIMBS; limb++) {
             for (uint64_t terms = polynomial[limb]; terms != 0; terms &= terms - 1) {
-                const uint32_t *from = words + part + 64 * limb + __builtin_ctzll(terms);
+                const uint32_t *from = words + first + 64 * limb + __builtin_ctzll(terms);
                 UNROLL
                 for (size_t k = 0; k < SUMS; k++)
                     sums[k] ^= load_words(from + k * LANES);
@@ -49,7 +49,7 @@ static void mt_combine(const uint32_t *words, const uint64_t polynomial[POLYNOMI
         }
         UNROLL
         for (size_t k = 0; k < SUMS; k++)
-            store_u32((uint8_t *)(state + part + k * LANES), sums[k]);
+            store_u32((uint8_t *)(state + first + k * LANES), sums[k]);
     }
 }
 
@@ -127,8 +127,8 @@ LANE_FN void mt_box_muller32(const struct program *p, vu32 for_radius, vu32 for_
 
 /* Normals come in sixteens: values j and j + 8 are one pair of Box-Muller. */
 #if LANES == 16
-/* Two sixteens at once. The vector that straddles them has the first one's angles and the second
- * one's radii, each in the lanes where they are wanted. */
+/* Two sixteens at once. The vector that straddles them has the angles of the first sixteen and the
+ * radii of the second, each in the lanes where they are wanted. */
 static void mt_normal32(const struct program *restrict p, uint8_t *tile, size_t count)
 {
     const mask32 is_first = iota_u32() < 8;

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/generators/torch_cpu/polynomial.h"
-
 #define MIN_JUMP ((uint64_t)1 << 22) /* making this many words costs about as much as a jump */
 /* Jumps are multiples of this, so that the gaps between a slice's rows share a polynomial. */
 #define JUMP_UNIT ((uint64_t)1 << 16)
@@ -48,10 +46,10 @@ void twister_close(struct twister *twister)
     free(twister->jumps);
 }
 
-/* Makes the next words, at most TWISTER_ROOM, and returns them untempered. */
+/* Makes the next words, at most TWISTER_SCRATCH, and returns them untempered. */
 static const uint32_t *advance(struct twister *twister, size_t count)
 {
-    if (twister->head + whole_steps(count) > TWISTER_ROOM) {
+    if (twister->head + whole_steps(count) > TWISTER_SCRATCH) {
         memmove(twister->words, twister->words + twister->head, TWISTER_WORDS * sizeof(uint32_t));
         twister->head = 0;
     }
@@ -101,8 +99,8 @@ static bool seek(struct twister *twister, uint64_t word, struct error *error)
     const uint64_t distance = word - twister->next;
     if (distance >= MIN_JUMP && !jump(twister, distance - distance % JUMP_UNIT, error))
         return false;
-    while (word - twister->next > TWISTER_ROOM)
-        advance(twister, TWISTER_ROOM);
+    while (word - twister->next > TWISTER_SCRATCH)
+        advance(twister, TWISTER_SCRATCH);
     advance(twister, word - twister->next);
     return true;
 }

@@ -1,7 +1,7 @@
-#include "kernels/generators/torch_cuda/plan.h"
-
-#include "kernels/core/planner.h"
+/* The generator `torch-cuda`. */
 #include "kernels/generators/framework/plan.h"
+#include "kernels/core/planner.h"
+#include "kernels/generators/generators.h"
 #include "kernels/generators/torch_cuda/models.h"
 
 #define THREAD_BLOCK_SIZE 256
@@ -25,10 +25,10 @@ static bool count_threads(struct plan *plan, struct error *error)
         return fail_key(error, has_count ? "threads_per_sm" : "sm_count",
                         "sm_count and threads_per_sm go together");
     if (model || has_count) {
-        if (!spec_whole(spec, PARAM_SM_COUNT, model ? model->sm_count : 0, 1, 65536, &sm_count,
-                        error) ||
-            !spec_whole(spec, PARAM_THREADS_PER_SM, model ? model->threads_per_sm : 0,
-                        THREAD_BLOCK_SIZE, 16384, &per_sm, error))
+        if (!spec_integer(spec, PARAM_SM_COUNT, model ? model->sm_count : 0, 1, 65536, &sm_count,
+                          error) ||
+            !spec_integer(spec, PARAM_THREADS_PER_SM, model ? model->threads_per_sm : 0,
+                          THREAD_BLOCK_SIZE, 16384, &per_sm, error))
             return false;
         const int128 resident = sm_count * (per_sm / THREAD_BLOCK_SIZE);
         if (thread_blocks > resident)
@@ -55,7 +55,7 @@ static bool plan_torch(struct plan *plan, struct error *error)
         return fail_key(error, "shape",
                         "torch-cuda goes up to 2 GiB; PyTorch splits larger tensors");
     if (!count_threads(plan, error) ||
-        !spec_whole(spec, PARAM_PHILOX_OFFSET, 0, 0, UINT64_MAX, &offset, error))
+        !spec_integer(spec, PARAM_PHILOX_OFFSET, 0, 0, UINT64_MAX, &offset, error))
         return false;
     if (offset % 4 != 0)
         return fail_key(error, "philox_offset", "must be a multiple of 4, as PyTorch's is");
@@ -73,14 +73,15 @@ static bool plan_torch(struct plan *plan, struct error *error)
 
 #define LAUNCH (PARAM_BIT(SM_COUNT) | PARAM_BIT(THREADS_PER_SM) | PARAM_BIT(PHILOX_OFFSET))
 
+static const struct dist_info supports[DIST_COUNT] = {
+    [DIST_UNIFORM] = {.dtypes = DTYPES_FLOAT_16_TO_64 | DTYPES_INTEGER | DTYPE_BIT(BOOL),
+                      .params = BOUNDS | LAUNCH},
+    [DIST_NORMAL] = {.dtypes = DTYPES_FLOAT_16_TO_64, .params = MOMENTS | LAUNCH},
+};
+
 const struct generator torch_generator = {
     .name = "torch-cuda",
     .has_seed = true,
     .plan = plan_torch,
-    .supports =
-        {
-            [DIST_UNIFORM] = {.dtypes = DTYPES_FLOAT_16_TO_64 | DTYPES_INTEGER | DTYPE_BIT(BOOL),
-                              .params = BOUNDS | LAUNCH},
-            [DIST_NORMAL] = {.dtypes = DTYPES_FLOAT_16_TO_64, .params = MOMENTS | LAUNCH},
-        },
+    .supports = supports,
 };

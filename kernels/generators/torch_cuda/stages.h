@@ -46,10 +46,10 @@ STAGE(torch_normals64)
 }
 
 /* Where PyTorch's grid-stride loop puts a group's first value: which thread writes it, from which
- * of its Philox blocks, and which piece of that block it is. The group's other values come from the
+ * of its Philox blocks, and which word of that block it is. The group's other values come from the
  * next threads. */
 struct torch_places {
-    uint32_t thread[BATCH], low[BATCH], high[BATCH], piece[BATCH];
+    uint32_t thread[BATCH], low[BATCH], high[BATCH], word[BATCH];
 };
 
 LANE_FN void torch_locate(const struct program *p, struct groups groups, size_t at,
@@ -62,7 +62,7 @@ LANE_FN void torch_locate(const struct program *p, struct groups groups, size_t 
         places->thread[g] = index - turn * p->framework.threads;
         places->low[g] = (uint32_t)block;
         places->high[g] = (uint32_t)(block >> 32);
-        places->piece[g] = turn % per_group;
+        places->word[g] = turn % per_group;
     }
 }
 
@@ -81,7 +81,7 @@ LANE_FN void torch_blocks(const struct program *p, const struct torch_places *pl
     philox_rounds(p->keys, words, blocks);
 }
 
-/* Every value has a Philox block of its own, of which it uses one piece. */
+/* Every value has a Philox block of its own, of which it uses one word. */
 LANE_FN void torch_gather(const struct program *p, struct groups groups, size_t count, uint8_t *out,
                           size_t size, bool normal)
 {
@@ -97,8 +97,9 @@ LANE_FN void torch_gather(const struct program *p, struct groups groups, size_t 
             else if (normal)
                 torch_normals64(p, blocks, BATCH, blocks);
             for (size_t g = 0; g < BATCH; g++) {
-                const uint64_t piece = piece_of(blocks + g * GROUP_BYTES, places.piece[g] * size);
-                memcpy(out + (at + g) * GROUP_BYTES + to, &piece, size);
+                const uint64_t bits =
+                    group_bytes_from(blocks + g * GROUP_BYTES, places.word[g] * size);
+                memcpy(out + (at + g) * GROUP_BYTES + to, &bits, size);
             }
         }
     }

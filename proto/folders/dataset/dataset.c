@@ -10,7 +10,7 @@
 #include "proto/folders/dataset/fields.h"
 #include "proto/folders/dataset/output.h"
 #include "proto/manifest/sections.h"
-#include "proto/spec/number.h"
+#include "proto/spec/values.h"
 
 #define EXAMPLE "{\"samples\": 1e6, \"per_file\": 1000, \"format\": \"tar\"}"
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/spec/axes.h"
 #include "proto/spec/canonical.h"
 #include "proto/spec/form.h"
+#include "proto/spec/values.h"
 #include "proto/wire/json_build.h"
 
 /* These two are part of the promise: saved URLs rely on them. */

@@ -8,15 +8,16 @@
 
 static uint64_t given_first, given_second;
 
-/* In place of kernels/generators/philox/indices/words.h. */
-LANE_FN void choice_block(const struct program *p, vu64 *first, vu64 *second)
+/* In place of kernels/math/philox4x32.h. */
+LANE_FN void philox_block64(const struct program *p, vu64 *first, vu64 *second)
 {
     (void)p;
     *first = given_first;
     *second = given_second;
 }
 
-#include "kernels/generators/philox/indices/samplers.h"
+#include "kernels/generators/philox/indices/distinct.h"
+#include "kernels/generators/philox/indices/permutation.h"
 
 #define ROW 6
 #define WORD_MIXES 4
@@ -39,20 +40,20 @@ static void make_row(sampler *sample, const char *query, unsigned mix, uint64_t 
     }
 }
 
-struct law_case {
+struct sampler_case {
     const char *query;
     uint64_t least, most;
     uint64_t never; /* a bit for each value between them whose weight is 0 */
 };
 
-static void check_law(sampler *sample, const struct law_case *law, bool is_distinct)
+static void check_case(sampler *sample, const struct sampler_case *c, bool is_distinct)
 {
     for (unsigned mix = 0; mix < WORD_MIXES; mix++) {
         uint64_t row[ROW] = {0};
-        make_row(sample, law->query, mix, row);
+        make_row(sample, c->query, mix, row);
         for (size_t k = 0; k < ROW; k++) {
-            assert_in_range(row[k], law->least, law->most);
-            assert_false(row[k] < 64 && (law->never >> row[k]) & 1);
+            assert_in_range(row[k], c->least, c->most);
+            assert_false(row[k] < 64 && (c->never >> row[k]) & 1);
             for (size_t earlier = 0; is_distinct && earlier < k; earlier++)
                 assert_int_not_equal(row[earlier], row[k]);
         }
@@ -62,20 +63,20 @@ static void check_law(sampler *sample, const struct law_case *law, bool is_disti
 static void permutations_stay_distinct(void **state)
 {
     (void)state;
-    static const struct law_case laws[] = {
+    static const struct sampler_case cases[] = {
         {.query = "dist=permutation", .most = ROW - 1},
         {.query = "dist=permutation&low=5&high=22", .least = 5, .most = 21},
         {.query = "dist=permutation&high=0x4000000000000000", .most = INT64_MAX / 2},
         {.query = "dist=permutation&high=0x3fffffffffffffff", .most = INT64_MAX / 2 - 1},
     };
-    for (size_t k = 0; k < COUNT_OF(laws); k++)
-        check_law(permutation, &laws[k], true);
+    for (size_t k = 0; k < COUNT_OF(cases); k++)
+        check_case(permutation, &cases[k], true);
 }
 
 static void choices_have_a_weight(void **state)
 {
     (void)state;
-    static const struct law_case laws[] = {
+    static const struct sampler_case cases[] = {
         {.query = "dist=categorical&weights=0,0.1,0,0.2,0.7,0", .least = 1, .most = 4, .never = 4},
         {.query = "dist=categorical&weights=0,5e-324", .least = 1, .most = 1},
         {.query = "dist=zipf&high=1"},
@@ -83,14 +84,14 @@ static void choices_have_a_weight(void **state)
         {.query = "dist=zipf&high=0x100000000&exponent=0", .most = UINT32_MAX},
         {.query = "dist=zipf&high=0x100000000&exponent=1e308"},
     };
-    for (size_t k = 0; k < COUNT_OF(laws); k++)
-        check_law(weighted_choices, &laws[k], false);
+    for (size_t k = 0; k < COUNT_OF(cases); k++)
+        check_case(weighted_indices, &cases[k], false);
 }
 
 static void distinct_rows_end(void **state)
 {
     (void)state;
-    static const struct law_case laws[] = {
+    static const struct sampler_case cases[] = {
         {.query = "dist=categorical&distinct=true&weights=0,1e308,1,0,5e-324,1,1,1e-300,0",
          .least = 1,
          .most = 7,
@@ -99,8 +100,8 @@ static void distinct_rows_end(void **state)
         {.query = "dist=zipf&distinct=true&high=1024&exponent=0", .most = 1023},
         {.query = "dist=zipf&distinct=true&high=1024&exponent=1e308", .most = 5},
     };
-    for (size_t k = 0; k < COUNT_OF(laws); k++)
-        check_law(distinct_choices, &laws[k], true);
+    for (size_t k = 0; k < COUNT_OF(cases); k++)
+        check_case(distinct_indices, &cases[k], true);
 }
 
 /* A steep tail runs out of fractions before it gets to the last rank. */
@@ -111,7 +112,7 @@ static void a_tail_runs_from_its_first_rank_to_its_last(void **state)
     for (size_t k = 0; k < COUNT_OF(exponents); k++) {
         struct plan plan;
         plan_query(&plan, "shape=1&dist=zipf&high=0x100000000&exponent=%.9g", exponents[k]);
-        const struct zipf_tail *tail = &plan.program.choice.weighted.tail;
+        const struct zipf_tail *tail = &plan.program.indices.weighted.tail;
         assert_int_equal(zipf_tail_pick(tail, 0), TAIL_SLOT);
         assert_in_range(zipf_tail_pick(tail, UINT64_MAX),
                         exponents[k] < 2 ? UINT32_MAX : ALIAS_SLOTS, UINT32_MAX);

@@ -26,7 +26,7 @@ static void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4], uint8_t 
 
 #include "kernels/generators/philox/rejection/stages.h"
 
-static const struct law_case {
+static const struct sampler_case {
     const char *query;
     double least, most;
     bool counts;
@@ -54,10 +54,10 @@ static const struct law_case {
 };
 
 /* With equal blocks, elements differ only by whether they are odd. */
-static void check_case(const struct law_case *c, const struct program *p)
+static void check_case(const struct sampler_case *c, const struct program *p)
 {
     double values[2 * GROUPS];
-    law64(p, (struct groups){.first = 0}, GROUPS, (uint8_t *)values);
+    rejection64(p, (struct groups){.first = 0}, GROUPS, (uint8_t *)values);
     for (size_t k = 0; k < COUNT_OF(values); k++) {
         const double value = values[k];
         const bool inside = value >= c->least && value <= c->most;
@@ -68,10 +68,10 @@ static void check_case(const struct law_case *c, const struct program *p)
     }
 }
 
-static void stuck_words_end_in_a_value_that_the_law_allows(void **state)
+static void stuck_words_end_in_a_value_in_the_support(void **state)
 {
     (void)state;
-    for (const struct law_case *c = cases; c < cases + COUNT_OF(cases); c++) {
+    for (const struct sampler_case *c = cases; c < cases + COUNT_OF(cases); c++) {
         struct plan plan;
         plan_query(&plan, "shape=1&dtype=float64&%s", c->query);
         for (unsigned mix = 0; mix < 16; mix++) { /* of all-zero and all-one words */
@@ -90,14 +90,14 @@ static void float32_reaches_as_far_into_the_tail_as_float64(void **state)
     float values[4 * GROUPS];
     plan_query(&plan, "shape=1&dist=student_t&df=3");
     memset(stuck_words, 0, sizeof stuck_words);
-    law32(&plan.program, (struct groups){.first = 0}, GROUPS, (uint8_t *)values);
+    rejection32(&plan.program, (struct groups){.first = 0}, GROUPS, (uint8_t *)values);
     assert_true(values[0] == (float)sqrt(exp2(106.0 / 3) - 1));
 }
 
 int main(void)
 {
     static const struct CMUnitTest tests[] = {
-        cmocka_unit_test(stuck_words_end_in_a_value_that_the_law_allows),
+        cmocka_unit_test(stuck_words_end_in_a_value_in_the_support),
         cmocka_unit_test(float32_reaches_as_far_into_the_tail_as_float64),
     };
     for (const struct isa *isa = isas; isa < isas + ISA_COUNT; isa++)

@@ -7,10 +7,9 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "proto/spec/axes.h"
 #include "proto/spec/canonical.h"
 #include "proto/spec/form.h"
-#include "proto/spec/number.h"
+#include "proto/spec/values.h"
 #include "proto/spec/xxh3.h"
 #include "tests/support/host_modes.h"
 #include "tests/support/support.h"

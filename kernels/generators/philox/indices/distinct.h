@@ -1,14 +1,16 @@
 /* Rows drawn by weight without replacement, in two phases.
  *
  * First a row takes independent draws and skips the repeats, which is all that most rows need.
- * After MAX_REPEATS of those together, too little weight is left for that, and the other choices
- * run a race: each gets an exponential time divided by its weight, and they follow in the order of
- * their times. Whichever phase makes a pick, it is in proportion to the weights left. */
+ * After MAX_REPEATS repeats in succession, too little weight is left for skipping, and the unpicked
+ * choices run a race: each gets an exponential time divided by its weight, and they follow in the
+ * order of their times. In both phases a pick is in proportion to the remaining weights. */
 #pragma once
 
+#include "kernels/generators/philox/indices/weighted.h"
+
 #define ROW_DRAW_VECTORS (LANES == 1 ? 1 : 16 / LANES64)
-#define ROW_DRAWS (ROW_DRAW_VECTORS * LANES64) /* that are computed together */
-#define RACE_BLOCKS 0x10000U                   /* the first of them: more than a row's draws */
+#define ROW_DRAWS (ROW_DRAW_VECTORS * LANES64) /* computed together */
+#define RACE_BLOCKS 0x10000U                   /* a race's first block, past any row's draws */
 #define RUNNER_BITS ((uint64_t)MAX_DISTINCT_CHOICES - 1)
 
 struct distinct_row {
@@ -19,19 +21,19 @@ struct distinct_row {
     uint32_t taken[MAX_DISTINCT_CHOICES / 32]; /* a bit for each pick of the first phase */
 };
 
-/* What a CPU keeps of a row. A GPU's thread has no room for it, and computes the times again. */
+/* What a CPU keeps of a row. A GPU's thread has too little memory, and computes the times again. */
 struct distinct_memory {
-    unsigned known, runners; /* how many picks there are, and times */
+    unsigned known, runners; /* the lengths of `picks` and `times` */
     uint16_t picks[MAX_DISTINCT_CHOICES];
     uint64_t times[MAX_DISTINCT_CHOICES]; /* a heap, with the least first */
 };
 
 LANE_FN void distinct_enter_row(const struct program *p, uint64_t index, struct distinct_row *row)
 {
-    const uint64_t number = index / p->choice.row_length;
+    const uint64_t number = index / p->indices.row_length;
     vu64 first = splat_u64(number), second = splat_u64(p->stream);
-    choice_block(p, &first, &second);
-    row->start = number * p->choice.row_length;
+    philox_block64(p, &first, &second);
+    row->start = number * p->indices.row_length;
     row->first = lane_of_u64(first, 0);
     row->second = lane_of_u64(second, 0);
     row->draws = row->repeats = row->picks = row->last_draw = 0;
@@ -45,7 +47,7 @@ LANE_FN bool distinct_is_taken(const struct distinct_row *row, unsigned choice)
     return (row->taken[choice / 32] >> choice % 32) & 1;
 }
 
-/* Takes the row's next draw. No branch asks if it is a repeat, which no processor could foresee. */
+/* Takes the row's next draw. There is no branch on a repeat, which would be unpredictable. */
 LANE_FN void distinct_draw(const struct program *p, struct distinct_row *row)
 {
     if (row->draws % ROW_DRAWS == 0) {
@@ -65,20 +67,20 @@ LANE_FN void distinct_draw(const struct program *p, struct distinct_row *row)
     row->last_draw = choice;
 }
 
-/* The times of the choices from `from` on, as numbers that sort as they do and end in the choice.
- * They are logarithms, so that no weight is too small, with 64 added to make them positive. */
+/* The times of the choices from `from` on, as sort keys whose low bits are the choice. A key holds
+ * ln(time) + 64, which is positive and cannot overflow however small the weight. */
 LANE_FN vu64 race_times(const struct program *p, const struct distinct_row *row, unsigned from)
 {
-    const struct weighted *law = &p->choice.weighted;
+    const struct weighted *table = &p->indices.weighted;
     const vu64 choice = iota_u64() + from;
     vu64 first = (choice + RACE_BLOCKS) ^ row->first, second = splat_u64(row->second);
-    choice_block(p, &first, &second);
+    philox_block64(p, &first, &second);
     const vf64 exponential = 0.5 * minus_2_log_f64(open_unit_f64(first));
     vf64 depth;
-    if (law->has_depths)
-        depth = f64_from_u64(look_up_u64(law->slots, choice) & UINT32_MAX) * DEPTH_UNIT;
+    if (table->has_depths)
+        depth = f64_from_u64(look_up_u64(table->slots, choice) & UINT32_MAX) * DEPTH_UNIT;
     else
-        depth = -0.5 * minus_2_log_f64(f64_from_u64(choice + 1)) * law->exponent;
+        depth = -0.5 * minus_2_log_f64(f64_from_u64(choice + 1)) * table->exponent;
     const vf64 time = affine_f64(minus_2_log_f64(exponential), -0.5, 64) + depth;
     return (bits_f64(time) & ~RUNNER_BITS) | choice;
 }
@@ -101,7 +103,7 @@ LANE_FN void race_sink(struct distinct_memory *memory, unsigned place, uint64_t 
 LANE_FN void race_start(const struct program *p, const struct distinct_row *row,
                         struct distinct_memory *memory)
 {
-    const unsigned choices = p->choice.weighted.choices;
+    const unsigned choices = p->indices.weighted.choices;
     for (unsigned from = 0; from < choices; from += LANES64)
         store_u64((uint8_t *)(memory->times + from), race_times(p, row, from));
     unsigned runners = 0;
@@ -125,7 +127,7 @@ LANE_FN unsigned distinct_pick_kept(const struct program *p, struct distinct_row
     while (memory->known <= column) {
         if (memory->known == row->picks)
             race_start(p, row, memory);
-        /* A row is no longer than its choices, so someone is left. */
+        /* row_length <= choices, so an unpicked choice always remains. */
         /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult) */
         memory->picks[memory->known++] = (uint16_t)(memory->times[0] & RUNNER_BITS);
         memory->runners--;
@@ -134,16 +136,16 @@ LANE_FN unsigned distinct_pick_kept(const struct program *p, struct distinct_row
     return memory->picks[column];
 }
 
-/* Of two times, where 0 is none, takes one by a hash. */
+/* Picks either time by a hash, for a random pivot. A time of 0 means none. */
 LANE_FN uint64_t race_either(uint64_t time, uint64_t other)
 {
     const uint64_t odd = 0x9E3779B97F4A7C15U;
     return time * odd > other * odd ? time : other;
 }
 
-/* Who comes after `ahead` others, by quickselect with nothing stored. Each round counts the times
- * below a pivot, and notes one on each side of it for the next. About 12 rounds find one of 1,024,
- * and each rules out at least one. */
+/* The choice that finishes after `ahead` others, by quickselect with nothing stored. Each round
+ * counts the times below the pivot, and notes a candidate for the next pivot on each side. A round
+ * rules out at least one choice, and 1,024 choices take about 12 rounds. */
 LANE_FN unsigned race_select(const struct program *p, const struct distinct_row *row,
                              unsigned ahead)
 {
@@ -152,7 +154,7 @@ LANE_FN unsigned race_select(const struct program *p, const struct distinct_row 
         uint64_t earlier = 0, later = 0;
         unsigned below = 0;
         ONE_COPY
-        for (unsigned choice = 0; choice < p->choice.weighted.choices; choice++) {
+        for (unsigned choice = 0; choice < p->indices.weighted.choices; choice++) {
             if (distinct_is_taken(row, choice))
                 continue;
             const uint64_t time = lane_of_u64(race_times(p, row, choice), 0);
@@ -183,7 +185,7 @@ LANE_FN unsigned distinct_pick_alone(const struct program *p, struct distinct_ro
     return column < row->picks ? row->last_draw : race_select(p, row, column - row->picks);
 }
 
-SOURCE(distinct_choices)
+SOURCE(distinct_indices)
 {
     const bool is_alone = BATCH == 1 && count == 1; /* as in a CUDA thread */
     const size_t within_group = ((size_t)1 << p->group_shift) - 1;
@@ -192,20 +194,20 @@ SOURCE(distinct_choices)
     memory.known = memory.runners = 0;
     ONE_COPY
     for (size_t at = 0; at < count << p->group_shift; at += BATCH) {
-        uint64_t wholes[BATCH];
+        uint64_t integers[BATCH];
         for (size_t k = 0; k < BATCH; k++) {
             const uint64_t group = group_number(groups, (at + k) >> p->group_shift);
             const uint64_t index = group << p->group_shift | ((at + k) & within_group);
-            if (index - row.start >= p->choice.row_length) {
+            if (index - row.start >= p->indices.row_length) {
                 distinct_enter_row(p, index, &row);
                 memory.known = 0;
             }
             const unsigned column = (unsigned)(index - row.start);
             if (is_alone)
-                wholes[k] = distinct_pick_alone(p, &row, column);
+                integers[k] = distinct_pick_alone(p, &row, column);
             else
-                wholes[k] = distinct_pick_kept(p, &row, &memory, column);
+                integers[k] = distinct_pick_kept(p, &row, &memory, column);
         }
-        store_wholes(p, wholes, at, out);
+        store_integers(p, integers, at, out);
     }
 }

@@ -7,10 +7,12 @@
  * permutations come up as often as even ones. */
 #pragma once
 
+#include "kernels/generators/philox/indices/integers.h"
+
 /* A batch of elements on their way through the network. */
 struct shuffling {
-    vu64 row_starts[WHOLE_VECTORS]; /* the index at which each element's row begins */
-    uint8_t keys[4][4 * BATCH];     /* the words of that row's block */
+    vu64 row_starts[INTEGER_VECTORS]; /* the index at which each element's row begins */
+    uint8_t keys[4][4 * BATCH];       /* the words of that row's block */
     uint8_t files[4 * BATCH], lines[4 * BATCH];
 };
 
@@ -18,13 +20,13 @@ struct shuffling {
 LANE_FN void shuffle_enter_rows(const struct program *p, vu64 index, size_t vector,
                                 struct shuffling *batch)
 {
-    const uint64_t length = p->choice.row_length;
-    vu64 row = mul_high64(index, p->choice.row_inverse, splat_u64(0)); /* short by at most 1 */
+    const uint64_t length = p->indices.row_length;
+    vu64 row = mul_high64(index, p->indices.row_inverse, splat_u64(0)); /* short by at most 1 */
     row = select_u64(index - row * length < length, row, row + 1);
     batch->row_starts[vector] = row * length;
 
     vu64 first = row, second = splat_u64(p->stream);
-    choice_block(p, &first, &second);
+    philox_block64(p, &first, &second);
     const size_t offset = 4 * LANES64 * vector;
     store_low32(batch->keys[0] + offset, first);
     store_low32(batch->keys[1] + offset, first >> 32);
@@ -36,10 +38,10 @@ LANE_FN void shuffle_enter_rows(const struct program *p, vu64 index, size_t vect
 LANE_FN void shuffle_place(const struct program *p, struct groups groups, size_t at,
                            struct shuffling *batch)
 {
-    const unsigned width_bits = p->choice.shuffle.width_bits;
-    for (size_t vector = 0; vector < WHOLE_VECTORS; vector++) {
+    const unsigned width_bits = p->indices.shuffle.width_bits;
+    for (size_t vector = 0; vector < INTEGER_VECTORS; vector++) {
         const vu64 index = element_indices(p, groups, at + vector * LANES64);
-        if (any64(index - batch->row_starts[vector] >= p->choice.row_length))
+        if (any64(index - batch->row_starts[vector] >= p->indices.row_length))
             shuffle_enter_rows(p, index, vector, batch);
         const vu64 column = index - batch->row_starts[vector];
         store_low32(batch->files + 4 * LANES64 * vector, column & ((1U << width_bits) - 1));
@@ -144,14 +146,14 @@ LANE_FN void shuffle_swaps(uint32_t span, struct shuffling *batch)
 
 SOURCE(permutation)
 {
-    const struct shuffle *grid = &p->choice.shuffle;
+    const struct shuffle *grid = &p->indices.shuffle;
     struct shuffling batch;
     memset(batch.keys, 0, sizeof batch.keys);
-    for (size_t vector = 0; vector < WHOLE_VECTORS; vector++)
+    for (size_t vector = 0; vector < INTEGER_VECTORS; vector++)
         batch.row_starts[vector] = splat_u64(NO_ROW);
     ONE_COPY
     for (size_t at = 0; at < count << p->group_shift; at += BATCH) {
-        uint64_t wholes[BATCH];
+        uint64_t integers[BATCH];
         shuffle_place(p, groups, at, &batch);
         if (grid->passes > 0)
             shuffle_passes(grid, &batch);
@@ -159,9 +161,9 @@ SOURCE(permutation)
             shuffle_swaps(grid->rest, &batch);
         for (size_t k = 0; k < BATCH; k += LANES64) {
             const vu64 line_start = load_widened(batch.lines + 4 * k) << grid->width_bits;
-            store_u64((uint8_t *)(wholes + k),
+            store_u64((uint8_t *)(integers + k),
                       line_start + load_widened(batch.files + 4 * k) + p->base);
         }
-        store_wholes(p, wholes, at, out);
+        store_integers(p, integers, at, out);
     }
 }

@@ -1,9 +1,8 @@
-#include "kernels/generators/philox/indices/plan.h"
+#include "kernels/generators/philox/plan.h"
 
 #include <math.h>
 
 #include "kernels/core/planner.h"
-#include "kernels/generators/philox/indices/weights.h"
 
 #define MAX_SPAN ((int128)1 << 62)
 #define MAX_ZIPF_HIGH ((int128)1 << 32)
@@ -20,50 +19,50 @@ enum {
     FINISH_WORK = 500 /* each pick of a race, with the repeats before it */
 };
 
-/* The dtype holds every whole number from minus this, or its own minimum, to this. */
-static int128 greatest_whole(const struct dtype *dtype)
+/* The dtype holds every integer from least_integer to greatest_integer. */
+static int128 greatest_integer(const struct dtype *dtype)
 {
     return dtype_is_integer(dtype) ? dtype_max(dtype) : (int128)2 << dtype->mantissa_bits;
 }
 
-static int128 least_whole(const struct dtype *dtype)
+static int128 least_integer(const struct dtype *dtype)
 {
-    return dtype_is_integer(dtype) ? dtype_min(dtype) : -greatest_whole(dtype);
+    return dtype_is_integer(dtype) ? dtype_min(dtype) : -greatest_integer(dtype);
 }
 
 static bool check_held(const struct dtype *dtype, int128 value, const char *key,
                        struct error *error)
 {
-    if (value >= least_whole(dtype) && value <= greatest_whole(dtype))
+    if (value >= least_integer(dtype) && value <= greatest_integer(dtype))
         return true;
     return fail_key(
         error, key, "the values reach %s, but %s holds every whole number only from %s to %s",
-        integer_digits(value).text, dtype->name, integer_digits(least_whole(dtype)).text,
-        integer_digits(greatest_whole(dtype)).text);
+        integer_digits(value).text, dtype->name, integer_digits(least_integer(dtype)).text,
+        integer_digits(greatest_integer(dtype)).text);
 }
 
-static enum whole_form whole_form_of(const struct dtype *dtype)
+static enum integer_form integer_form_of(const struct dtype *dtype)
 {
     switch (dtype_id(dtype)) {
     case DTYPE_INT8:
     case DTYPE_UINT8:
-        return WHOLE_AS_INT8;
+        return INTEGER_AS_INT8;
     case DTYPE_INT16:
     case DTYPE_UINT16:
-        return WHOLE_AS_INT16;
+        return INTEGER_AS_INT16;
     case DTYPE_INT32:
     case DTYPE_UINT32:
-        return WHOLE_AS_INT32;
+        return INTEGER_AS_INT32;
     case DTYPE_FLOAT16:
-        return WHOLE_AS_FLOAT16;
+        return INTEGER_AS_FLOAT16;
     case DTYPE_BFLOAT16:
-        return WHOLE_AS_BFLOAT16;
+        return INTEGER_AS_BFLOAT16;
     case DTYPE_FLOAT32:
-        return WHOLE_AS_FLOAT32;
+        return INTEGER_AS_FLOAT32;
     case DTYPE_FLOAT64:
-        return WHOLE_AS_FLOAT64;
+        return INTEGER_AS_FLOAT64;
     default:
-        return WHOLE_AS_INT64;
+        return INTEGER_AS_INT64;
     }
 }
 
@@ -72,14 +71,14 @@ static uint64_t row_length(const struct spec *spec)
     return spec->rank > 0 ? spec->shape[spec->rank - 1] : 1;
 }
 
-/* `work` is an element's. */
-static void plan_wholes(struct plan *plan, enum draw draw, uint64_t work)
+/* `work` is the cost of one element. */
+static void plan_integers(struct plan *plan, enum draw draw, uint64_t work)
 {
-    struct choice *choice = &plan->program.choice;
+    struct indices *indices = &plan->program.indices;
     plan_draw(plan, draw);
-    choice->form = whole_form_of(plan->spec.dtype);
-    choice->row_length = plan->whole_count > 0 ? row_length(&plan->spec) : 1;
-    choice->row_inverse = UINT64_MAX / choice->row_length;
+    indices->form = integer_form_of(plan->spec.dtype);
+    indices->row_length = plan->whole_count > 0 ? row_length(&plan->spec) : 1;
+    indices->row_inverse = UINT64_MAX / indices->row_length;
     plan->cost = 1 + work / plan->spec.dtype->size;
 }
 
@@ -88,9 +87,9 @@ static unsigned bit_length(uint64_t x)
     return x == 0 ? 0 : 64 - (unsigned)__builtin_clzll(x);
 }
 
-/* Two values of one line or file keep their distance through a pass with a chance of one in the
- * grid's shorter side. There are enough passes to make that 2^-36. On the largest grids a 32-bit
- * hash gives uneven shifts, which more passes even out. */
+/* Two values in one line or file keep their distance through a pass with a chance of 1 / (the
+ * grid's shorter side). The number of passes brings this chance down to 2^-36. On the largest grids
+ * a 32-bit hash gives uneven shifts, so those grids get more passes. */
 static struct shuffle shuffle_of(uint64_t span)
 {
     if (span <= MAX_SWAPPED_SPAN)
@@ -111,15 +110,15 @@ static struct shuffle shuffle_of(uint64_t span)
     };
 }
 
-static bool plan_permutation(struct plan *plan, struct error *error)
+bool plan_permutation(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
     const int128 length = row_length(spec), limit = INTEGER_LIMIT;
     const char *top_key = spec_has(spec, PARAM_HIGH) ? "high" : "shape";
     int128 low = 0, high = 0;
-    if (!spec_whole(spec, PARAM_LOW, 0, least_whole(spec->dtype), greatest_whole(spec->dtype), &low,
-                    error) ||
-        !spec_whole(spec, PARAM_HIGH, low + length, -limit, limit, &high, error))
+    if (!spec_integer(spec, PARAM_LOW, 0, least_integer(spec->dtype), greatest_integer(spec->dtype),
+                      &low, error) ||
+        !spec_integer(spec, PARAM_HIGH, low + length, -limit, limit, &high, error))
         return false;
     const int128 span = high - low;
     if (span < 0)
@@ -135,8 +134,8 @@ static bool plan_permutation(struct plan *plan, struct error *error)
     const struct shuffle shuffle = shuffle_of((uint64_t)span);
     const uint64_t work =
         shuffle.passes > 0 ? PASS_WORK * shuffle.passes : SWAP_WORK * shuffle.rest;
-    plan_wholes(plan, DRAW_PERMUTATION, DRAW_WORK + work);
-    plan->program.choice.shuffle = shuffle;
+    plan_integers(plan, DRAW_PERMUTATION, DRAW_WORK + work);
+    plan->program.indices.shuffle = shuffle;
     plan->program.base = (uint64_t)low;
     return true;
 }
@@ -146,14 +145,14 @@ static bool is_distinct(struct spec *spec)
     return spec_word(spec, PARAM_DISTINCT, WORD_FALSE) == WORD_TRUE;
 }
 
-/* The program has its law already. Of the `choices`, `possible` have a weight above 0. */
+/* The program has its alias table already. `possible` of the `choices` have a weight above 0. */
 static bool plan_weighted(struct plan *plan, const double weights[ALIAS_SLOTS], uint64_t choices,
                           uint64_t possible, struct error *error)
 {
-    struct weighted *law = &plan->program.choice.weighted;
-    const uint64_t tail_work = law->has_tail ? TAIL_WORK : 0;
+    struct weighted *table = &plan->program.indices.weighted;
+    const uint64_t tail_work = table->has_tail ? TAIL_WORK : 0;
     if (!is_distinct(&plan->spec)) {
-        plan_wholes(plan, DRAW_WEIGHTED, DRAW_WORK + tail_work);
+        plan_integers(plan, DRAW_WEIGHTED, DRAW_WORK + tail_work);
         return true;
     }
     if (choices > MAX_DISTINCT_CHOICES)
@@ -166,16 +165,16 @@ static bool plan_weighted(struct plan *plan, const double weights[ALIAS_SLOTS], 
         return fail_key(error, "distinct",
                         "a row of %s needs as many choices with a weight above 0, but there are %s",
                         integer_digits(length).text, integer_digits(possible).text);
-    law->choices = (unsigned)choices;
+    table->choices = (unsigned)choices;
     const double race_work = (double)(choices * RUNNER_WORK + length * FINISH_WORK);
     const uint64_t row_work = (length + 2) * (PICK_WORK + tail_work) +
-                              (uint64_t)(chance_of_race(law, weights, length) * race_work);
-    plan_wholes(plan, DRAW_DISTINCT, length > 0 ? row_work / length : 0);
+                              (uint64_t)(chance_of_race(table, weights, length) * race_work);
+    plan_integers(plan, DRAW_DISTINCT, length > 0 ? row_work / length : 0);
     plan->run_cost = row_work;
     return true;
 }
 
-static bool plan_categorical(struct plan *plan, struct error *error)
+bool plan_categorical(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
     if (!spec_has(spec, PARAM_WEIGHTS))
@@ -196,17 +195,17 @@ static bool plan_categorical(struct plan *plan, struct error *error)
         return fail_key(error, "weights", "at least one must be above 0");
     if (!check_held(spec->dtype, choices - 1, "weights", error))
         return false;
-    set_categorical(&plan->program.choice.weighted, weights, is_distinct(spec));
+    set_categorical(&plan->program.indices.weighted, weights, is_distinct(spec));
     return plan_weighted(plan, weights, choices, possible, error);
 }
 
-static bool plan_zipf(struct plan *plan, struct error *error)
+bool plan_zipf(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
     if (!spec_has(spec, PARAM_HIGH))
         return fail_key(error, "high", "is required: zipf gives values from 0 to high - 1");
     int128 high = 0;
-    if (!spec_whole(spec, PARAM_HIGH, 0, 1, MAX_ZIPF_HIGH, &high, error) ||
+    if (!spec_integer(spec, PARAM_HIGH, 0, 1, MAX_ZIPF_HIGH, &high, error) ||
         !check_held(spec->dtype, high - 1, "high", error))
         return false;
     double exponent = 0;
@@ -217,18 +216,6 @@ static bool plan_zipf(struct plan *plan, struct error *error)
     exponent += 0.0; /* -0 is 0 */
     spec->params[PARAM_EXPONENT].real = exponent;
     double weights[ALIAS_SLOTS];
-    set_zipf(&plan->program.choice.weighted, (uint64_t)high, exponent, weights);
+    set_zipf(&plan->program.indices.weighted, (uint64_t)high, exponent, weights);
     return plan_weighted(plan, weights, (uint64_t)high, (uint64_t)high, error);
-}
-
-bool plan_choice(struct plan *plan, struct error *error)
-{
-    switch (plan->spec.dist) {
-    case DIST_PERMUTATION:
-        return plan_permutation(plan, error);
-    case DIST_CATEGORICAL:
-        return plan_categorical(plan, error);
-    default:
-        return plan_zipf(plan, error);
-    }
 }

@@ -1,7 +1,8 @@
 /* Independent choices by weight, for categorical and zipf. Half of a block picks from an alias
- * table. If that gives the tail of a Zipf law, the other half picks within it, by inversion. */
+ * table. If the pick is a Zipf's tail, the other half picks within the tail, by inversion. */
 #pragma once
 
+#include "kernels/generators/philox/indices/integers.h"
 #include "kernels/generators/philox/picks.h"
 
 /* ln(1 + x), for x > -1. What the sum rounds away matters only near 1, where 2 - sum is 1 / sum. */
@@ -20,38 +21,38 @@ LANE_FN vu64 zipf_tail_pick(const struct zipf_tail *tail, vu64 word)
     return bits_f64(rank + 0x1p52) - bits_f64(splat_f64(0x1p52 + 1));
 }
 
-/* Turns each counter, given as its two halves, into a pick, which replaces the first. Short loops,
+/* Turns each counter, given as its two halves, into a pick, which replaces `first`. Short loops,
  * one for each step, let the processor overlap the vectors. */
 LANE_FN void weighted_picks(const struct program *p, vu64 *first, vu64 *second, size_t vectors)
 {
-    const struct weighted *law = &p->choice.weighted;
+    const struct weighted *table = &p->indices.weighted;
     /* Ones in place of the depth keep it out of the comparison with the threshold. */
-    const uint64_t depth_bits = law->has_depths ? UINT32_MAX : 0;
+    const uint64_t depth_bits = table->has_depths ? UINT32_MAX : 0;
     for (size_t k = 0; k < vectors; k++)
-        choice_block(p, &first[k], &second[k]);
+        philox_block64(p, &first[k], &second[k]);
     for (size_t k = 0; k < vectors; k++)
-        first[k] = alias_pick(law->slots, first[k] | depth_bits);
-    if (!law->has_tail)
+        first[k] = alias_pick(table->slots, first[k] | depth_bits);
+    if (!table->has_tail)
         return;
     for (size_t k = 0; k < vectors; k++) {
         const mask64 in_tail = first[k] == TAIL_SLOT;
         if (any64(in_tail))
-            first[k] = select_u64(in_tail, zipf_tail_pick(&law->tail, second[k]), first[k]);
+            first[k] = select_u64(in_tail, zipf_tail_pick(&table->tail, second[k]), first[k]);
     }
 }
 
-SOURCE(weighted_choices)
+SOURCE(weighted_indices)
 {
     ONE_COPY
     for (size_t at = 0; at < count << p->group_shift; at += BATCH) {
-        vu64 first[WHOLE_VECTORS], second[WHOLE_VECTORS];
-        uint64_t wholes[BATCH];
-        for (size_t k = 0; k < WHOLE_VECTORS; k++) {
+        vu64 first[INTEGER_VECTORS], second[INTEGER_VECTORS];
+        uint64_t integers[BATCH];
+        for (size_t k = 0; k < INTEGER_VECTORS; k++) {
             first[k] = element_indices(p, groups, at + k * LANES64);
             second[k] = splat_u64(p->stream);
         }
-        weighted_picks(p, first, second, WHOLE_VECTORS);
-        memcpy(wholes, first, sizeof wholes);
-        store_wholes(p, wholes, at, out);
+        weighted_picks(p, first, second, INTEGER_VECTORS);
+        memcpy(integers, first, sizeof integers);
+        store_integers(p, integers, at, out);
     }
 }

@@ -1,5 +1,5 @@
 /* Like the kernels, this uses IEEE operations alone wherever it decides bytes. */
-#include "kernels/generators/philox/indices/weights.h"
+#include "kernels/generators/philox/plan.h"
 
 #include <stdlib.h>
 
@@ -39,19 +39,19 @@ static uint32_t depth_of(double weight, double greatest)
     return (uint32_t)rint(fabs(depth) / DEPTH_UNIT);
 }
 
-void set_categorical(struct weighted *law, const double weights[ALIAS_SLOTS], bool is_distinct)
+void set_categorical(struct weighted *table, const double weights[ALIAS_SLOTS], bool is_distinct)
 {
-    build_alias_table(weights, is_distinct ? 24 : 56, law->slots);
-    law->has_depths = is_distinct;
+    build_alias_table(weights, is_distinct ? 24 : 56, table->slots);
+    table->has_depths = is_distinct;
     if (!is_distinct)
         return;
     const double greatest = greatest_weight(weights);
     for (unsigned k = 0; k < ALIAS_SLOTS; k++)
-        law->slots[k] |= depth_of(weights[k], greatest);
+        table->slots[k] |= depth_of(weights[k], greatest);
 }
 
-/* By the Euler-Maclaurin formula, the sum of r^-s over the ranks above y, which is a whole number
- * and a half, is the integral of x^-s from y + s / (24 y). Returns the tail's weight. */
+/* By the Euler-Maclaurin formula, the sum of r^-s over the ranks above y, an integer plus 1/2, is
+ * the integral of x^-s from y + s / (24 y). Returns the tail's weight. */
 static double set_zipf_tail(struct zipf_tail *tail, double high, double exponent)
 {
     const double first_edge = ALIAS_SLOTS - 0.5, last_edge = high + 0.5;
@@ -66,16 +66,16 @@ static double set_zipf_tail(struct zipf_tail *tail, double high, double exponent
     return exp_f64(rise * logarithm(tail->start)) * (tail->growth / rise);
 }
 
-void set_zipf(struct weighted *law, uint64_t high, double exponent, double weights[ALIAS_SLOTS])
+void set_zipf(struct weighted *table, uint64_t high, double exponent, double weights[ALIAS_SLOTS])
 {
-    law->exponent = fmin(exponent, MAX_EXPONENT);
+    table->exponent = fmin(exponent, MAX_EXPONENT);
     for (unsigned k = 0; k < ALIAS_SLOTS; k++)
-        weights[k] = k < high ? exp_f64(-law->exponent * logarithm(k + 1)) : 0;
+        weights[k] = k < high ? exp_f64(-table->exponent * logarithm(k + 1)) : 0;
     /* A tail whose first weight underflows is never picked. */
-    law->has_tail = high > ALIAS_SLOTS && weights[TAIL_SLOT] > 0;
-    if (law->has_tail)
-        weights[TAIL_SLOT] = set_zipf_tail(&law->tail, (double)high, law->exponent);
-    build_alias_table(weights, 56, law->slots);
+    table->has_tail = high > ALIAS_SLOTS && weights[TAIL_SLOT] > 0;
+    if (table->has_tail)
+        weights[TAIL_SLOT] = set_zipf_tail(&table->tail, (double)high, table->exponent);
+    build_alias_table(weights, 56, table->slots);
 }
 
 static int heavier_first(const void *a, const void *b)
@@ -84,8 +84,8 @@ static int heavier_first(const void *a, const void *b)
     return (x < y) - (x > y);
 }
 
-/* It supposes that the heaviest choices were picked first. */
-double chance_of_race(const struct weighted *law, const double weights[ALIAS_SLOTS],
+/* Assumes that the heaviest choices were picked first. */
+double chance_of_race(const struct weighted *table, const double weights[ALIAS_SLOTS],
                       uint64_t length)
 {
     if (length > TAIL_SLOT)
@@ -96,7 +96,7 @@ double chance_of_race(const struct weighted *law, const double weights[ALIAS_SLO
         sorted[k] = weights[k] / greatest;
         total += sorted[k];
     }
-    if (law->has_depths) /* a Zipf law is in order already, and its tail is no single choice */
+    if (table->has_depths) /* Zipf's weights are sorted already, and the tail must stay last */
         qsort(sorted, ALIAS_SLOTS, sizeof sorted[0], heavier_first);
     for (unsigned k = 0; k + 1 < length; k++) {
         taken += sorted[k];

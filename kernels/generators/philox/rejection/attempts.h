@@ -1,7 +1,7 @@
 /* One attempt of each rejection method, for a batch of elements.
  *
- * The work is cut into short loops over the batch. A CPU overlaps the turns of a short loop, but
- * would wait on each step of one long chain. */
+ * The work is cut into short loops over the batch. A CPU overlaps the iterations of a short loop,
+ * but would wait on each step of one long chain. */
 #pragma once
 
 #include "kernels/generators/philox/picks.h"
@@ -24,7 +24,7 @@ LANE_FN vf64 polar_cosine_f64(vf64 radius, vu64 angle)
     return x;
 }
 
-/* Two neighbours share a block. The top 40 bits of its halves are the radius and angle of their
+/* Two neighbours read one block. The top 40 bits of its halves are the radius and angle of their
  * normals, as in Box and Muller's method, and the low 24 bits of each half decide for one of them.
  */
 #define GAMMA_ODD_TURN ((uint64_t)1 << 62) /* the odd element's angle is a quarter turn less */
@@ -199,8 +199,8 @@ struct hat {
     const struct count_hat *count;
 };
 
-/* Element i reads block i >> hat_sharing. */
-LANE_FN unsigned hat_sharing(struct hat hat)
+/* Element i reads block i >> hat_block_shift. */
+LANE_FN unsigned hat_block_shift(struct hat hat)
 {
     return hat.gamma ? 1 : 0;
 }

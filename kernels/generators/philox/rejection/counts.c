@@ -1,5 +1,6 @@
 /* Like the kernels, this uses IEEE operations alone. */
-#include "kernels/generators/philox/rejection/counts.h"
+#include "kernels/generators/philox/alias.h"
+#include "kernels/generators/philox/plan.h"
 
 #include "kernels/lanes/scalar.h"
 #include "kernels/math/f64.h"
@@ -11,7 +12,7 @@
 #define THRESHOLD_BITS 55
 #define TOTAL_WEIGHT ((uint64_t)ALIAS_SLOTS << THRESHOLD_BITS)
 
-/* A binomial law with p <= 1/2, or with p = 0 and no trials, Poisson's. */
+/* A binomial with p <= 1/2. With p = 0 and no trials, a Poisson. */
 struct counts {
     double trials, p;
     double mean, variance, mode;
@@ -30,7 +31,7 @@ static double next_ratio(const struct counts *counts, double k)
     return fmax(counts->trials - k, 0) * counts->p / ((k + 1) * (1 - counts->p));
 }
 
-/* The probabilities of the counts from `first`, as whole numbers that add up to TOTAL_WEIGHT. */
+/* The probabilities of the counts from `first`, as integers that add up to TOTAL_WEIGHT. */
 static void weigh_counts(const struct counts *counts, double first, uint64_t weights[ALIAS_SLOTS])
 {
     const int mode = (int)(counts->mode - first);
@@ -52,7 +53,7 @@ static void weigh_counts(const struct counts *counts, double first, uint64_t wei
     weights[mode] = left;
 }
 
-static struct range set_table(struct law *law, const struct counts *counts)
+static struct range set_table(struct rejection *rejection, const struct counts *counts)
 {
     const double first = fmax(counts->mode - 127, 0);
     uint64_t weights[ALIAS_SLOTS];
@@ -62,17 +63,17 @@ static struct range set_table(struct law *law, const struct counts *counts)
         least++;
     while (weights[most] == 0)
         most--;
-    law->method = LAW_COUNT_TABLE;
-    law->count.origin = first;
-    build_exact_alias_table(weights, THRESHOLD_BITS, law->count.slots);
+    rejection->method = METHOD_COUNT_TABLE;
+    rejection->count.origin = first;
+    build_exact_alias_table(weights, THRESHOLD_BITS, rejection->count.slots);
     return (struct range){.least = first + least, .most = first + most};
 }
 
 /* The constants are from Hörmann, "The generation of binomial random variates". */
-static struct range set_hat(struct law *law, const struct counts *counts)
+static struct range set_hat(struct rejection *rejection, const struct counts *counts)
 {
     const double stddev = sqrt(counts->variance), b = 1.15 + 2.53 * stddev;
-    struct count_hat *hat = &law->count.hat;
+    struct count_hat *hat = &rejection->count.hat;
     *hat = (struct count_hat){
         .a = -0.0873 + 0.0248 * b + 0.01 * counts->p,
         .b = b,
@@ -84,39 +85,39 @@ static struct range set_hat(struct law *law, const struct counts *counts)
         .failures = counts->p > 0 ? counts->trials - counts->mode : 0,
     };
     count_rarity(hat, 0, &hat->mode_product, &hat->mode_exponent);
-    law->method = LAW_COUNT_HAT;
-    law->count.origin = 0;
+    rejection->method = METHOD_COUNT_HAT;
+    rejection->count.origin = 0;
     return (struct range){.least = hat->mode - hat->reach, .most = hat->mode + hat->reach};
 }
 
-static struct range set_counts(struct law *law, const struct counts *counts)
+static struct range set_counts(struct rejection *rejection, const struct counts *counts)
 {
-    law->count.direction = 1;
+    rejection->count.direction = 1;
     if (counts->variance <= MAX_TABLE_VARIANCE)
-        return set_table(law, counts);
-    return set_hat(law, counts);
+        return set_table(rejection, counts);
+    return set_hat(rejection, counts);
 }
 
-double set_poisson(struct law *law, double rate)
+double set_poisson(struct rejection *rejection, double rate)
 {
     const struct counts counts = {
         .mean = rate, .variance = rate, .mode = floor(rate), .excess = rate - floor(rate)};
-    return set_counts(law, &counts).most;
+    return set_counts(rejection, &counts).most;
 }
 
-double set_binomial(struct law *law, double trials, double p)
+double set_binomial(struct rejection *rejection, double trials, double p)
 {
     struct counts counts = {.trials = trials, .p = fmin(p, 1 - p)};
     counts.mean = trials * counts.p;
     counts.variance = counts.mean * (1 - counts.p);
-    const double whole = floor(counts.mean);
-    counts.mode = whole + floor(fma(trials, counts.p, -whole) + counts.p);
+    const double floor_mean = floor(counts.mean);
+    counts.mode = floor_mean + floor(fma(trials, counts.p, -floor_mean) + counts.p);
     counts.excess = fma(trials, counts.p, -counts.mode);
-    const struct range range = set_counts(law, &counts);
+    const struct range range = set_counts(rejection, &counts);
     if (p <= 0.5)
         return range.most;
-    /* The failures were counted. */
-    law->count.origin = trials - law->count.origin;
-    law->count.direction = -1;
+    /* For p > 1/2 the sampler counts failures. */
+    rejection->count.origin = trials - rejection->count.origin;
+    rejection->count.direction = -1;
     return trials - range.least;
 }

@@ -1,9 +1,8 @@
-#include "kernels/generators/philox/rejection/plan.h"
+#include "kernels/generators/philox/plan.h"
 
 #include <float.h>
 
 #include "kernels/core/planner.h"
-#include "kernels/generators/philox/rejection/counts.h"
 
 #include "kernels/lanes/scalar.h"
 #include "kernels/math/f64.h"
@@ -14,9 +13,19 @@
 
 /* What a value takes, in bytes of a plain normal. */
 static const unsigned value_costs[] = {
-    [LAW_COUNT_TABLE] = 12, [LAW_COUNT_HAT] = 40, [LAW_GAMMA] = 24,
-    [LAW_BETA] = 56,        [LAW_STUDENT_T] = 24,
+    [METHOD_COUNT_TABLE] = 12, [METHOD_COUNT_HAT] = 40, [METHOD_GAMMA] = 24,
+    [METHOD_BETA] = 56,        [METHOD_STUDENT_T] = 24,
 };
+
+/* After the method is chosen. All five distributions are computed in float64, and share two draws
+ * so that they need few CUDA kernels. */
+static void plan_rejection(struct plan *plan)
+{
+    const unsigned value_cost = value_costs[plan->program.rejection.method];
+    plan_real_draw(plan, DRAW_LAW32, DRAW_LAW64);
+    plan->cost = value_cost / plan->spec.dtype->size;
+    plan->run_cost = (uint64_t)value_cost << plan->program.group_shift; /* a whole group */
+}
 
 static bool require(const struct spec *spec, enum param param, const char *example,
                     struct error *error)
@@ -58,7 +67,7 @@ static bool check_counts_fit(const struct dtype *dtype, enum param param, double
                     most, dtype->name, limit);
 }
 
-static bool plan_poisson(struct plan *plan, struct error *error)
+bool plan_poisson(struct plan *plan, struct error *error)
 {
     double rate = 0;
     if (!spec_float64(&plan->spec, PARAM_RATE, 1, &rate, error))
@@ -67,22 +76,24 @@ static bool plan_poisson(struct plan *plan, struct error *error)
         return fail_key(error, "rate", "must be from 0 to %g, not %.16g", MAX_RATE, rate);
     rate += 0.0; /* -0 is 0 */
     plan->spec.params[PARAM_RATE].real = rate;
-    const double most = set_poisson(&plan->program.law, rate);
+    const double most = set_poisson(&plan->program.rejection, rate);
+    plan_rejection(plan);
     return check_counts_fit(plan->spec.dtype, PARAM_RATE, most, error);
 }
 
-static bool plan_binomial(struct plan *plan, struct error *error)
+bool plan_binomial(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
     int128 trials = 0;
     if (!require(spec, PARAM_TRIALS, "10", error) ||
-        !spec_whole(spec, PARAM_TRIALS, 0, 0, MAX_TRIALS, &trials, error))
+        !spec_integer(spec, PARAM_TRIALS, 0, 0, MAX_TRIALS, &trials, error))
         return false;
     const double p = spec_real_or(spec, PARAM_P, 0.5) + 0.0;
     if (!(p >= 0 && p <= 1))
         return fail_key(error, "p", "must be from 0 to 1, not %.16g", p);
     spec->params[PARAM_P] = (struct number){.form = NUMBER_REAL, .real = p};
-    const double most = set_binomial(&plan->program.law, (double)trials, p);
+    const double most = set_binomial(&plan->program.rejection, (double)trials, p);
+    plan_rejection(plan);
     return check_counts_fit(spec->dtype, PARAM_TRIALS, most, error);
 }
 
@@ -122,50 +133,47 @@ static bool check_gamma_mean(const struct dtype *dtype, double alpha, double rat
     return true;
 }
 
-static bool plan_gamma(struct plan *plan, struct error *error)
+bool plan_gamma(struct plan *plan, struct error *error)
 {
-    struct law *law = &plan->program.law;
+    struct rejection *rejection = &plan->program.rejection;
     double alpha = 0, rate = 0;
     if (!resolve_gamma_shape(&plan->spec, PARAM_ALPHA, &alpha, error) ||
         !resolve_positive(&plan->spec, PARAM_RATE, &rate, error) ||
         !check_gamma_mean(plan->spec.dtype, alpha, rate, error))
         return false;
-    law->method = LAW_GAMMA;
-    law->gamma.hat = gamma_hat_for(alpha);
-    law->gamma.boost = boost_for(alpha);
-    law->gamma.scale = law->gamma.hat.d / rate;
-    law->gamma.log_scale = natural_log(law->gamma.hat.d) - natural_log(rate);
-    if (alpha == 1) { /* the exponential law, which has a faster draw */
-        if (!spec_real(&plan->spec, PARAM_RATE, 1, &rate, error))
-            return false;
-        plan_real_draw(plan, DRAW_EXPONENTIAL32, DRAW_EXPONENTIAL64);
-        plan->program.scale = real_of(rate);
-        plan_within(plan, 0, 64 / rate); /* -ln V is below 37 */
-    }
+    if (alpha == 1) /* the same distribution, with a faster draw */
+        return plan_exponential(plan, error);
+    rejection->method = METHOD_GAMMA;
+    rejection->gamma.hat = gamma_hat_for(alpha);
+    rejection->gamma.boost = boost_for(alpha);
+    rejection->gamma.scale = rejection->gamma.hat.d / rate;
+    rejection->gamma.log_scale = natural_log(rejection->gamma.hat.d) - natural_log(rate);
+    plan_rejection(plan);
     return true;
 }
 
-static bool plan_beta(struct plan *plan, struct error *error)
+bool plan_beta(struct plan *plan, struct error *error)
 {
-    struct law *law = &plan->program.law;
+    struct rejection *rejection = &plan->program.rejection;
     double shapes[2] = {0};
     if (!resolve_gamma_shape(&plan->spec, PARAM_ALPHA, &shapes[0], error) ||
         !resolve_gamma_shape(&plan->spec, PARAM_BETA, &shapes[1], error))
         return false;
-    law->method = LAW_BETA;
+    rejection->method = METHOD_BETA;
     const double least = fmin(shapes[0], shapes[1]);
-    law->beta.boost = boost_for(least);
+    rejection->beta.boost = boost_for(least);
     for (int k = 0; k < 2; k++) {
-        law->beta.hats[k] = gamma_hat_for(shapes[k]);
-        law->beta.weights[k] = shapes[k] < 1 ? least / shapes[k] : 0;
+        rejection->beta.hats[k] = gamma_hat_for(shapes[k]);
+        rejection->beta.weights[k] = shapes[k] < 1 ? least / shapes[k] : 0;
     }
+    plan_rejection(plan);
     return true;
 }
 
-static bool plan_student_t(struct plan *plan, struct error *error)
+bool plan_student_t(struct plan *plan, struct error *error)
 {
     const struct dtype *dtype = plan->spec.dtype;
-    struct law *law = &plan->program.law;
+    struct rejection *rejection = &plan->program.rejection;
     double df = 0, mean = 0, stddev = 0;
     if (!require(&plan->spec, PARAM_DF, "5", error) ||
         !spec_float64(&plan->spec, PARAM_DF, 0, &df, error) ||
@@ -177,39 +185,10 @@ static bool plan_student_t(struct plan *plan, struct error *error)
         return fail_outside(dtype, "mean", mean, error);
     if (stddev > dtype->max)
         return fail_outside(dtype, "stddev", stddev, error);
-    law->method = LAW_STUDENT_T;
-    law->student.inverse_df = 1 / df;
-    law->student.scale = stddev * sqrt((df - 2) / df);
-    law->student.mean = mean;
-    return true;
-}
-
-static bool plan_method(struct plan *plan, struct error *error)
-{
-    switch (plan->spec.dist) {
-    case DIST_POISSON:
-        return plan_poisson(plan, error);
-    case DIST_BINOMIAL:
-        return plan_binomial(plan, error);
-    case DIST_GAMMA:
-        return plan_gamma(plan, error);
-    case DIST_BETA:
-        return plan_beta(plan, error);
-    default:
-        return plan_student_t(plan, error);
-    }
-}
-
-bool plan_law(struct plan *plan, struct error *error)
-{
-    const struct program *p = &plan->program;
-    plan_real_draw(plan, DRAW_LAW32, DRAW_LAW64);
-    if (!plan_method(plan, error))
-        return false;
-    if (p->draw == DRAW_LAW32 || p->draw == DRAW_LAW64) {
-        const unsigned value_cost = value_costs[p->law.method];
-        plan->cost = value_cost / plan->spec.dtype->size;
-        plan->run_cost = (uint64_t)value_cost << p->group_shift; /* a run computes whole groups */
-    }
+    rejection->method = METHOD_STUDENT_T;
+    rejection->student.inverse_df = 1 / df;
+    rejection->student.scale = stddev * sqrt((df - 2) / df);
+    rejection->student.mean = mean;
+    plan_rejection(plan);
     return true;
 }

@@ -1,4 +1,4 @@
-/* A span is the elements that the laws work on at once: one with a single lane, else several
+/* A span is the elements that a sampler works on at once: one with a single lane, else several
  * hundred. span_scalar.h and span_vector.h each define, for consecutive 8-byte values at `out`:
  *
  *     SPAN_ELEMENTS   the most that a span holds
@@ -22,9 +22,9 @@ enum {
     STRINGS_PER_ATTEMPT
 };
 
-/* Every round's key. Seeds that differ by a small multiple of the multiplier share strings, so it
- * must be no number that people space their seeds by, such as the golden ratio. It is the XXH3-64
- * of "string". */
+/* Every round's key. Seeds that differ by a small multiple of the multiplier have strings in
+ * common, so the multiplier must not be a usual spacing of seeds, such as the golden ratio. The
+ * multiplier is the XXH3-64 of "string". */
 LANE_FN void string_keys(const struct program *p, unsigned string, uint32_t keys[20])
 {
     const uint64_t tweak = string * 0xD8AD194648E774F1U;

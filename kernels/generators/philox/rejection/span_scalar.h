@@ -5,18 +5,18 @@
 #define SPAN_FN LANE_FN
 #define SPAN_LOOP NO_UNROLL
 
-struct law_span {
+struct element_span {
     uint64_t index;
 };
 
-LANE_FN struct law_span span_at(struct groups groups, unsigned shift, size_t at, size_t end)
+LANE_FN struct element_span span_at(struct groups groups, unsigned shift, size_t at, size_t end)
 {
     (void)end;
-    const struct law_span span = {item_number(groups, shift, at)};
+    const struct element_span span = {item_number(groups, shift, at)};
     return span;
 }
 
-LANE_FN size_t span_bytes(const struct law_span *span)
+LANE_FN size_t span_bytes(const struct element_span *span)
 {
     (void)span;
     return 8;
@@ -30,15 +30,15 @@ LANE_FN void string_block(const struct program *p, unsigned string, uint64_t num
     string_blocks(keys, p->stream, numbers, out);
 }
 
-LANE_FN void span_words(const struct program *p, const struct law_span *span, unsigned string,
+LANE_FN void span_words(const struct program *p, const struct element_span *span, unsigned string,
                         uint8_t *out)
 {
     uint8_t block[GROUP_BYTES];
     string_block(p, string, span->index / 2, block);
-    store_u64(out, piece_of(block, span->index % 2 * 8));
+    store_u64(out, group_bytes_from(block, span->index % 2 * 8));
 }
 
-LANE_FN void span_pairs(const struct program *p, const struct law_span *span, unsigned string,
+LANE_FN void span_pairs(const struct program *p, const struct element_span *span, unsigned string,
                         uint8_t *firsts, uint8_t *seconds)
 {
     uint8_t block[GROUP_BYTES];
@@ -47,13 +47,13 @@ LANE_FN void span_pairs(const struct program *p, const struct law_span *span, un
     store_u64(seconds, load_u64(block + 8));
 }
 
-LANE_FN void span_sample(const struct program *p, const struct law_span *span, unsigned string,
+LANE_FN void span_sample(const struct program *p, const struct element_span *span, unsigned string,
                          struct hat hat, uint8_t *out)
 {
     NO_UNROLL
     for (unsigned attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         uint8_t block[GROUP_BYTES];
-        string_block(p, string + attempt * STRINGS_PER_ATTEMPT, span->index >> hat_sharing(hat),
+        string_block(p, string + attempt * STRINGS_PER_ATTEMPT, span->index >> hat_block_shift(hat),
                      block);
         struct attempts words;
         store_u64(words.parities, span->index % 2);

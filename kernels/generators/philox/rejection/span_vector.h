@@ -12,15 +12,15 @@
 #define SPAN_FN static __attribute__((noinline, unused))
 #define SPAN_LOOP
 
-struct law_span {
+struct element_span {
     struct groups groups;
     unsigned shift; /* a group has 2^shift elements */
     size_t count;
 };
 
-LANE_FN struct law_span span_at(struct groups groups, unsigned shift, size_t at, size_t end)
+LANE_FN struct element_span span_at(struct groups groups, unsigned shift, size_t at, size_t end)
 {
-    struct law_span span = {.groups = groups, .shift = shift, .count = end - at};
+    struct element_span span = {.groups = groups, .shift = shift, .count = end - at};
     if (span.count > SPAN_ELEMENTS)
         span.count = SPAN_ELEMENTS;
     span.groups.first += at >> shift;
@@ -31,7 +31,7 @@ LANE_FN struct law_span span_at(struct groups groups, unsigned shift, size_t at,
     return span;
 }
 
-LANE_FN size_t span_bytes(const struct law_span *span)
+LANE_FN size_t span_bytes(const struct element_span *span)
 {
     return 8 * span->count;
 }
@@ -63,24 +63,24 @@ SPAN_FN void group_blocks(const uint32_t keys[20], uint64_t stream, const struct
     listed_blocks(keys, stream, numbers, out);
 }
 
-/* The span's blocks, where 2^sharing elements read each. */
-SPAN_FN void span_blocks(const struct program *p, const struct law_span *span, unsigned string,
-                         unsigned sharing, uint8_t *out)
+/* The span's blocks, where 2^block_shift elements read each. */
+SPAN_FN void span_blocks(const struct program *p, const struct element_span *span, unsigned string,
+                         unsigned block_shift, uint8_t *out)
 {
     uint32_t keys[20];
     string_keys(p, string, keys);
-    for (size_t at = 0; at < span->count >> sharing; at += BATCH)
-        group_blocks(keys, p->stream, &span->groups, span->shift - sharing, at,
+    for (size_t at = 0; at < span->count >> block_shift; at += BATCH)
+        group_blocks(keys, p->stream, &span->groups, span->shift - block_shift, at,
                      out + at * GROUP_BYTES);
 }
 
-LANE_FN void span_words(const struct program *p, const struct law_span *span, unsigned string,
+LANE_FN void span_words(const struct program *p, const struct element_span *span, unsigned string,
                         uint8_t *out)
 {
     span_blocks(p, span, string, 1, out);
 }
 
-/* Parts the halves of `count` blocks, rounded up to whole vectors. */
+/* Separates the halves of `count` blocks, rounded up to whole vectors. */
 LANE_FN void split_blocks(const uint8_t *blocks, size_t count, uint8_t *firsts, uint8_t *seconds)
 {
     for (size_t at = 0; at < 8 * count; at += VECTOR64) {
@@ -90,7 +90,7 @@ LANE_FN void split_blocks(const uint8_t *blocks, size_t count, uint8_t *firsts, 
     }
 }
 
-LANE_FN void span_pairs(const struct program *p, const struct law_span *span, unsigned string,
+LANE_FN void span_pairs(const struct program *p, const struct element_span *span, unsigned string,
                         uint8_t *firsts, uint8_t *seconds)
 {
     uint8_t blocks[SPAN_ELEMENTS * GROUP_BYTES] __attribute__((aligned(64)));
@@ -128,7 +128,7 @@ LANE_FN void list_rejected(const uint8_t *values, size_t count, struct pending *
     pending->count = listed;
 }
 
-/* Where the pending elements' blocks come from: those that the squeeze read, or else a string. */
+/* Where the pending elements' blocks come from: the squeeze's blocks, or if NULL, a string. */
 struct supply {
     const uint8_t *blocks;
     uint64_t stream;
@@ -136,8 +136,8 @@ struct supply {
 };
 
 /* Fills `words` for `count` elements, and for the rest of their last vector. */
-LANE_FN void gather_words(const struct supply *supply, const struct law_span *span,
-                          unsigned sharing, const uint16_t *places, size_t count,
+LANE_FN void gather_words(const struct supply *supply, const struct element_span *span,
+                          unsigned block_shift, const uint16_t *places, size_t count,
                           struct attempts *words)
 {
     uint8_t blocks[BATCH * GROUP_BYTES] __attribute__((aligned(64)));
@@ -148,17 +148,17 @@ LANE_FN void gather_words(const struct supply *supply, const struct law_span *sp
         const uint64_t parity = place % 2;
         memcpy(words->parities + 8 * k, &parity, 8);
         if (supply->blocks)
-            memcpy(blocks + k * GROUP_BYTES, supply->blocks + (place >> sharing) * GROUP_BYTES,
+            memcpy(blocks + k * GROUP_BYTES, supply->blocks + (place >> block_shift) * GROUP_BYTES,
                    GROUP_BYTES);
         else
-            numbers[k] = item_number(span->groups, span->shift, place) >> sharing;
+            numbers[k] = item_number(span->groups, span->shift, place) >> block_shift;
     }
     if (!supply->blocks)
         listed_blocks(supply->keys, supply->stream, numbers, blocks);
     split_blocks(blocks, count, words->firsts, words->seconds);
 }
 
-LANE_FN void attempt_pending(const struct supply *supply, const struct law_span *span,
+LANE_FN void attempt_pending(const struct supply *supply, const struct element_span *span,
                              struct hat hat, struct pending *pending, uint8_t *out)
 {
     struct attempts words;
@@ -166,7 +166,7 @@ LANE_FN void attempt_pending(const struct supply *supply, const struct law_span 
     size_t left = 0;
     for (size_t at = 0; at < pending->count; at += BATCH) {
         const size_t count = pending->count - at < BATCH ? pending->count - at : BATCH;
-        gather_words(supply, span, hat_sharing(hat), pending->places + at, count, &words);
+        gather_words(supply, span, hat_block_shift(hat), pending->places + at, count, &words);
         hat_attempts(hat, &words, 8 * count, (uint8_t *)values);
         for (size_t k = 0; k < count; k++) {
             const uint16_t place = pending->places[at + k];
@@ -178,13 +178,12 @@ LANE_FN void attempt_pending(const struct supply *supply, const struct law_span 
     pending->count = left;
 }
 
-LANE_FN void span_sample(const struct program *p, const struct law_span *span, unsigned string,
+LANE_FN void span_sample(const struct program *p, const struct element_span *span, unsigned string,
                          struct hat hat, uint8_t *out)
 {
-    const struct law_span own =
-        *span; /* so that writing to `out` does not force it to be reloaded */
+    const struct element_span own = *span; /* a copy, which writes to `out` cannot alias */
     uint8_t blocks[SPAN_ELEMENTS * GROUP_BYTES] __attribute__((aligned(64)));
-    span_blocks(p, span, string, hat_sharing(hat), blocks);
+    span_blocks(p, span, string, hat_block_shift(hat), blocks);
     if (hat.gamma)
         gamma_squeezes(hat.gamma, blocks, span_bytes(&own), out);
     else

@@ -1,4 +1,4 @@
-#include "kernels/generators/philox/storage/plan.h"
+#include "kernels/generators/philox/plan.h"
 
 #include <math.h>
 
@@ -38,15 +38,15 @@ static struct storage storage_of(double compress, double dedup, uint64_t block_b
     };
 }
 
-bool plan_storage(struct plan *plan, struct error *error)
+bool plan_bits(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
     double compress = 0, dedup = 0;
     int128 block_bytes = 0;
     if (!resolve_ratio(spec, PARAM_COMPRESS, MAX_COMPRESS, &compress, error) ||
         !resolve_ratio(spec, PARAM_DEDUP, MAX_DEDUP, &dedup, error) ||
-        !spec_whole(spec, PARAM_DEDUP_BYTES, DEFAULT_BLOCK_BYTES, MIN_BLOCK_BYTES, MAX_BLOCK_BYTES,
-                    &block_bytes, error))
+        !spec_integer(spec, PARAM_DEDUP_BYTES, DEFAULT_BLOCK_BYTES, MIN_BLOCK_BYTES,
+                      MAX_BLOCK_BYTES, &block_bytes, error))
         return false;
     if (dedup == 1) { /* no block repeats, whatever its size */
         spec->params[PARAM_DEDUP_BYTES].form = NUMBER_ABSENT;

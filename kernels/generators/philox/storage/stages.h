@@ -12,7 +12,7 @@ LANE_FN uint64_t shorter_of(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-/* The stretch that starts at a group. Its sources share their high half. */
+/* The stretch that starts at a group. Its sources all have the same high half. */
 LANE_FN struct stretch stretch_at(const struct storage *s, uint64_t group)
 {
     const uint64_t block = s->block_shift >= 0 ? group >> s->block_shift : group / s->block_groups;
@@ -33,7 +33,7 @@ LANE_FN struct stretch stretch_at(const struct storage *s, uint64_t group)
 /* Makes the BATCH groups from the tile's `at`th. */
 LANE_FN void storage_batch(const struct program *p, struct groups groups, size_t at, uint8_t *out)
 {
-    /* Each has room for the last vector to run over. */
+    /* Each is padded, since the last vector may run over. */
     uint32_t low[BATCH + LANES - 1], high[BATCH + LANES - 1], zeros[BATCH + LANES - 1];
     size_t zero_count = 0;
     for (size_t listed = 0; listed < BATCH;) {

@@ -1,5 +1,5 @@
 /* A *value* here is a real number or an integer, so a complex element has two. */
-#include "kernels/generators/torch_cpu/elements.h"
+#include "kernels/cpu/torch_cpu/elements.h"
 
 #include <string.h>
 
@@ -45,8 +45,8 @@ static size_t groups_of(size_t words)
     return whole_steps(words) * sizeof(uint32_t) / GROUP_BYTES;
 }
 
-/* A step is less than a batch, but holds two of the widest vectors. That is enough for the
- * remainders, and for the stores of all dtypes but float8, which this generator lacks. */
+/* STEP_WORDS is less than a batch, but fills two of the widest vectors. Two are enough for the
+ * modulo stages, and for every store but float8's, which this generator lacks. */
 static void store(struct elements *elements, size_t words)
 {
     const struct program *p = &elements->plan->program;
@@ -144,14 +144,14 @@ static bool make_tile(struct elements *elements, uint64_t total, uint64_t *first
 bool elements_load(struct elements *elements, uint64_t index, uint64_t wanted, struct error *error)
 {
     const struct plan *plan = elements->plan;
-    const unsigned part_shift = plan->spec.dtype->kind == KIND_COMPLEX ? 1 : 0;
-    uint64_t first = index << part_shift, end = (index + wanted) << part_shift;
+    const unsigned complex_shift = plan->spec.dtype->kind == KIND_COMPLEX ? 1 : 0;
+    uint64_t first = index << complex_shift, end = (index + wanted) << complex_shift;
     if (++elements->tiles_made % TILES_PER_NOTE == 0)
         device_note_progress(elements->device, 0);
     if (!job_poll(error) ||
-        !make_tile(elements, plan->whole_count << part_shift, &first, &end, error))
+        !make_tile(elements, plan->whole_count << complex_shift, &first, &end, error))
         return false;
-    elements->first = first >> part_shift;
-    elements->end = end >> part_shift;
+    elements->first = first >> complex_shift;
+    elements->end = end >> complex_shift;
     return true;
 }

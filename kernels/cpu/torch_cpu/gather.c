@@ -1,6 +1,6 @@
 /* A range of positions is a few boxes. Each box is visited in the order of its indices, and its
  * elements are scattered to their positions. */
-#include "kernels/generators/torch_cpu/gather.h"
+#include "kernels/cpu/torch_cpu/elements.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,11 @@
-/* These samplers make BATCH whole numbers at a time, and write them in the dtype. */
+/* The samplers of indices make BATCH integers at a time, and write them in any dtype themselves.
+ * That takes far fewer CUDA kernels than a draw for each kind of value. */
 #pragma once
 
-#define WHOLE_VECTORS (BATCH / LANES64)
-/* As the index at which a row starts, it leaves every element outside that row. */
+#include "kernels/lanes/lookups.h"
+
+#define INTEGER_VECTORS (BATCH / LANES64)
+/* A row that starts at this index contains no element. */
 #define NO_ROW ((uint64_t)3 << 62)
 
 /* Keeps a GPU's compiler from unrolling a loop whose body is large. */
@@ -23,33 +26,33 @@ LANE_FN vf64 f64_from_signed(vu64 x)
     return as_f64(bits_f64(f64_from_u64(select_u64(sign != 0, -x, x))) | sign);
 }
 
-LANE_FN void store_narrow_wholes(enum whole_form form, vu32 x, uint8_t *out)
+LANE_FN void store_narrow_integers(enum integer_form form, vu32 x, uint8_t *out)
 {
-    if (form == WHOLE_AS_INT8)
+    if (form == INTEGER_AS_INT8)
         store_low8(out, x);
-    else if (form == WHOLE_AS_INT16)
+    else if (form == INTEGER_AS_INT16)
         store_low16(out, x);
-    else if (form == WHOLE_AS_INT32)
+    else if (form == INTEGER_AS_INT32)
         store_u32(out, x);
-    else if (form == WHOLE_AS_FLOAT16)
+    else if (form == INTEGER_AS_FLOAT16)
         store_as_f16(out, f32_from_i32((vi32)x));
-    else if (form == WHOLE_AS_BFLOAT16)
+    else if (form == INTEGER_AS_BFLOAT16)
         store_as_bf16(out, f32_from_i32((vi32)x));
     else
         store_f32(out, f32_from_i32((vi32)x));
 }
 
 /* Writes the tile's elements from the `at`th. The dtype holds each of them exactly. */
-LANE_FN void store_wholes(const struct program *p, const uint64_t wholes[BATCH], size_t at,
-                          uint8_t *tile)
+LANE_FN void store_integers(const struct program *p, const uint64_t integers[BATCH], size_t at,
+                            uint8_t *tile)
 {
-    const enum whole_form form = p->choice.form;
-    const uint8_t *in = (const uint8_t *)wholes;
+    const enum integer_form form = p->indices.form;
+    const uint8_t *in = (const uint8_t *)integers;
     uint8_t *out = tile + at * p->element_bytes;
-    if (form == WHOLE_AS_INT64) {
+    if (form == INTEGER_AS_INT64) {
         for (size_t k = 0; k < BATCH; k += LANES64)
             store_u64(out + 8 * k, load_u64(in + 8 * k));
-    } else if (form == WHOLE_AS_FLOAT64) {
+    } else if (form == INTEGER_AS_FLOAT64) {
         for (size_t k = 0; k < BATCH; k += LANES64)
             store_f64(out + 8 * k, f64_from_signed(load_u64(in + 8 * k)));
     } else {
@@ -57,6 +60,6 @@ LANE_FN void store_wholes(const struct program *p, const uint64_t wholes[BATCH],
         for (size_t k = 0; k < BATCH; k += LANES64)
             store_low32(low + 4 * k, load_u64(in + 8 * k));
         for (size_t k = 0; k < BATCH; k += LANES)
-            store_narrow_wholes(form, load_u32(low + 4 * k), out + k * p->element_bytes);
+            store_narrow_integers(form, load_u32(low + 4 * k), out + k * p->element_bytes);
     }
 }

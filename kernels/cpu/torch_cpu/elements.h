@@ -1,4 +1,4 @@
-/* Consecutive elements of the whole tensor, a tile at a time. */
+/* The elements of `torch-cpu`, which are cheap only in the order of their indices. */
 #pragma once
 
 #include "kernels/core/device.h"
@@ -20,6 +20,14 @@ struct elements {
 void elements_open(struct elements *elements, const struct plan *plan, struct device *device);
 void elements_close(struct elements *elements);
 
-/* Makes a tile that holds `index`, and as many of the `wanted` elements from there as fit. It is
- * cheapest a little after the last tile. It fails if the work is stopped, or for memory. */
+/* Makes a tile that holds `index`, and as many of the `wanted` elements from there as fit. An index
+ * a little after the last tile is cheapest. Fails if the job is cancelled or memory runs out. */
 bool elements_load(struct elements *elements, uint64_t index, uint64_t wanted, struct error *error);
+
+/* gather.c: writes `count` elements of the output, from position `first`. */
+bool gather(struct elements *elements, uint64_t first, uint64_t count, uint8_t *out,
+            struct error *error);
+
+/* Whether indices go back as positions go on, as in column-major order. Each gather is then a pass
+ * over the rows, so a few large ones cost less than many small ones. */
+bool view_is_transposed(const struct view *view);

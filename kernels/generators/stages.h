@@ -18,6 +18,7 @@
 #include "kernels/generators/tensorflow/stages.h"
 #include "kernels/generators/torch_cuda/stages.h"
 
-#include "kernels/generators/philox/indices/stages.h"
+#include "kernels/generators/philox/indices/distinct.h"
+#include "kernels/generators/philox/indices/permutation.h"
 #include "kernels/generators/philox/rejection/stages.h"
 #include "kernels/generators/philox/storage/stages.h"

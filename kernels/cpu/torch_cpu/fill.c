@@ -1,26 +1,25 @@
-/* Whole elements go straight to host memory. A buffer serves the rest: an element that a range
- * cuts, uploads to a GPU, and reading ahead in a transposed view. */
-#include "kernels/generators/torch_cpu/fill.h"
-
+/* The sequence of `torch-cpu`. Whole elements go straight to host memory. A buffer serves the rest:
+ * an element that a range cuts, uploads to a GPU, and reading ahead in a transposed view. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/generators/torch_cpu/gather.h"
+#include "kernels/cpu/torch_cpu/elements.h"
+#include "kernels/generators/generators.h"
 
 #define SMALL_BUFFER_BYTES ((size_t)2 << 20) /* a cursor can always have this much */
 #define MAX_BUFFER_BYTES ((size_t)64 << 20)
-#define AHEAD_FACTOR 8 /* a transposed view makes this many times what has been read in a row */
+#define AHEAD_FACTOR 8 /* a transposed view reads ahead by this many times the streak */
 
 struct cursor {
     struct elements elements;
     uint8_t *buffer;
     size_t capacity, charged;
     uint64_t buffer_start, buffer_end; /* the bytes of the output that it holds */
-    uint64_t streak_start, streak_end; /* those that have been read in a row */
+    uint64_t streak_start, streak_end; /* the bytes that consecutive fills have read */
 };
 
-/* A fill takes the cursor that the last one left, or makes its own if another thread has that. So
- * nobody waits, and a fork finds nothing locked. */
+/* A fill takes the spare cursor, or makes a new cursor if another thread has the spare. So no
+ * thread waits, and a fork finds nothing locked. */
 struct state {
     const struct plan *plan;
     struct device *device;
@@ -70,7 +69,7 @@ static bool grow_buffer(struct cursor *cursor, size_t bytes, struct error *error
     return cursor->buffer || fail_memory(error);
 }
 
-/* Lowers a count to end with a whole column, or plane, since a part of one takes its own pass. */
+/* Lowers a count to end with a whole column or plane, since a partial one takes an extra pass. */
 static uint64_t to_whole_columns(const struct view *view, uint64_t first, uint64_t count)
 {
     uint64_t unit = 1;
@@ -155,7 +154,7 @@ static size_t cursor_bytes(const struct plan *plan)
 }
 
 /* The cursor is charged for here, so that a refusal comes before any byte is made. */
-void *torch_cpu_open(const struct plan *plan, struct device *device, struct error *error)
+static void *torch_cpu_open(const struct plan *plan, struct device *device, struct error *error)
 {
     const size_t bytes = cursor_bytes(plan);
     if (!job_charge(bytes, error))
@@ -170,8 +169,8 @@ void *torch_cpu_open(const struct plan *plan, struct device *device, struct erro
     return state;
 }
 
-bool torch_cpu_fill(void *opened, uint64_t offset, uint64_t length, const struct target *target,
-                    struct error *error)
+static bool torch_cpu_fill(void *opened, uint64_t offset, uint64_t length,
+                           const struct target *target, struct error *error)
 {
     struct state *state = opened;
     struct cursor *cursor = atomic_exchange(&state->spare, NULL);
@@ -182,9 +181,9 @@ bool torch_cpu_fill(void *opened, uint64_t offset, uint64_t length, const struct
     if (offset != cursor->streak_end)
         cursor->streak_start = cursor->streak_end = offset;
     bool ok = true;
-    for (uint64_t done = 0, part = 0; ok && done < length; done += part) {
-        part = length - done;
-        ok = read_some(cursor, offset + done, &part, target->memory + done,
+    for (uint64_t done = 0, step = 0; ok && done < length; done += step) {
+        step = length - done;
+        ok = read_some(cursor, offset + done, &step, target->memory + done,
                        target->kind == TARGET_HOST, error);
     }
     cursor->streak_end = offset + length;
@@ -192,10 +191,16 @@ bool torch_cpu_fill(void *opened, uint64_t offset, uint64_t length, const struct
     return ok;
 }
 
-void torch_cpu_close(void *opened)
+static void torch_cpu_close(void *opened)
 {
     struct state *state = opened;
     cursor_destroy(state->spare);
     job_refund(state->charged);
     free(state);
 }
+
+const struct sequence torch_cpu_sequence = {
+    .open = torch_cpu_open,
+    .fill = torch_cpu_fill,
+    .close = torch_cpu_close,
+};
