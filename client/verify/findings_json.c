@@ -6,7 +6,7 @@
 
 #include "client/verify/findings.h"
 #include "proto/formats/element.h"
-#include "proto/formats/json_scan.h"
+#include "proto/program/log.h"
 
 /* Prints the first character, and returns its length. A byte that is not UTF-8 becomes U+FFFD. */
 static size_t print_character(const char *text)

@@ -1,120 +1,206 @@
-#include "proto/formats/npy_read.h"
-
-#include "proto/formats/npy_descr.h"
+/* An npy header is the magic, a major and a minor version, the length of a text, and the text:
+ *
+ *     {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }
+ *
+ * The length has 2 bytes in version 1, and 4 in the later versions. */
+#include <ctype.h>
 #include <string.h>
 
-/* A header is the magic, a major and a minor version, the length of a text, and that text: a Python
- * dictionary. The length has 2 bytes in version 1, and 4 in the later ones. */
+#include "proto/formats/stored.h"
+
 #define MAGIC "\x93NUMPY"
 #define MAGIC_BYTES 6
 #define LENGTH_START 8
 #define TEXT_START_V1 10
 #define TEXT_START_V2 12
-/* The limits of np.load. */
-#define MAX_CHARACTERS 10000
-#define MAX_AXES 64
-
-bool npy_begins(struct text prefix)
-{
-    return prefix.length >= MAGIC_BYTES && memcmp(prefix.data, MAGIC, MAGIC_BYTES) == 0;
-}
-
-static char major_version(struct text header)
-{
-    return header.data[MAGIC_BYTES];
-}
-
-static size_t text_start(struct text header)
-{
-    return major_version(header) == 1 ? TEXT_START_V1 : TEXT_START_V2;
-}
-
-bool npy_header_length(struct text prefix, size_t *length, struct error *error)
-{
-    if (prefix.length < TEXT_START_V2)
-        return fail_header(error, "npy", "the file ends inside it");
-    if (!npy_begins(prefix) || major_version(prefix) < 1 || major_version(prefix) > 3 ||
-        prefix.data[MAGIC_BYTES + 1] != 0)
-        return fail_header(error, "npy",
-                           "it does not start with \\x93NUMPY and a version from 1 to 3");
-    uint64_t text_length = 0;
-    memcpy(&text_length, prefix.data + LENGTH_START, text_start(prefix) - LENGTH_START);
-    *length = text_start(prefix) + text_length;
-    return check_text_length(text_length, "npy", error);
-}
+#define MAX_AXES 64 /* as in NumPy */
 
 static bool fail_npy(struct error *error, const char *cause)
 {
     return fail_header(error, "npy", cause);
 }
 
-/* The text is Latin-1, and from version 3 on UTF-8. */
-static bool check_characters(struct text text, bool is_utf8, struct error *error)
+bool npy_begins(struct text prefix)
 {
-    size_t characters = 0;
-    for (size_t at = 0; at < text.length; at++)
-        characters += !is_utf8 || (text.data[at] & 0xc0) != 0x80;
-    if (is_utf8 && !text_is_utf8(text))
-        return fail_npy(error, "it is not UTF-8");
-    if (characters > MAX_CHARACTERS)
-        return fail_npy(error, "it is longer than the 10000 characters that np.load takes");
+    return prefix.length >= MAGIC_BYTES && memcmp(prefix.data, MAGIC, MAGIC_BYTES) == 0;
+}
+
+static size_t text_start(struct text header)
+{
+    return header.data[MAGIC_BYTES] == 1 ? TEXT_START_V1 : TEXT_START_V2;
+}
+
+bool npy_header_length(struct text prefix, size_t *length, struct error *error)
+{
+    if (prefix.length < TEXT_START_V2)
+        return fail_npy(error, "the file ends inside it");
+    const char major = prefix.data[MAGIC_BYTES], minor = prefix.data[MAGIC_BYTES + 1];
+    if (!npy_begins(prefix) || major < 1 || major > 3 || minor != 0)
+        return fail_npy(error, "it does not start with \\x93NUMPY and a version from 1 to 3");
+    uint64_t text_length = 0;
+    memcpy(&text_length, prefix.data + LENGTH_START, text_start(prefix) - LENGTH_START);
+    *length = text_start(prefix) + text_length;
+    if (text_length < 2 || text_length > MAX_STORED_HEADER_BYTES)
+        return fail_npy(error, "its length is impossible");
     return true;
 }
 
-struct header_values {
-    struct literal descr, fortran_order, shape;
-};
-
-/* False on an unknown key. A repeated one has its last value, and an absent one is left as it is.
- */
-static bool find_values(struct literal dictionary, struct header_values *values)
+/* Takes a quoted string, and leaves its escapes as they are. */
+static bool take_string(struct text *rest, struct text *string)
 {
-    for (struct literal key; literal_next(&dictionary, &key);) {
-        if (strcmp(key.string, "descr") == 0)
-            literal_next(&dictionary, &values->descr);
-        else if (strcmp(key.string, "fortran_order") == 0)
-            literal_next(&dictionary, &values->fortran_order);
-        else if (strcmp(key.string, "shape") == 0)
-            literal_next(&dictionary, &values->shape);
-        else
+    take_token(rest, "u"); /* from Python 2 */
+    if (!take_token(rest, "'") && !take_token(rest, "\""))
+        return false;
+    const char quote = rest->data[-1];
+    size_t end = 0;
+    while (end < rest->length && rest->data[end] != quote)
+        end += rest->data[end] == '\\' ? 2 : 1;
+    if (end >= rest->length)
+        return false;
+    *string = (struct text){rest->data, end};
+    *rest = (struct text){rest->data + end + 1, rest->length - end - 1};
+    return true;
+}
+
+/* Passes over the fields of a structured dtype, up to the list's closing bracket. */
+static bool skip_fields(struct text *rest)
+{
+    for (size_t depth = 1; depth > 0;) {
+        struct text string;
+        if (take_token(rest, "["))
+            depth++;
+        else if (take_token(rest, "]"))
+            depth--;
+        else if (rest->length > 0 && strchr("(),0123456789L", rest->data[0]))
+            *rest = (struct text){rest->data + 1, rest->length - 1};
+        else if (!take_string(rest, &string))
             return false;
     }
     return true;
 }
 
-static bool read_shape(struct literal shape, struct stored_tensor *tensor, struct error *error)
+/* Sets the dtype and the byte order from `type`. False if NumPy has no such type. */
+static bool find_dtype(struct stored_tensor *tensor)
 {
-    /* NumPy bounds the size even of an empty array, counting its empty axes as 1. */
-    int128 bytes = tensor->dtype ? tensor->dtype->size : 1;
-    for (struct literal extent; literal_next(&shape, &extent);) {
-        if (extent.kind != LITERAL_INTEGER || extent.integer < 0)
-            return fail_npy(error, "the shape is not a tuple of counts");
-        if (extent.integer > INT64_MAX / bytes)
-            return fail_npy(error, "no file is as large as its shape");
-        if (extent.integer > 0)
-            bytes *= extent.integer;
-        stored_add_axis(tensor, (uint64_t)extent.integer);
+    const bool has_order = tensor->type[0] && strchr("<>=|", tensor->type[0]);
+    const char *code = tensor->type + has_order; /* a kind and a size, such as f4 */
+    if (strcmp(code, "V1") == 0) {               /* any float8 */
+        strcpy(tensor->type, "|V1");
+        return true;
     }
-    return tensor->rank <= MAX_AXES || fail_npy(error, "the shape has more than 64 axes");
+    tensor->big_endian = tensor->type[0] == '>' && code[0] != 'V'; /* opaque bytes have no order */
+    if (strcmp(code, "f1") == 0) /* as np.save writes float8_e5m2 */
+        tensor->dtype = &dtypes[DTYPE_E5M2];
+    for (const struct dtype *dtype = dtypes; dtype < dtypes + DTYPE_COUNT; dtype++)
+        if (!tensor->dtype &&
+            (strcmp(code, dtype->npy + 1) == 0 || strcmp(tensor->type, dtype->name) == 0))
+            tensor->dtype = dtype;
+    /* Long doubles, strings, opaque bytes and times are valid, though no tensor has them. */
+    return tensor->dtype || strcmp(code, "f16") == 0 || strcmp(code, "c32") == 0 ||
+           (code[0] && strchr("SUVMm", code[0]) && isdigit((unsigned char)code[1]));
 }
+
+static bool read_descr(struct text *rest, struct stored_tensor *tensor, struct error *error)
+{
+    struct text descr;
+    if (take_token(rest, "[")) {
+        strcpy(tensor->type, "record");
+        return skip_fields(rest) || fail_npy(error, "descr is not a list of fields");
+    }
+    if (!take_string(rest, &descr))
+        return fail_npy(error, "descr is neither a string nor a list of fields");
+    snprintf(tensor->type, sizeof tensor->type, "%.*s", QUOTE(descr));
+    if (find_dtype(tensor))
+        return true;
+    char cause[96];
+    snprintf(cause, sizeof cause, "descr is '%s', not a kind and size such as '<f4'", tensor->type);
+    return fail_npy(error, cause);
+}
+
+static bool read_order(struct text *rest, struct stored_tensor *tensor, struct error *error)
+{
+    tensor->column_major = take_token(rest, "True");
+    return tensor->column_major || take_token(rest, "False") ||
+           fail_npy(error, "fortran_order is neither True nor False");
+}
+
+/* Takes decimal digits, and the L that Python 2 may put after them. */
+static bool take_extent(struct text *rest, int64_t *extent)
+{
+    *extent = 0;
+    if (!take_token(rest, "0")) {
+        for (; rest->length > 0 && isdigit((unsigned char)*rest->data);
+             rest->data++, rest->length--)
+            if (__builtin_mul_overflow(*extent, 10, extent) ||
+                __builtin_add_overflow(*extent, *rest->data - '0', extent))
+                return false;
+        if (*extent == 0)
+            return false;
+    }
+    take_token(rest, "L");
+    return true;
+}
+
+static bool read_shape(struct text *rest, struct stored_tensor *tensor, struct error *error)
+{
+    static const char complaint[] = "the shape is not a tuple of at most 64 counts";
+    if (!take_token(rest, "("))
+        return fail_npy(error, complaint);
+    for (int64_t extent = 0; !take_token(rest, ")");) {
+        if (tensor->rank == MAX_AXES || !take_extent(rest, &extent))
+            return fail_npy(error, complaint);
+        if (tensor->rank < MAX_RANK)
+            tensor->shape[tensor->rank] = (uint64_t)extent;
+        tensor->rank++;
+        if (!take_token(rest, ",")) /* (3) is no tuple */
+            return (tensor->rank > 1 && take_token(rest, ")")) || fail_npy(error, complaint);
+    }
+    return true;
+}
+
+/* NumPy bounds the size even of an empty array, counting its empty axes as 1. */
+static bool check_size(const struct stored_tensor *tensor, struct error *error)
+{
+    int64_t bytes = tensor->dtype ? tensor->dtype->size : 1;
+    for (int axis = 0; axis < tensor->rank && axis < MAX_RANK; axis++)
+        if (tensor->shape[axis] > 0 && __builtin_mul_overflow(bytes, tensor->shape[axis], &bytes))
+            return fail_npy(error, "no file is as large as its shape");
+    return true;
+}
+
+static const struct field {
+    const char *key;
+    bool (*read)(struct text *rest, struct stored_tensor *tensor, struct error *error);
+} fields[] = {
+    {.key = "descr", .read = read_descr},
+    {.key = "fortran_order", .read = read_order},
+    {.key = "shape", .read = read_shape},
+};
 
 bool npy_read(struct text header, struct stored_tensor *tensor, struct error *error)
 {
-    const size_t start = text_start(header);
-    const struct text text = {header.data + start, header.length - start};
-    const struct literal_source source = {
-        .at = text.data, .end = text.data + text.length, .allows_long = major_version(header) < 3};
-    struct literal dictionary;
-    struct header_values values = {0};
+    static const char complaint[] = "it is not a dictionary of descr, fortran_order and shape";
+    struct text rest = {header.data + text_start(header), header.length - text_start(header)};
+    bool seen[COUNT_OF(fields)] = {false};
     *tensor = (struct stored_tensor){0};
-    if (!check_characters(text, major_version(header) == 3, error))
-        return false;
-    if (!literal_parse(source, &dictionary) || dictionary.kind != LITERAL_DICTIONARY ||
-        !find_values(dictionary, &values) || values.descr.kind == LITERAL_NONE ||
-        values.fortran_order.kind != LITERAL_BOOL || values.shape.kind != LITERAL_TUPLE)
-        return fail_npy(error, "it is not a dictionary of descr, fortran_order and shape");
-    if (!npy_read_descr(values.descr, tensor))
-        return fail_npy(error, "descr is not a type that np.load takes");
-    tensor->column_major = values.fortran_order.integer != 0;
-    return read_shape(values.shape, tensor, error);
+    if (memchr(rest.data, '\0', rest.length))
+        return fail_npy(error, "it holds a NUL byte");
+    for (size_t count = 0; count < COUNT_OF(fields); count++) {
+        struct text key;
+        if (!take_token(&rest, count == 0 ? "{" : ",") || !take_string(&rest, &key) ||
+            !take_token(&rest, ":"))
+            return fail_npy(error, complaint);
+        size_t k = 0;
+        while (k < COUNT_OF(fields) && !text_equals(key, fields[k].key))
+            k++;
+        if (k == COUNT_OF(fields) || seen[k])
+            return fail_npy(error, complaint);
+        seen[k] = true;
+        if (!fields[k].read(&rest, tensor, error))
+            return false;
+    }
+    take_token(&rest, ",");
+    if (!take_token(&rest, "}") || !has_ended(rest))
+        return fail_npy(error, complaint);
+    return check_size(tensor, error);
 }

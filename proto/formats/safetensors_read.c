@@ -1,15 +1,17 @@
-#include "proto/formats/safetensors_read.h"
-
+/* A safetensors header is the length of a JSON object, and then that object. jansson parses one
+ * name or one entry at a time: a tree of the entire header would take ten times its size. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "proto/formats/safetensors.h"
+#include "proto/formats/stored.h"
+#include "proto/program/log.h"
 #include "proto/wire/json_build.h"
+#include "proto/wire/json_tree.h"
 
-/* A header is the length of a JSON object, and then that object. */
 #define LENGTH_BYTES 8
 #define SHORTEST_HEADER (LENGTH_BYTES + 2)
-#define MAX_FIELD_DEPTH 125 /* the library's 127 levels, less the header and the entry */
 
 static const struct stored_type {
     const char *name;
@@ -22,6 +24,11 @@ static const struct stored_type {
     {"I64", 64}, {"U64", 64},
 };
 
+static bool fail_damaged(struct error *error, const char *cause)
+{
+    return fail_header(error, "safetensors", cause);
+}
+
 static uint64_t json_length(struct text prefix)
 {
     uint64_t length = 0;
@@ -29,157 +36,209 @@ static uint64_t json_length(struct text prefix)
     return length;
 }
 
+static struct text json_of(struct text header)
+{
+    return (struct text){header.data + LENGTH_BYTES, header.length - LENGTH_BYTES};
+}
+
 /* There is no magic number, so this looks for a possible length and the start of an object. */
 bool safetensors_begins(struct text prefix)
 {
     if (prefix.length < SHORTEST_HEADER || json_length(prefix) > MAX_STORED_HEADER_BYTES)
         return false;
-    struct json_scan scan = {.at = prefix.data + LENGTH_BYTES, .end = prefix.data + prefix.length};
-    if (!scan_word(&scan, "{"))
-        return false;
-    return scan.at == scan.end || text_has((struct text){scan.at, 1}, "\"} \t\r\n");
+    struct text rest = json_of(prefix);
+    return take_token(&rest, "{") &&
+           (rest.length == 0 || text_has((struct text){rest.data, 1}, "\"} \t\r\n"));
 }
 
 bool safetensors_header_length(struct text prefix, size_t *length, struct error *error)
 {
     if (prefix.length < SHORTEST_HEADER)
-        return fail_header(error, "safetensors", "the file ends inside it");
+        return fail_damaged(error, "the file ends inside it");
     *length = LENGTH_BYTES + json_length(prefix);
-    return check_text_length(json_length(prefix), "safetensors", error);
+    if (*length < SHORTEST_HEADER || json_length(prefix) > MAX_STORED_HEADER_BYTES)
+        return fail_damaged(error, "its length is impossible");
+    return true;
 }
 
-/* An entry while it is read. */
-struct entry {
-    struct safetensors_item item;
-    const struct stored_type *type;
-    uint64_t elements; /* UINT64_MAX if they overflow */
-};
+/* Entries */
 
-/* "F32", or {"F32": null}. */
-static bool read_type(struct json_scan *scan, struct entry *entry)
+static const struct stored_type *find_type(const json_t *dtype)
 {
-    char name[16];
-    const bool wrapped = scan_word(scan, "{");
-    if (!scan_string(scan, name, sizeof name))
-        return false;
-    if (wrapped && !(scan_word(scan, ":") && scan_word(scan, "null") && scan_word(scan, "}")))
-        return false;
-    for (size_t k = 0; k < COUNT_OF(types) && !entry->type; k++)
-        if (strcmp(name, types[k].name) == 0)
-            entry->type = &types[k];
-    return entry->type != NULL;
+    const struct text name = {json_string_value(dtype), json_string_length(dtype)};
+    for (size_t k = 0; name.data && k < COUNT_OF(types); k++)
+        if (text_equals(name, types[k].name))
+            return &types[k];
+    return NULL;
 }
 
-static bool read_shape(struct json_scan *scan, struct entry *entry)
+/* False unless the value is a list of integers from 0 up. */
+static bool copy_counts(const json_t *list, uint64_t *counts)
 {
-    if (!scan_word(scan, "["))
-        return false;
-    entry->item.shape = *scan;
-    entry->elements = 1;
-    if (scan_word(scan, "]"))
-        return true;
-    bool overflows = false;
-    do {
-        uint64_t extent = 0;
-        if (!scan_count(scan, &extent))
+    for (size_t k = 0; k < json_array_size(list); k++) {
+        const json_t *count = json_array_get(list, k);
+        if (!json_is_integer(count) || json_integer_value(count) < 0)
             return false;
-        overflows |= __builtin_mul_overflow(entry->elements, extent, &entry->elements);
-    } while (scan_word(scan, ","));
-    if (overflows)
-        entry->elements = UINT64_MAX;
-    return scan_word(scan, "]");
+        counts[k] = (uint64_t)json_integer_value(count);
+    }
+    return json_is_array(list);
 }
 
-static bool read_offsets(struct json_scan *scan, struct entry *entry)
+static bool has_right_size(const struct safetensors_item *item, unsigned element_bits)
 {
-    return scan_word(scan, "[") && scan_count(scan, &entry->item.begin) && scan_word(scan, ",") &&
-           scan_count(scan, &entry->item.end) && scan_word(scan, "]");
+    uint64_t elements = 1, bits = 0;
+    for (int axis = 0; axis < item->rank; axis++)
+        if (__builtin_mul_overflow(elements, item->shape[axis], &elements))
+            return false;
+    return !__builtin_mul_overflow(elements, element_bits, &bits) && bits % 8 == 0 &&
+           item->begin + bits / 8 == item->end;
 }
 
-static const struct field {
-    const char *name, *complaint;
-    bool (*read)(struct json_scan *scan, struct entry *entry);
-} fields[] = {
-    {.name = "dtype", .read = read_type, .complaint = "the dtype is none of safetensors'"},
-    {.name = "shape", .read = read_shape, .complaint = "the shape is not a list of counts"},
-    {.name = "data_offsets", .read = read_offsets, .complaint = "data_offsets is not two counts"},
-};
-
-static const char not_json[] = "invalid JSON";
-
-/* This and the next two return their complaint, or NULL. */
-static const char *read_named_fields(struct json_scan *scan, struct entry *entry)
+/* Sets all of the item but its name. */
+static bool read_entry(const json_t *entry, struct safetensors_item *item, struct arena *arena,
+                       struct error *error)
 {
-    bool seen[COUNT_OF(fields)] = {false};
-    size_t seen_count = 0;
-    do {
-        char name[16];
-        if (!scan_string(scan, name, sizeof name) || !scan_word(scan, ":"))
-            return "a field is expected";
-        size_t k = 0;
-        while (k < COUNT_OF(fields) && strcmp(name, fields[k].name) != 0)
-            k++;
-        if (k == COUNT_OF(fields)) {
-            if (!scan_value(scan, MAX_FIELD_DEPTH))
-                return not_json;
-            continue;
-        }
-        if (seen[k])
-            return "a field is given twice";
-        if (!fields[k].read(scan, entry))
-            return fields[k].complaint;
-        seen[k] = true;
-        seen_count++;
-    } while (scan_word(scan, ","));
-    if (!scan_word(scan, "}"))
-        return not_json;
-    return seen_count == COUNT_OF(fields) ? NULL : "dtype, shape or data_offsets is missing";
+    const struct stored_type *type = find_type(json_object_get(entry, "dtype"));
+    const json_t *shape = json_object_get(entry, "shape");
+    const json_t *offsets = json_object_get(entry, "data_offsets");
+    if (!json_object_get(entry, "dtype") || !shape || !offsets)
+        return fail_damaged(error, "dtype, shape or data_offsets is missing");
+    if (!type)
+        return fail_damaged(error, "the dtype is none of safetensors'");
+    uint64_t range[2] = {0};
+    uint64_t *extents = arena_alloc(arena, json_array_size(shape) * sizeof *extents, error);
+    if (!extents)
+        return false;
+    if (!copy_counts(shape, extents))
+        return fail_damaged(error, "the shape is not a list of counts");
+    if (json_array_size(offsets) != 2 || !copy_counts(offsets, range))
+        return fail_damaged(error, "data_offsets is not two counts");
+    item->type = type->name;
+    item->shape = extents;
+    item->rank = (int)json_array_size(shape);
+    item->begin = range[0];
+    item->end = range[1];
+    return has_right_size(item, type->bits) ||
+           fail_damaged(error, "the dtype, shape and data_offsets do not agree");
 }
 
-/* The library also takes the fields' values as a list. */
-static const char *read_entry(struct json_scan *scan, struct entry *entry)
-{
-    if (scan_word(scan, "{"))
-        return read_named_fields(scan, entry);
-    for (size_t k = 0; k < COUNT_OF(fields); k++)
-        if (!scan_word(scan, k == 0 ? "[" : ",") || !fields[k].read(scan, entry))
-            return "an entry must have dtype, shape and data_offsets";
-    return scan_word(scan, "]") ? NULL : not_json;
-}
-
-static const char *read_metadata(struct json_scan *scan)
-{
-    static const char complaint[] = "__metadata__ must be an object of strings";
-    if (scan_word(scan, "null"))
-        return NULL;
-    if (!scan_word(scan, "{"))
-        return complaint;
-    if (scan_word(scan, "}"))
-        return NULL;
-    do {
-        if (!scan_string(scan, NULL, 0) || !scan_word(scan, ":") || !scan_string(scan, NULL, 0))
-            return complaint;
-    } while (scan_word(scan, ","));
-    return scan_word(scan, "}") ? NULL : not_json;
-}
+/* The header's JSON */
 
 struct parser {
-    struct text header;
-    struct json_scan scan;
+    struct text header, rest;
+    struct json_tree tree; /* of the value that was taken last */
     struct safetensors_list *list;
     size_t capacity;
-    char *next_name;
 };
 
-static bool fail_here(const struct parser *parser, const char *complaint, struct error *error)
+static bool fail_here(const struct parser *parser, const char *cause, struct error *error)
 {
     return fail(error, STATUS_INVALID, "the safetensors header is damaged: %s, near byte %td",
-                complaint, parser->scan.at - parser->header.data);
+                cause, parser->rest.data - parser->header.data);
 }
 
-static bool add_item(struct parser *parser, const struct entry *entry, struct error *error)
+static bool expect(struct parser *parser, const char *token, struct error *error)
+{
+    return take_token(&parser->rest, token) || fail_here(parser, "invalid JSON", error);
+}
+
+static bool take_value(struct parser *parser, struct error *error)
+{
+    const size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL;
+    json_error_t cause;
+    json_tree_free(&parser->tree);
+    if (!json_tree_load(&parser->tree, &parser->rest, 1, flags, &cause, error))
+        return false;
+    parser->rest.data += cause.position;
+    parser->rest.length -= (size_t)cause.position;
+    return parser->tree.root || fail_here(parser, cause.text, error);
+}
+
+/* Takes a string of printable ASCII with no escapes. Nearly every name is one, and jansson would
+ * take ten times as long over it. */
+static bool take_plain_string(struct text *rest, struct text *string)
+{
+    struct text inside = *rest;
+    size_t length = 0;
+    if (!take_token(&inside, "\""))
+        return false;
+    for (; length < inside.length && inside.data[length] != '"'; length++)
+        if (!isprint((unsigned char)inside.data[length]) || inside.data[length] == '\\')
+            return false;
+    if (length == inside.length)
+        return false;
+    *string = (struct text){inside.data, length};
+    *rest = (struct text){inside.data + length + 1, inside.length - length - 1};
+    return true;
+}
+
+/* The string lasts until the next value is taken. */
+static bool take_string(struct parser *parser, struct text *string, struct error *error)
+{
+    if (take_plain_string(&parser->rest, string))
+        return true;
+    if (!take_value(parser, error))
+        return false;
+    const json_t *value = parser->tree.root;
+    *string = (struct text){json_string_value(value), json_string_length(value)};
+    return json_is_string(value) || fail_here(parser, "a string is expected", error);
+}
+
+/* Takes the value of the member with that name. */
+typedef bool member_reader(struct parser *parser, struct text name, struct error *error);
+
+static bool take_object(struct parser *parser, member_reader *take_member, struct error *error)
+{
+    if (!take_token(&parser->rest, "{"))
+        return fail_here(parser, "an object is expected", error);
+    if (take_token(&parser->rest, "}"))
+        return true;
+    do {
+        struct text name;
+        if (!take_string(parser, &name, error) || !expect(parser, ":", error) ||
+            !take_member(parser, name, error))
+            return false;
+    } while (take_token(&parser->rest, ","));
+    return expect(parser, "}", error);
+}
+
+static bool skip_string(struct parser *parser, struct text name, struct error *error)
+{
+    (void)name;
+    struct text string;
+    return take_string(parser, &string, error);
+}
+
+static bool take_metadata(struct parser *parser, struct error *error)
+{
+    const char *start = parser->rest.data;
+    if (parser->list->metadata.data)
+        return fail_here(parser, "__metadata__ is given twice", error);
+    if (!take_token(&parser->rest, "null") && !take_object(parser, skip_string, error))
+        return error_add_context(error, "__metadata__");
+    parser->list->metadata = (struct text){start, (size_t)(parser->rest.data - start)};
+    return true;
+}
+
+/* Puts ENCODED_NUL for each U+0000. */
+static const char *copy_name(struct text name, struct arena *arena, struct error *error)
+{
+    if (!memchr(name.data, '\0', name.length))
+        return arena_copy(arena, name.data, name.length, error);
+    char *copy = arena_alloc(arena, 2 * name.length + 1, error), *out = copy;
+    for (size_t at = 0; copy && at < name.length; at++)
+        out = name.data[at] ? mempcpy(out, name.data + at, 1) : stpcpy(out, ENCODED_NUL);
+    return copy;
+}
+
+static bool take_tensor(struct parser *parser, struct text key, struct error *error)
 {
     struct safetensors_list *list = parser->list;
+    if (text_equals(key, "__metadata__"))
+        return take_metadata(parser, error);
+    const char *name = copy_name(key, &list->arena, error);
+    if (!name)
+        return false;
     if (list->count == parser->capacity) {
         parser->capacity = 2 * parser->capacity + 64;
         struct safetensors_item *items = reallocarray(list->items, parser->capacity, sizeof *items);
@@ -188,147 +247,79 @@ static bool add_item(struct parser *parser, const struct entry *entry, struct er
         list->items = items;
     }
     struct safetensors_item *item = &list->items[list->count++];
-    *item = entry->item;
-    item->type = entry->type->name;
-    if (__builtin_mul_overflow(entry->elements, entry->type->bits, &item->bits))
-        item->bits = UINT64_MAX;
+    *item = (struct safetensors_item){.name = name};
+    if (!take_value(parser, error) || !read_entry(parser->tree.root, item, &list->arena, error))
+        return error_add_tensor(error, name);
     return true;
 }
 
-static bool read_member(struct parser *parser, struct error *error)
-{
-    struct json_scan *scan = &parser->scan;
-    char *name = parser->next_name;
-    if (!scan_string(scan, name, (size_t)(scan->end - scan->at)) || !scan_word(scan, ":"))
-        return fail_here(parser, not_json, error);
-    if (strcmp(name, "__metadata__") == 0) {
-        const char *start = scan->at;
-        const char *complaint =
-            parser->list->metadata.data ? "__metadata__ is given twice" : read_metadata(scan);
-        parser->list->metadata = (struct text){start, (size_t)(scan->at - start)};
-        return !complaint || fail_here(parser, complaint, error);
-    }
-    parser->next_name += strlen(name) + 1;
-    struct entry entry = {.item.name = name};
-    const char *complaint = read_entry(scan, &entry);
-    if (!complaint)
-        return add_item(parser, &entry, error);
-    fail_here(parser, complaint, error);
-    return error_add_tensor(error, name);
-}
-
-static bool read_members(struct parser *parser, struct error *error)
-{
-    struct json_scan *scan = &parser->scan;
-    if (scan_word(scan, UTF8_BOM))
-        return fail_header(error, "safetensors", "it starts with a byte order mark");
-    if (!scan_word(scan, "{"))
-        return fail_header(error, "safetensors", "it is not a JSON object");
-    if (!scan_word(scan, "}")) {
-        do {
-            if (!read_member(parser, error))
-                return false;
-        } while (scan_word(scan, ","));
-        if (!scan_word(scan, "}"))
-            return fail_here(parser, not_json, error);
-    }
-    return scan_end(scan) || fail_here(parser, "only white space may follow the object", error);
-}
-
-/* Names lie in memory in the order of the header. */
-static int compare_arrival(const struct safetensors_item *a, const struct safetensors_item *b)
-{
-    return (a->name > b->name) - (a->name < b->name);
-}
+/* The list */
 
 static int compare_names(const void *left, const void *right)
 {
     const struct safetensors_item *a = left, *b = right;
-    const int order = strcmp(a->name, b->name);
-    return order != 0 ? order : compare_arrival(a, b);
+    return strcmp(a->name, b->name);
 }
 
-static int compare_places(const void *left, const void *right)
+static int compare_offsets(const void *left, const void *right)
 {
     const struct safetensors_item *a = left, *b = right;
     if (a->begin != b->begin)
         return a->begin < b->begin ? -1 : 1;
     if (a->end != b->end)
         return a->end < b->end ? -1 : 1;
-    return compare_arrival(a, b);
+    return compare_names(a, b);
 }
 
-/* Of the entries with one name, the library keeps the last. */
-static void drop_repeats(struct safetensors_list *list)
+/* Checks that the names differ and that the data has no gaps, and sorts the items by offset. */
+static bool sort_items(struct safetensors_list *list, struct error *error)
 {
-    size_t kept = 0;
-    qsort(list->items, list->count, sizeof *list->items, compare_names);
-    for (size_t k = 0; k < list->count; k++)
-        if (k + 1 == list->count || strcmp(list->items[k].name, list->items[k + 1].name) != 0)
-            list->items[kept++] = list->items[k];
-    list->count = kept;
-}
-
-static bool check_tiling(struct safetensors_list *list, struct error *error)
-{
-    qsort(list->items, list->count, sizeof *list->items, compare_places);
-    for (size_t k = 0; k < list->count; k++) {
-        const struct safetensors_item *item = &list->items[k];
-        if (item->end < item->begin || item->bits % 8 != 0 ||
-            item->bits / 8 != item->end - item->begin) {
-            fail_header(error, "safetensors", "the dtype, shape and data_offsets do not agree");
-            return error_add_tensor(error, item->name);
+    struct safetensors_item *items = list->items;
+    qsort(items, list->count, sizeof *items, compare_names);
+    for (size_t k = 1; k < list->count; k++) {
+        if (compare_names(&items[k - 1], &items[k]) == 0) {
+            fail_damaged(error, "the name is given twice");
+            return error_add_tensor(error, items[k].name);
         }
-        if (item->begin != list->data_bytes)
-            return fail_header(error, "safetensors", "the tensors overlap, or leave a gap");
-        list->data_bytes = item->end;
     }
-    if (list->data_bytes > INT64_MAX)
-        return fail_header(error, "safetensors", "no file is as large as its tensors");
+    qsort(items, list->count, sizeof *items, compare_offsets);
+    for (size_t k = 0; k < list->count; k++) {
+        if (items[k].begin != list->data_bytes)
+            return fail_damaged(error, "the tensors overlap, or leave a gap");
+        list->data_bytes = items[k].end;
+    }
     return true;
 }
 
 bool safetensors_list(struct text header, struct safetensors_list *list, struct error *error)
 {
-    const struct text json = {header.data + LENGTH_BYTES, header.length - LENGTH_BYTES};
-    *list = (struct safetensors_list){.names = malloc(header.length)};
-    struct parser parser = {.header = header,
-                            .scan = {.at = json.data, .end = json.data + json.length},
-                            .list = list,
-                            .next_name = list->names};
-    if (!list->names)
-        return fail_memory(error);
-    if (!text_is_utf8(json))
-        return fail_header(error, "safetensors", "it is not UTF-8");
-    if (!read_members(&parser, error))
+    struct parser parser = {.header = header, .rest = json_of(header), .list = list};
+    *list = (struct safetensors_list){0};
+    if (memchr(parser.rest.data, '\0', parser.rest.length)) /* jansson overlooks some */
+        return fail_damaged(error, "it holds a NUL byte");
+    const bool is_parsed = take_object(&parser, take_tensor, error);
+    json_tree_free(&parser.tree);
+    if (!is_parsed)
         return false;
-    if (list->count == 0)
-        return true;
-    drop_repeats(list);
-    return check_tiling(list, error);
+    if (!has_ended(parser.rest))
+        return fail_here(&parser, "only white space may follow the object", error);
+    return list->count == 0 || sort_items(list, error);
 }
 
 void safetensors_list_free(struct safetensors_list *list)
 {
     free(list->items);
-    free(list->names);
+    arena_free(&list->arena);
     *list = (struct safetensors_list){0};
-}
-
-/* With the shape as the header has it. */
-static struct stored_tensor as_written(const struct safetensors_item *item)
-{
-    struct stored_tensor tensor = {.name = item->name, .dtype = safetensors_dtype(item->type)};
-    snprintf(tensor.type, sizeof tensor.type, "%s", item->type);
-    struct json_scan scan = item->shape;
-    for (uint64_t extent = 0; scan_count(&scan, &extent); scan_word(&scan, ","))
-        stored_add_axis(&tensor, extent);
-    return tensor;
 }
 
 struct stored_tensor safetensors_tensor(const struct safetensors_item *item)
 {
-    struct stored_tensor tensor = as_written(item);
+    struct stored_tensor tensor = {
+        .name = item->name, .dtype = safetensors_dtype(item->type), .rank = item->rank};
+    snprintf(tensor.type, sizeof tensor.type, "%s", item->type);
+    for (int axis = 0; axis < item->rank && axis < MAX_RANK; axis++)
+        tensor.shape[axis] = item->shape[axis];
     if (tensor.dtype && tensor.dtype->is_pair &&
         !safetensors_count_pairs(tensor.rank, tensor.shape))
         tensor.dtype = NULL;
@@ -337,18 +328,14 @@ struct stored_tensor safetensors_tensor(const struct safetensors_item *item)
 
 static bool add_json(json_t *object, const struct safetensors_item *item, struct error *error)
 {
-    const struct stored_tensor tensor = as_written(item);
     if (strstr(item->name, ENCODED_NUL))
         return fail(error, STATUS_INVALID, "no tensor can be made with a NUL in its name");
-    if (tensor.rank > MAX_RANK)
-        return fail(error, STATUS_INVALID, "it has %d axes, and at most %d can be made",
-                    tensor.rank, MAX_RANK);
+    if (item->rank > MAX_RANK)
+        return fail(error, STATUS_INVALID, "it has %d axes, and at most %d can be made", item->rank,
+                    MAX_RANK);
     json_t *shape = json_array();
-    for (int axis = 0; axis < tensor.rank; axis++) {
-        const uint64_t extent = tensor.shape[axis];
-        shape = json_with(shape, extent <= INT64_MAX ? json_integer((json_int_t)extent)
-                                                     : json_string(integer_digits(extent).text));
-    }
+    for (int axis = 0; axis < item->rank; axis++)
+        shape = json_with(shape, json_integer((json_int_t)item->shape[axis]));
     json_t *entry = json_pack("{s:s, s:o, s:[II]}", "dtype", item->type, "shape", shape,
                               "data_offsets", (json_int_t)item->begin, (json_int_t)item->end);
     return json_object_set_new(object, item->name, entry) == 0 || fail_memory(error);

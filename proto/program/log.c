@@ -1,9 +1,9 @@
 #include "proto/program/log.h"
 
 #include <err.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
-
-#include "proto/formats/json_scan.h"
 
 /* Takes one byte off the text, or a control character, for which it returns '?'. */
 static char take_plain(const char **text)

@@ -13,7 +13,7 @@
 #define MAX_TREE_VALUES 3000000
 
 #define BATCH_BYTES 4096     /* of members that are parsed together */
-#define TOKENS_PER_LOOK 1024 /* between two calls of job_poll */
+#define TOKENS_PER_POLL 1024 /* between two calls of job_poll */
 
 struct tokens {
     struct text rest;
@@ -25,7 +25,7 @@ struct tokens {
 static bool next_token(struct tokens *tokens, struct text *token, struct error *error)
 {
     const struct text rest = tokens->rest;
-    if (++tokens->count % TOKENS_PER_LOOK == 0 && !job_poll(error))
+    if (++tokens->count % TOKENS_PER_POLL == 0 && !job_poll(error))
         tokens->stopped = true;
     if (rest.length == 0 || tokens->stopped)
         return false;
@@ -77,13 +77,13 @@ static struct text between(const char *start, const char *end)
     return (struct text){start, (size_t)(end - start)};
 }
 
-/* Parts of a text, in order, that together are one object. */
+/* Segments of a document that, joined in order, make one object. */
 struct excerpt {
-    struct text whole;
-    struct text key; /* whose value that object is */
-    struct text pieces[2];
+    struct text document;
+    struct text key; /* under which the document holds the object */
+    struct text segments[2];
     size_t count;
-    bool lacks_brace; /* the parser is given a closing one */
+    bool lacks_brace; /* the closing brace has to be added */
 };
 
 /* A key, and the key of the object that holds it: in a manifest, the tensor's name. */
@@ -91,7 +91,7 @@ struct place {
     struct text key, within;
 };
 
-static bool blame(struct place place, const char *complaint, struct error *error)
+static bool fail_at(struct place place, const char *complaint, struct error *error)
 {
     enum key key = 0;
     if (key_find(place.key, &key, error))
@@ -103,22 +103,22 @@ static bool blame(struct place place, const char *complaint, struct error *error
     return false;
 }
 
-/* jansson rounds a number to float64 without a word. This fails if that would hide a mistake. */
+/* jansson silently rounds a number to float64. Fails if the rounding would hide a mistake. */
 static bool check_rounding(struct text token, struct place place, struct error *error)
 {
     struct error cause;
     struct number number;
     enum key key = 0;
     if (token.length > MAX_NUMBER_LENGTH)
-        return blame(place, "the number has too many digits", error);
+        return fail_at(place, "the number has too many digits", error);
     if (!parse_number(token, "", &number, &cause)) {
         if (cause.status == STATUS_BUSY)
             return fail_memory(error);
-        return blame(place, "rounds to 0 in float64", error);
+        return fail_at(place, "rounds to 0 in float64", error);
     }
     if (number.form == NUMBER_REAL && number.real == floor(number.real) &&
         key_find(place.key, &key, &cause) && key < KEY_FIRST_PARAM)
-        return blame(place, "must be a whole number", error);
+        return fail_at(place, "must be a whole number", error);
     return true;
 }
 
@@ -130,7 +130,7 @@ static bool scan(const struct excerpt *excerpt, const char *limit, struct place 
     const struct text none = text_of("");
     *place = (struct place){.key = excerpt->key, .within = none};
     for (size_t k = 0; k < excerpt->count; k++) {
-        struct tokens tokens = {.rest = excerpt->pieces[k]};
+        struct tokens tokens = {.rest = excerpt->segments[k]};
         for (struct text token; tokens.rest.data < limit && next_token(&tokens, &token, error);) {
             const char first = token.data[0];
             if (is_key(token, tokens.rest))
@@ -149,13 +149,14 @@ static bool scan(const struct excerpt *excerpt, const char *limit, struct place 
     return true;
 }
 
-/* Where in the whole text the parser stood after reading that many bytes. */
+/* Turns a position in the joined segments into a place in the document. */
 static const char *locate(const struct excerpt *excerpt, size_t position)
 {
-    const struct text *piece = excerpt->pieces;
-    for (; piece + 1 < excerpt->pieces + excerpt->count && position > piece->length; piece++)
-        position -= piece->length;
-    return piece->data + (position < piece->length ? position : piece->length);
+    const struct text *segment = excerpt->segments;
+    for (; segment + 1 < excerpt->segments + excerpt->count && position > segment->length;
+         segment++)
+        position -= segment->length;
+    return segment->data + (position < segment->length ? position : segment->length);
 }
 
 static bool fail_syntax(struct text before, const char *cause, struct error *error)
@@ -190,23 +191,23 @@ static bool explain(const struct excerpt *excerpt, const json_error_t *cause, st
         complaint = "is too large for a JSON number; from 2^63 up, write it as a string";
         break;
     default:
-        return fail_syntax(between(excerpt->whole.data, at), cause->text, error);
+        return fail_syntax(between(excerpt->document.data, at), cause->text, error);
     }
     struct place place;
     if (!scan(excerpt, at, &place, error) && error->status != STATUS_INVALID)
         return false;
-    return blame(place, complaint, error);
+    return fail_at(place, complaint, error);
 }
 
-/* By a quick count, which takes in the characters of strings too. */
+/* The count is rough: it includes the characters inside strings. */
 static bool check_size(const struct excerpt *excerpt, struct error *error)
 {
     size_t objects = 0, values = 0;
     for (size_t k = 0; k < excerpt->count; k++) {
-        const struct text piece = excerpt->pieces[k];
-        for (size_t at = 0; at < piece.length; at++) {
-            objects += piece.data[at] == '{';
-            values += piece.data[at] == ',' || piece.data[at] == '[';
+        const struct text segment = excerpt->segments[k];
+        for (size_t at = 0; at < segment.length; at++) {
+            objects += segment.data[at] == '{';
+            values += segment.data[at] == ',' || segment.data[at] == '[';
         }
     }
     if (objects > MAX_TREE_OBJECTS || values > MAX_TREE_VALUES)
@@ -221,17 +222,17 @@ static bool read_excerpt(struct json_tree *tree, const struct excerpt *excerpt, 
     json_error_t cause;
     struct place place;
     *tree = (struct json_tree){0};
-    struct text pieces[COUNT_OF(excerpt->pieces) + 1];
-    memcpy(pieces, excerpt->pieces, sizeof excerpt->pieces);
-    pieces[excerpt->count] = text_of(excerpt->lacks_brace ? "}" : "");
+    struct text segments[COUNT_OF(excerpt->segments) + 1];
+    memcpy(segments, excerpt->segments, sizeof excerpt->segments);
+    segments[excerpt->count] = text_of(excerpt->lacks_brace ? "}" : "");
     if (!check_size(excerpt, error) ||
-        !json_tree_load(tree, pieces, excerpt->count + 1, &cause, error))
+        !json_tree_load(tree, segments, excerpt->count + 1, 0, &cause, error))
         return false;
     if (!tree->root)
         return explain(excerpt, &cause, error);
     if (!json_is_object(tree->root))
         return fail(error, STATUS_INVALID, "the JSON must be an object, as in {\"shape\": [3, 4]}");
-    return scan(excerpt, excerpt->whole.data + excerpt->whole.length, &place, error);
+    return scan(excerpt, excerpt->document.data + excerpt->document.length, &place, error);
 }
 
 static bool check_encoding(struct text *json, struct error *error)
@@ -244,7 +245,7 @@ static bool check_encoding(struct text *json, struct error *error)
 
 static struct excerpt all_of(struct text json)
 {
-    return (struct excerpt){.whole = json, .key = text_of(""), .pieces = {json}, .count = 1};
+    return (struct excerpt){.document = json, .key = text_of(""), .segments = {json}, .count = 1};
 }
 
 bool json_read_object(struct json_tree *tree, struct text json, struct error *error)
@@ -269,8 +270,8 @@ json_t *json_parse_object(struct text json, struct error *error)
     return copy;
 }
 
-/* Sets `members` if the key has an object. One that is never closed runs to the text's end. */
-static bool find_members(struct json_outline *outline, const char *key, struct error *error)
+/* Sets `members` if the key's value is an object. An unclosed object runs to the text's end. */
+static bool locate_members(struct json_outline *outline, const char *key, struct error *error)
 {
     struct tokens tokens = {.rest = outline->json};
     const char *start = NULL, *end = outline->json.data + outline->json.length;
@@ -291,8 +292,8 @@ static bool find_members(struct json_outline *outline, const char *key, struct e
     return !tokens.stopped;
 }
 
-/* Takes whole members off the front, and the comma after them. It cuts only between two keys, so
- * the batches are valid just if the whole is. */
+/* Takes some complete members off the front, and the comma after them. Cuts fall only between two
+ * keys, so the batches are all valid exactly when the entire object is. */
 static struct text next_batch(struct tokens *tokens, struct error *error)
 {
     const char *start = tokens->rest.data;
@@ -318,7 +319,7 @@ static bool visit_object(json_t *object, json_visitor *visit, void *context, str
     return true;
 }
 
-/* With no visitor it only checks them. */
+/* With no visitor, only checks the syntax. */
 static bool visit_batches(struct json_outline *outline, json_visitor *visit, void *context,
                           struct error *error)
 {
@@ -330,15 +331,15 @@ static bool visit_batches(struct json_outline *outline, json_visitor *visit, voi
         if (tokens.stopped)
             return false;
         struct excerpt excerpt = {
-            .whole = outline->json,
+            .document = outline->json,
             .key = outline->key,
-            .pieces = {{members.data - 1, 1}, batch},
+            .segments = {{members.data - 1, 1}, batch},
             .count = 2,
             .lacks_brace = tokens.rest.length > 0,
         };
-        /* The last batch ends as the text has it, rightly or not. */
+        /* The last batch keeps the text's own closing character, so that a wrong one is seen. */
         if (!excerpt.lacks_brace && tokens.rest.data < outline->json.data + outline->json.length)
-            excerpt.pieces[1].length++;
+            excerpt.segments[1].length++;
         struct json_tree tree;
         outline->is_faulty = !read_excerpt(&tree, &excerpt, error);
         ok = !outline->is_faulty && (!visit || visit_object(tree.root, visit, context, error));
@@ -351,20 +352,21 @@ bool json_read_outline(struct json_outline *outline, struct text json, const cha
                        struct error *error)
 {
     *outline = (struct json_outline){.json = json, .key = text_of(""), .is_faulty = true};
-    if (!check_encoding(&outline->json, error) || !find_members(outline, key, error))
+    if (!check_encoding(&outline->json, error) || !locate_members(outline, key, error))
         return false;
-    const struct text whole = outline->json, members = outline->members;
-    struct excerpt excerpt = all_of(whole);
+    const struct text document = outline->json, members = outline->members;
+    struct excerpt excerpt = all_of(document);
     if (members.data) {
-        excerpt.pieces[0] = between(whole.data, members.data);
-        excerpt.pieces[1] = between(members.data + members.length, whole.data + whole.length);
+        excerpt.segments[0] = between(document.data, members.data);
+        excerpt.segments[1] =
+            between(members.data + members.length, document.data + document.length);
         excerpt.count = 2;
     }
     if (read_excerpt(&outline->tree, &excerpt, error)) {
         outline->is_faulty = false;
         return true;
     }
-    /* A slip among the members hides where they end, so that is the one to report. */
+    /* A syntax error among the members also breaks the outer parse. Report the inner error. */
     if (error->status == STATUS_INVALID)
         visit_batches(outline, NULL, NULL, error);
     outline->is_faulty = true;

@@ -3,16 +3,16 @@
 
 #include "proto/wire/json_tree.h"
 
-/* json_tree_free is due even after a failure. */
+/* Call json_tree_free even after a failure. */
 bool json_read_object(struct json_tree *tree, struct text json, struct error *error);
-/* The same as an ordinary jansson object, which nobody is charged for; or NULL. */
+/* Gives an ordinary jansson object, which no job is charged for; or NULL. */
 json_t *json_parse_object(struct text json, struct error *error);
 
 /* An object with one member that may be too large to hold as a tree. It borrows the text. */
 struct json_outline {
-    struct json_tree tree; /* in which that member is an empty object */
+    struct json_tree tree; /* in which the large member is an empty object */
     struct text json, key;
-    struct text members; /* between that member's braces; NULL data if it is not there */
+    struct text members; /* between the large member's braces; NULL data if absent */
     bool is_faulty;      /* a call failed in reading the text, and not in a visitor */
 };
 
@@ -22,7 +22,8 @@ typedef bool json_visitor(void *context, const char *name, json_t *value, struct
 /* Letter case and spaces do not count in `key`. Free the tree even after a failure. */
 bool json_read_outline(struct json_outline *outline, struct text json, const char *key,
                        struct error *error);
-/* Visits the members of `object`, which is that member in the tree, and then those left out of it.
- * They are parsed a few at a time, so a name that is given twice may be visited twice. */
+/* Visits the members of `object`, which is the large member's value in the tree, and then the
+ * members that were left out of the tree. Those are parsed in batches, so a name that is given
+ * twice may be visited twice. */
 bool json_visit_members(struct json_outline *outline, json_t *object, json_visitor *visit,
                         void *context, struct error *error);

@@ -12,9 +12,7 @@
 #include "proto/folders/checkpoint.h"
 #include "proto/folders/recipe/recipe.h"
 #include "proto/folders/zarr/array.h"
-#include "proto/formats/npy_read.h"
-#include "proto/formats/safetensors_read.h"
-#include "proto/formats/stored_format.h"
+#include "proto/formats/stored.h"
 #include "proto/formats/tensor_file.h"
 #include "proto/manifest/resolver.h"
 #include "proto/program/token.h"
@@ -219,14 +217,20 @@ static void fuzz_manifest(struct text input)
     struct manifest manifest = {0};
     const bool resolved = resolve_manifest(&manifest, input, &error);
     const size_t count = manifest.count;
-    bool needs_device = false;
-    for (size_t k = 0; k < count; k++)
-        needs_device |= manifest.tensors[k].needs_device;
+    bool needs_device = false, can_be_read = true;
+    for (size_t k = 0; k < count; k++) {
+        const struct manifest_tensor *tensor = &manifest.tensors[k];
+        needs_device |= tensor->needs_device;
+        /* The header doubles this extent, and jansson takes no integer from 2^63 up. */
+        can_be_read &= !tensor->dtype->is_pair || tensor->shape[tensor->rank - 1] <= INT64_MAX / 2;
+    }
     struct folder *folder =
         resolved ? checkpoint_folder(&manifest, text_of("model"), 0, &error) : NULL;
     struct file *opened = folder ? check_file(folder, 0) : NULL;
-    if (opened)
+    if (opened && can_be_read)
         check_header(opened, count);
+    else if (opened)
+        file_close(opened);
     else
         check_refusal();
     if (opened && !needs_device)

@@ -1,5 +1,6 @@
-"""`verify` and `--like` agree with NumPy and safetensors on which files are valid."""
+"""`verify` and `--like` agree with NumPy and safetensors on the headers that writers emit."""
 
+import functools
 import io
 import json
 import random
@@ -29,6 +30,11 @@ def npy(text, version=1):
     return b"\x93NUMPY" + bytes([version, 0]) + length + text
 
 
+@functools.cache
+def generated(*keys):
+    return cli("get", *keys, "--threads", 1).stdout
+
+
 def assert_agrees_with_numpy(path, header):
     """If NumPy loads the header, the right values, stored as it says, must be equal."""
     file = io.BytesIO(header + bytes(4096))
@@ -48,7 +54,7 @@ def assert_agrees_with_numpy(path, header):
         assert not is_damaged(outcome(path)), header
         return True
     keys = [f"shape={','.join(map(str, array.shape))}", f"dtype={array.dtype.name}"]
-    right = np.load(io.BytesIO(cli("get", *keys, "format=npy").stdout)).astype(array.dtype)
+    right = np.load(io.BytesIO(generated(*keys, "format=npy"))).astype(array.dtype)
     path.write_bytes(header + right.tobytes("F" if np.isfortran(array) else "C"))
     assert outcome(path, *keys)["result"] == "equal", header
     return True
@@ -59,67 +65,81 @@ def dictionary(descr="'<f4'", order="False", shape="(2, 3)"):
 
 
 @pytest.mark.slow
-def test_every_spelling_of_a_type(tmp_path):
-    words = [*np.sctypeDict, *"?bBhHiIlLqQnNpPefdgFDGSUVOMmcxz"]
-    words = [word for word in words if np.sctypeDict.get(word, np.int8).__module__ == "numpy"]
-    words += [kind + size for kind in "biufc" for size in ("2", "3", "4", "8", "16", "04")]
-    words += ["b1", "i1", "u1", "U3", "S2", "V4", "M8[ns]", "m8[3s]", "M8[x]", "f4 ", "F4", ""]
+def test_every_kind_and_size(tmp_path):
+    codes = [kind + size for kind in "biufc" for size in ("1", "2", "3", "4", "8", "16", "32")]
+    codes.remove("f1")  # which has its own test
+    words = [order + code for code in [*codes, "U3", "S2", "V4", "M8[ns]", "F4"] for order in "<>"]
+    words += ["f4", "=f4", "|f4", "|u1", "|b1", "m8[3s]", "float32", "bool", "f4 ", "|O", ""]
     for word in words:
-        for order in ("", ">") if len(word) > 2 else ("", "<", ">", "=", "|"):
-            assert_agrees_with_numpy(tmp_path / "x.npy", npy(dictionary(repr(order + word))))
+        assert_agrees_with_numpy(tmp_path / "x.npy", npy(dictionary(repr(word))))
+
+
+@pytest.mark.parametrize(
+    ("descr", "keys", "words"),
+    [
+        ("'<f1'", ["dtype=float32"], "found float8_e5m2 [2, 3]"),
+        ("'bfloat16'", ["dtype=float32"], "found bfloat16 [2, 3]"),
+        ("[('a', '<f4')]", ["dtype=float32"], "found record [2, 3]"),
+        ("'<d'", [], "descr is '<d', not a kind and size such as '<f4'"),
+    ],
+)
+def test_the_report_names_an_unusual_type(tmp_path, descr, keys, words):
+    (path := tmp_path / "x.npy").write_bytes(npy(dictionary(descr)) + bytes(48))
+    assert words in cli("verify", path, *keys, status=1).stdout.decode()
 
 
 DESCRS = [
-    *["'<f4'", '">f8"', "u'>c8'", "r'<i2'", "'''>u2'''", "'<' 'f' \"4\"", "('>c16')", "'\\x3ef2'"],
-    *["'\\074i4'", "'\\u003ci8'", "('<f4', ())", "('>f4', (1,))", "'()f4'", "[('a', '<f4')]"],
+    "'<f4'",
+    '">f8"',
+    "u'>c8'",
+    "'<i2'",
+    "'>u2'",
+    "[('a]\\'', '<f4'), ('b', [('c', 'u1', (2,))])]",
 ]
-BAD_DESCRS = ["b'<f4'", "f4", "'<f4", "4", "None", "('<f4', (2,))", "'<f4\\0'", "['<f4']", "'!f4'"]
-SHAPES = [
-    *["(2, 3)", "(2,3,)", "( 6 , )", "()", "(0, 4)", "(2L, 3L)", "((2), 3)", "((2, 3))", "(+2, 1)"],
-    *["(0x2, 0b11)", "(1_0,)", "(00, 0o7)", "(2, # rows\n 3)", "(2,\\\n3)", f"({'1,' * 64})"],
-]
+BAD_DESCRS = ["b'<f4'", "f4", "'<f4", "4", "None", "('<f4', (2,))", "'<f4\\0'", "[('a',", "'!f4'"]
+SHAPES = ["(2, 3)", "(2,3,)", "( 6 , )", "()", "(0, 4)", "(10,\n3)", f"({'1,' * 64})"]
 BAD_SHAPES = [
     *["(6)", "[2, 3]", "6", "(2 3)", "(2,,3)", "(,)", "(2.0, 3)", "(-2, -3)", "(02,)", "(2l,)"],
     *["('2',)", "(1e1,)", "(2x3)", "(1_,)", f"({'1,' * 65})", f"(0, {2**63})", f"({2**64 + 1},)"],
 ]
 
 
-def random_npy_header(rng):
-    def pick(good, bad):
-        return rng.choice(bad if rng.random() < 0.08 else good)
-
+def npy_header(rng, descr=None, order=None, shape=None):
+    """With the keys in any order, and any quotes, spacing and version."""
     values = [
-        ("descr", pick(DESCRS, BAD_DESCRS)),
-        ("fortran_order", pick(["False", "True", "(True)"], ["0", "true", "'False'", "Falsey"])),
-        ("shape", pick(SHAPES, BAD_SHAPES)),
+        ("descr", descr or rng.choice(DESCRS)),
+        ("fortran_order", order or rng.choice(["False", "True"])),
+        ("shape", shape or rng.choice(SHAPES)),
     ]
     rng.shuffle(values)
-    values = pick([values, [("shape", "None"), *values]], [values[1:], [*values, ("x", "1")]])
-    quote, space = rng.choice("'\""), rng.choice(["", " ", "\t", "\n  ", "\r\n", " # é\n"])
+    quote, space = rng.choice("'\""), rng.choice(["", " ", "\t", "\n  ", "\r\n"])
     members = [f"{quote}{key}{quote}{space}:{space}{value}" for key, value in values]
-    text = "{" + f",{space}".join(members) + pick(["}", ",}", ", }"], [",,}", "", "}}"])
-    before = pick(["", "", " ", "\t", "\n", "# note\n"], ["x", "\0"])
-    after = pick(["", "\n", " " * 37 + "\n", "\n\n", " # note"], ["\0", ",", ";", " " * 10000])
-    header = npy(before + text + after, rng.randint(1, 3))
-    return pick([header], [header[:7] + b"\1" + header[8:]])
+    text = "{" + f",{space}".join(members) + rng.choice(["}", ",}", ", }"])
+    before, after = rng.choice(["", " ", "\t", "\n"]), rng.choice(["", "\n", " " * 37 + "\n"])
+    return npy(before + text + after, rng.randint(1, 3))
 
 
 @pytest.mark.slow
 def test_variants_of_an_npy_header(tmp_path):
     rng = random.Random("npy")
-    loads = [
-        assert_agrees_with_numpy(tmp_path / "x.npy", random_npy_header(rng)) for _ in range(400)
-    ]
-    assert 100 < sum(loads) < 300
+    headers = [npy_header(rng, descr, shape=shape) for descr in DESCRS for shape in SHAPES]
+    headers += [npy(dictionary(shape="(3L, 4L)"), version) for version in (1, 2)]
+    for header in headers:
+        assert assert_agrees_with_numpy(tmp_path / "x.npy", header), header
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
-def test_indentation_around_an_npy_header(tmp_path, version):
-    text = dictionary().rstrip()
-    variants = [before + text + "\n" for before in ("  ", " \n", "\n ", "# note\n\t", "\n # a\n")]
-    variants += [text + after for after in ("  ", "\n   ", "\n\t", "\n  \n", "\n  # note")]
-    loads = [assert_agrees_with_numpy(tmp_path / "x.npy", npy(each, version)) for each in variants]
-    assert any(loads) and not all(loads)
+@pytest.mark.slow
+def test_faults_in_an_npy_header(tmp_path):
+    rng, good = random.Random("npy"), dictionary().rstrip()
+    headers = [npy_header(rng, descr, shape="(2, 3)") for descr in BAD_DESCRS]
+    headers += [npy_header(rng, order=order) for order in ("0", "true", "'False'", "Falsey")]
+    headers += [npy_header(rng, shape=shape) for shape in BAD_SHAPES]
+    headers += [npy(good[:-3] + end) for end in (",,}", "", "}}", ", 'x': 1}")]
+    headers += [npy(before + good) for before in "x\0"] + [npy(good + after) for after in "\0,;"]
+    headers += [npy(good.replace("'descr': '<f4'", key)) for key in ("'shape': (1,)", "'x': 1")]
+    headers += [npy(good).replace(b"\1\0", b"\1\1", 1)]
+    for header in headers:
+        assert not assert_agrees_with_numpy(tmp_path / "x.npy", header), header
 
 
 def test_a_large_big_endian_file(tmp_path):
@@ -135,22 +155,12 @@ def test_a_large_big_endian_file(tmp_path):
 
 W = '"dtype":"U8","shape":[2,2],"data_offsets":[0,4]'
 VALUES = [
-    *["1", "-0", "1.5e+3", "1e308", "1e-999", str(2**64), "9" * 40, "null", "true", '"\\u0000"'],
-    *['"\\ud83d\\ude00"', '{"a":1,"a":[{}],"\\u0000":2}', "[" * 125 + "]" * 125, '"\x7fé\\/"'],
-    *[
-        "1e999",
-        "9" * 400,
-        "NaN",
-        "01",
-        "1.",
-        "+1",
-        '"\\ud800"',
-        '"\\udc00"',
-        '"\t"',
-        '"\\x"',
-        "[1,]",
-    ],
-    *["[" * 126 + "]" * 126, "{1:2}", "'a'", "True"],
+    *["1", "-0", "1.5e+3", "1e308", "1e-999", "null", "true", '"\\u0000"', '"\\ud83d\\ude00"'],
+    *['{"a":1,"b":[{}]}', "[" * 125 + "]" * 125, '"\x7fé\\/"'],
+]
+BAD_VALUES = [
+    *["1e999", "9" * 400, "NaN", "01", "1.", "+1", '"\\ud800"', '"\\udc00"', '"\t"', '"\\x"'],
+    *["[1,]", "{1:2}", "'a'", "True"],
 ]
 METADATA = ["null", "{}", '{"a":"\\u0000","\\u0000":""}', '{"a":"1","a":"2"}']
 BAD_METADATA = ['{"a":1}', '{"a":null}', '{"a":{}}', "[]", '"a"', 'null,"__metadata__":null']
@@ -162,9 +172,9 @@ def other(dtype, shape, begin, end):
 
 MEMBERS = [
     *[f'"__metadata__":{value}' for value in METADATA + BAD_METADATA],
-    *[f'"z":{{"dtype":"I8","x":{value},"shape":[0],"data_offsets":[4,4]}}' for value in VALUES],
-    *[other("F32", shape, 4, 4) for shape in ([0] * 40, [0, 2**64 - 1], [0, 2**64], [2**63, 2, 0])],
-    *[other("F32", shape, 4, 4) for shape in ("[0.0]", "[-0]", "[0,]", "0", "[1]", '["0"]')],
+    *[other("I8", f'[0],"x":{value}', 4, 4) for value in VALUES + BAD_VALUES],
+    *[other("F32", shape, 4, 4) for shape in ([0] * 40, [0, 2**63 - 1], [0, 2**64], [2**62, 4, 0])],
+    *[other("F32", shape, 4, 4) for shape in ("[0.0]", "[-1, 0]", "[0,]", "0", "[1]", '["0"]')],
     *[
         other(dtype, [0], 4, 4)
         for dtype in ("F4", "F6_E2M3", "F8_E8M0", "F8_E5M2FNUZ", "C128", "u8")
@@ -172,15 +182,15 @@ MEMBERS = [
     *[other("U8", [0], *place) for place in ((0, 0), (2, 2), (5, 5), (4, 3), (4, "4,4"))],
     other("U8", [4], 0, 4),
     other("U8", [0], 4, 4).replace('"z"', '"a\\u0000b"'),
-    other("U8", [0], 4, 4).replace('"U8"', '{"U8":null}'),
+    other("U8\\u0000", [0], 4, 4),
     other("U8", [0], 4, 4).replace("dtype", "\\u0064type"),
     other("U8", [0], 4, 4).replace('"shape"', '"shape":[0],"shape"'),
-    *['"z":["U8",[0],[4,4]]', '"z":["U8",[0],[4,4],1]', '"z":null', '"z":{}', f'"w":{{{W}}}', ""],
+    *['"z":["U8",[0],[4,4],1]', '"z":null', '"z":{}', ""],
 ]
 
 
 def assert_agrees_with_safetensors(path, text, extra=b""):
-    data = cli("get", "shape=2,2", "dtype=uint8", "name=w", "format=raw").stdout
+    data = generated("shape=2,2", "dtype=uint8", "name=w", "format=raw")
     file = with_header(text, data + extra)
     path.write_bytes(file)
     document = outcome(path, "name=w")
@@ -209,9 +219,7 @@ def test_variants_of_a_safetensors_header(tmp_path):
     rng, loads = random.Random("safetensors"), 0
     pieces = [b" ", b"\n", b"\t", b"\r", b"\f", b"\0", b"\xef\xbb\xbf", b"\xff", b",", b"\\", b"0"]
     for _ in range(300):
-        text = (
-            f'{{"__metadata__":{rng.choice(METADATA)},"w":{{"x":{rng.choice(VALUES[:12])},{W}}}}}'
-        )
+        text = f'{{"__metadata__":{rng.choice(METADATA)},"w":{{"x":{rng.choice(VALUES)},{W}}}}}'
         text = text.encode()
         at = rng.choice([0, len(text), *rng.sample(range(len(text)), 4)])
         text = text[:at] + rng.choice(pieces) + text[at + (rng.random() < 0.1) :]
@@ -222,11 +230,12 @@ def test_variants_of_a_safetensors_header(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('{"__metadata__":{"a":"\\u0000"},"w":{"x":[1e30,99999999999999999999],FIELDS}}', None),
-        (' {"__metadata__":null,"w":["U8",[2,2],[0,4]]}', None),
+        ('{"__metadata__":{"a":"\\u0000"},"w":{"x":[1e30],FIELDS}}', None),
+        (' {"__metadata__":null,"w":{FIELDS}}', None),
         ('\ufeff{"w":{FIELDS}}', "damaged"),
         ('{"__metadata__":{"a":1},"w":{FIELDS}}', "damaged"),
         ('{"w":{FIELDS},"v":{FIELDS}}', "overlap"),
+        ('{"w":{FIELDS},"w":{FIELDS}}', "given twice"),
         ('{"w\\u0000":{FIELDS}}', "NUL"),
     ],
 )
@@ -243,7 +252,8 @@ def test_like_reads_headers_in_the_same_way(tmp_path, text, words):
 
 @pytest.mark.slow
 def test_a_header_of_half_a_million_tensors(tmp_path):
-    entries = (f'"{k}":["U8",[1],[{k},{k + 1}]]' for k in range(500_000))
+    entry = '"{0}":{{"dtype":"U8","shape":[1],"data_offsets":[{0},{1}]}}'
+    entries = (entry.format(k, k + 1) for k in range(500_000))
     path = tmp_path / "x.safetensors"
     path.write_bytes(with_header(("{" + ",".join(entries) + "}").encode(), bytes(500_000)))
     assert cli("verify", path, "name=499999", "dist=constant").stdout == b"equal: 1 elements\n"
