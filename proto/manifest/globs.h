@@ -1,36 +1,27 @@
-/* Finds the first of many globs that matches a name, as fnmatch with no flags would in the C
- * locale. The globs are compiled once, into one automaton that takes a step for each byte of a name
- * and each 64 bytes of the globs. */
+/* Globs, as fnmatch with no flags takes them in the C locale. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-
+#include "kernels/base/dtype.h"
 #include "kernels/base/error.h"
 
-#define NO_GLOB SIZE_MAX
+/* fnmatch cannot be cancelled, and may read the entire glob for each '[' and each byte of a name.
+ * Within these limits, a call takes under a second. */
+#define MAX_GLOB_BYTES 4096
+#define MAX_GLOB_BRACKETS 64
 
-/* Starts as all zeros. */
-struct globs {
-    size_t count;
-    uint64_t weight; /* what a byte of a name costs, in bytes of ordinary globs */
-
-    struct glob_block *blocks;
-    size_t block_capacity, state_count;
-    struct odd_glob *odd; /* the last one first */
-    uint64_t bracket_steps;
-    size_t charged;
+/* A glob or a name. `pairs` has a hashed bit for each two adjacent literal bytes. A name that lacks
+ * one of a glob's bits cannot match, which saves most calls of fnmatch when there are many rules.
+ */
+struct glob_text {
+    const char *text; /* borrowed */
+    uint64_t pairs[2];
 };
 
-/* They are numbered from 0. The glob's text outlives the set. */
-bool globs_add(struct globs *globs, const char *glob, struct error *error);
-/* Gives NO_GLOB if none matches. The name has at most MAX_NAME_BYTES. */
-bool globs_match(const struct globs *globs, const char *name, size_t *first, struct error *error);
-/* The same among the globs whose numbers the filter lets pass. */
-struct glob_filter {
-    bool (*passes)(const void *context, size_t number);
-    const void *context;
-};
-bool globs_match_among(const struct globs *globs, const char *name, struct glob_filter filter,
-                       size_t *first, struct error *error);
-void globs_free(struct globs *globs);
+/* `key` is named in the error, if the text is over a limit. */
+bool glob_of_pattern(struct glob_text *glob, const char *text, const char *key,
+                     struct error *error);
+struct glob_text glob_of_name(const char *name);
+
+/* False only if the job was stopped. */
+bool glob_match(const struct glob_text *glob, const struct glob_text *name, bool *matches,
+                struct error *error);

@@ -13,7 +13,7 @@
 #include "proto/spec/warnings.h"
 #include "proto/spec/xxh3.h"
 
-#define JSON_EXACT_LIMIT 0x1p53 /* a greater whole number is safe only as a string */
+#define JSON_EXACT_LIMIT 0x1p53 /* a greater integer is safe only as a string */
 
 /* Discarded keys */
 
@@ -33,8 +33,8 @@ static param_set given_params(const struct request *request)
     return request->given >> KEY_FIRST_PARAM;
 }
 
-/* Whether a level's parameter was written for the distribution that the tensor has. `chooser` is
- * the level whose `dist` the parameter goes with, if any has one. */
+/* Whether an inherited parameter was written for the tensor's distribution. `chooser` is the rule,
+ * or the defaults, whose `dist` the parameter goes with. */
 static bool suits_dist(enum param param, const struct request *chooser,
                        const struct request *request, const struct spec *planned)
 {
@@ -49,16 +49,16 @@ static bool suits_dist(enum param param, const struct request *chooser,
         return false;
     /* The bounds of floats are not those of integers, though both are uniform. */
     const struct dtype *dtype = chooser->spec.dtype;
-    const bool is_whole = chooser->randint || (dtype && dtype_is_integer(dtype));
-    return chooser->randint == request->randint || is_whole == dtype_is_integer(planned->dtype);
+    const bool is_integer = chooser->randint || (dtype && dtype_is_integer(dtype));
+    return chooser->randint == request->randint || is_integer == dtype_is_integer(planned->dtype);
 }
 
-static bool suits_quant(const struct request *level, const struct spec *planned)
+static bool suits_quant(const struct request *parent, const struct spec *planned)
 {
     if (!spec_is_quantised(planned))
         return false;
-    return !spec_has(&level->spec, PARAM_QUANT) ||
-           spec_has_word(&level->spec, PARAM_QUANT, planned->params[PARAM_QUANT].word);
+    return !spec_has(&parent->spec, PARAM_QUANT) ||
+           spec_has_word(&parent->spec, PARAM_QUANT, planned->params[PARAM_QUANT].word);
 }
 
 /* No list is ever compared, since a distribution that takes one requires it. */
@@ -80,8 +80,8 @@ static bool is_same_number(const struct number *a, const struct number *b)
     }
 }
 
-/* Whether the tensor would be another with these parameters of a level, and still be valid. */
-static bool would_change(param_set tried, enum param param, const struct request *level,
+/* Whether the parent's parameters in `tried` would change `param`, and leave the tensor valid. */
+static bool would_change(param_set tried, enum param param, const struct request *parent,
                          const struct request *request, const struct plan *plan)
 {
     struct request changed = *request;
@@ -89,39 +89,39 @@ static bool would_change(param_set tried, enum param param, const struct request
     struct error ignored;
     for (enum param each = 0; each < PARAM_COUNT; each++)
         if (param_in(each, tried))
-            changed.spec.params[each] = level->spec.params[each];
+            changed.spec.params[each] = parent->spec.params[each];
     return request_plan(&changed, &other, &ignored) &&
            !is_same_number(&other.spec.params[param], &plan->spec.params[param]);
 }
 
-/* The parameters among `candidates` that the tensor misses by not inheriting them from `level`. */
-static param_set missed_params(const struct levels *levels, const struct request *level,
+/* The parameters among `candidates` that the tensor misses by not inheriting them from `parent`. */
+static param_set missed_params(const struct levels *rules, const struct request *parent,
                                param_set candidates, const struct request *request,
                                const struct plan *plan)
 {
-    const struct request *chooser = request_has(level, KEY_DIST) ? level : &levels->defaults;
+    const struct request *chooser = request_has(parent, KEY_DIST) ? parent : &rules->defaults;
     param_set suitable = 0, missed = 0;
     for (param_set rest = candidates; rest; rest &= rest - 1) {
         const enum param param = (enum param)__builtin_ctzll(rest);
         const enum param_role role = params[param].role;
         if (role == ROLE_GEOMETRY ||
-            is_same_number(&level->spec.params[param], &plan->spec.params[param]))
+            is_same_number(&parent->spec.params[param], &plan->spec.params[param]))
             continue;
-        if (role == ROLE_QUANT ? suits_quant(level, &plan->spec)
+        if (role == ROLE_QUANT ? suits_quant(parent, &plan->spec)
                                : suits_dist(param, chooser, request, &plan->spec))
             suitable |= (param_set)1 << param;
     }
     for (param_set rest = suitable; rest; rest &= rest - 1) {
         const enum param param = (enum param)__builtin_ctzll(rest);
         /* Some are valid only together, as low=5 and high=9 are. */
-        if (would_change((param_set)1 << param, param, level, request, plan) ||
-            would_change(suitable, param, level, request, plan))
+        if (would_change((param_set)1 << param, param, parent, request, plan) ||
+            would_change(suitable, param, parent, request, plan))
             missed |= (param_set)1 << param;
     }
     return missed;
 }
 
-/* As a JSON value, the one that the tensor has now. */
+/* Writes the parameter's planned value as JSON. */
 static void write_planned(FILE *out, const struct plan *plan, enum param param)
 {
     const struct number *number = &plan->spec.params[param];
@@ -143,8 +143,8 @@ static bool can_be_written(const struct plan *plan, enum param param)
     return spec_has(&plan->spec, param) || omitted_defaults[param] || param == PARAM_SCALE_ROUNDING;
 }
 
-/* `missed` all follow the key `cause`. */
-static bool fail_discarded(const struct levels *levels, const struct key_sources *sources,
+/* Setting the key `cause` discarded the parameters in `missed`. */
+static bool fail_discarded(const struct levels *rules, const struct key_sources *sources,
                            enum key cause, param_set missed, const struct request *request,
                            const struct plan *plan, struct error *error)
 {
@@ -164,18 +164,18 @@ static bool fail_discarded(const struct levels *levels, const struct key_sources
     }
     if (!buffer_finish(&keys, error))
         return false;
-    char level[32] = "the tensor";
+    char setter[32] = "the tensor";
     if (!(sources->own_keys & KEY_BIT(cause)))
-        snprintf(level, sizeof level, "rule %td", sources->rule - levels->rules + 1);
+        snprintf(setter, sizeof setter, "rule %td", sources->rule - rules->list + 1);
     fail_key(error, first,
              "is not inherited, since %s sets %s; state it there too. With %s the values stay as "
              "they are",
-             level, key_info(cause)->name, keys.data);
+             setter, key_info(cause)->name, keys.data);
     free(keys.data);
     return false;
 }
 
-bool check_discarded_keys(const struct levels *levels, const struct key_sources *sources,
+bool check_discarded_keys(const struct levels *rules, const struct key_sources *sources,
                           const struct request *request, const struct plan *plan,
                           struct error *error)
 {
@@ -183,16 +183,16 @@ bool check_discarded_keys(const struct levels *levels, const struct key_sources 
     param_set settled = given_params(request) | PARAM_BIT(STOP), missed = 0;
     if (sources->rule) {
         const struct request *rule = sources->rule->decoded;
-        missed = missed_params(levels, rule, given_params(rule) & ~settled, request, plan);
+        missed = missed_params(rules, rule, given_params(rule) & ~settled, request, plan);
         settled |= given_params(rule);
     }
-    const struct request *defaults = &levels->defaults;
-    missed |= missed_params(levels, defaults, given_params(defaults) & ~settled, request, plan);
+    const struct request *defaults = &rules->defaults;
+    missed |= missed_params(rules, defaults, given_params(defaults) & ~settled, request, plan);
     if (!missed)
         return true;
     const param_set of_dist = missed & ~params_with_role(ROLE_QUANT);
     const struct host_modes host = default_env_enter();
-    fail_discarded(levels, sources, of_dist ? KEY_DIST : KEY_OF_PARAM(PARAM_QUANT),
+    fail_discarded(rules, sources, of_dist ? KEY_DIST : KEY_OF_PARAM(PARAM_QUANT),
                    of_dist ? of_dist : missed, request, plan, error);
     default_env_leave(&host);
     return false;

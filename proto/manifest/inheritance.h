@@ -4,9 +4,9 @@
 
 #include "proto/manifest/rules.h"
 
-/* `dist` and `quant` discard the parameters of lower levels. This refuses a discarded one that
- * would have suited the tensor, and changed it. */
-bool check_discarded_keys(const struct levels *levels, const struct key_sources *sources,
+/* Setting `dist` or `quant` discards inherited parameters. Refuses a discarded parameter that would
+ * have suited the tensor, and changed its values. */
+bool check_discarded_keys(const struct levels *rules, const struct key_sources *sources,
                           const struct request *request, const struct plan *plan,
                           struct error *error);
 
@@ -24,7 +24,7 @@ struct seed_list {
     bool has_inherited;
 };
 
-/* Ignores other tensors. It borrows the name. */
+/* Ignores a tensor whose generator has streams. Borrows the name. */
 bool seed_list_add(struct seed_list *list, const char *name, const struct key_sources *sources,
                    const struct request *request, const struct plan *plan, struct error *error);
 /* Refuses two tensors that would draw the same numbers, unless both state their seed or they have

@@ -7,13 +7,8 @@
 
 void manifest_free(struct manifest *manifest)
 {
-    for (size_t k = 0; k < manifest->count; k++) {
-        free(manifest->tensors[k].name);
-        free(manifest->tensors[k].query);
-        free(manifest->tensors[k].shape);
-    }
     free(manifest->tensors);
-    free(manifest->metadata);
+    arena_free(&manifest->arena);
     *manifest = (struct manifest){0};
 }
 

@@ -1,6 +1,7 @@
 /* A manifest names many tensors: docs/checkpoints.md. resolver.h makes one from its text. */
 #pragma once
 
+#include "kernels/base/arena.h"
 #include "kernels/engine/tensor.h"
 #include "proto/formats/safetensors.h"
 #include "proto/spec/request.h"
@@ -11,11 +12,11 @@
 /* A plan takes kilobytes, so a tensor is kept as its query and planned again when it is read. */
 struct manifest_tensor {
     char *name, *query;
-    /* As its header declares it, which "stored" may set apart from what its query makes: */
+    /* As the header declares them. With "stored", they may differ from the query's: */
     const struct dtype *dtype;
     uint64_t *shape;
     int rank;
-    bool needs_device; /* it names one, or its bytes depend on it */
+    bool needs_device; /* the spec names a device, or the bytes depend on the device */
     uint64_t bytes;
 };
 
@@ -26,14 +27,15 @@ struct manifest {
     uint64_t bytes;
     uint64_t shard_bytes; /* its "shard_size", or 0 */
     char *metadata;       /* the JSON text of each header's __metadata__, or NULL for the usual */
-    size_t held_bytes;    /* of memory, which the job that made it was charged */
+    struct arena arena;   /* holds all but the array of tensors */
+    size_t held_bytes;    /* of memory, for which the resolving job was charged */
 };
 
 void manifest_free(struct manifest *manifest);
 
 struct stored_tensor manifest_declared(const struct manifest_tensor *tensor);
 bool manifest_plan(const struct manifest_tensor *tensor, struct plan *plan, struct error *error);
-/* The same, opened for streaming. Its errors name it. */
+/* Plans the tensor, and opens it for streaming. An error names the tensor. */
 struct tensor *manifest_open(const struct manifest_tensor *tensor, struct engine *engine,
                              struct error *error);
 /* Whether every tensor has its device and its generator here. */

@@ -8,14 +8,12 @@
 #include "proto/manifest/sections.h"
 #include "proto/spec/canonical.h"
 
-#define MALLOC_OVERHEAD 24 /* at most, with a string's terminator */
-
 bool resolver_open(struct resolver *resolver, struct text text, const struct logger *warnings,
                    struct error *error)
 {
     *resolver = (struct resolver){.warnings = {.logger = warnings}};
     return json_read_outline(&resolver->outline, text, "tensors", error) &&
-           levels_read(&resolver->levels, resolver->outline.tree.root, error);
+           rules_read(&resolver->levels, resolver->outline.tree.root, error);
 }
 
 bool resolver_visit_own(struct resolver *resolver, json_visitor *visit, void *context,
@@ -27,22 +25,9 @@ bool resolver_visit_own(struct resolver *resolver, json_visitor *visit, void *co
     return json_visit_members(&resolver->outline, tensors, visit, context, error);
 }
 
-static bool hold(struct manifest *manifest, size_t bytes, struct error *error)
+static char *copy_string(struct manifest *manifest, const char *string, struct error *error)
 {
-    if (!job_charge(bytes, error))
-        return false;
-    manifest->held_bytes += bytes;
-    return true;
-}
-
-static char *hold_copy(struct manifest *manifest, const char *string, struct error *error)
-{
-    if (!hold(manifest, strlen(string) + MALLOC_OVERHEAD, error))
-        return NULL;
-    char *copy = strdup(string);
-    if (!copy)
-        fail_memory(error);
-    return copy;
+    return arena_copy(&manifest->arena, string, strlen(string), error);
 }
 
 static struct manifest_tensor *add_row(struct resolver *resolver, struct error *error)
@@ -50,8 +35,9 @@ static struct manifest_tensor *add_row(struct resolver *resolver, struct error *
     struct manifest *manifest = &resolver->manifest;
     if (manifest->count == resolver->capacity) {
         const size_t more = resolver->capacity / 4 + 16;
-        if (!hold(manifest, more * sizeof *manifest->tensors, error))
+        if (!job_charge(more * sizeof *manifest->tensors, error))
             return NULL;
+        manifest->held_bytes += more * sizeof *manifest->tensors;
         struct manifest_tensor *rows =
             realloc(manifest->tensors, (resolver->capacity + more) * sizeof *rows);
         if (!rows) {
@@ -68,28 +54,13 @@ static struct manifest_tensor *add_row(struct resolver *resolver, struct error *
 static bool declare_tensor(json_t *keys, const struct plan *plan, struct stored_tensor *declared,
                            struct error *error)
 {
-    json_t *stored = levels_stored(keys);
+    json_t *stored = rules_stored(keys);
     if (stored)
         return read_stored(stored, plan, declared, error);
     *declared = safetensors_stored(plan);
     if (!plan->dtype->safetensors)
         return fail_key(error, "dtype", "safetensors has no %s", plan->dtype->name);
     return safetensors_can_hold(plan, error);
-}
-
-static bool hold_declared(struct manifest *manifest, struct manifest_tensor *tensor,
-                          const struct stored_tensor *declared, struct error *error)
-{
-    const size_t bytes = (size_t)declared->rank * sizeof *tensor->shape;
-    if (!hold(manifest, bytes + MALLOC_OVERHEAD, error))
-        return false;
-    tensor->shape = malloc(bytes + 1);
-    if (!tensor->shape)
-        return fail_memory(error);
-    memcpy(tensor->shape, declared->shape, bytes);
-    tensor->rank = declared->rank;
-    tensor->dtype = declared->dtype;
-    return true;
 }
 
 /* Plans a tensor, and checks what it inherits. */
@@ -124,8 +95,13 @@ static bool resolve_tensor(struct resolver *resolver, struct manifest_tensor *te
     if (!plan_tensor(resolver, tensor->name, &sources, &request, &plan, error) ||
         !declare_tensor(keys, &plan, &declared, error))
         return error_add_tensor(error, tensor->name);
-    if (!hold_declared(&resolver->manifest, tensor, &declared, error))
+    const size_t shape_bytes = (size_t)declared.rank * sizeof *tensor->shape;
+    tensor->shape = arena_alloc(&resolver->manifest.arena, shape_bytes, error);
+    if (!tensor->shape)
         return false;
+    memcpy(tensor->shape, declared.shape, shape_bytes);
+    tensor->rank = declared.rank;
+    tensor->dtype = declared.dtype;
     request.format = FORMAT_RAW;
     /* The plan has the stream of any source. Warnings name the tensor itself. */
     snprintf(request.name, sizeof request.name, "%s", tensor->name);
@@ -133,15 +109,15 @@ static bool resolve_tensor(struct resolver *resolver, struct manifest_tensor *te
     tensor->bytes = plan.bytes;
     tensor->needs_device =
         plan.spec.device.kind != DEVICE_AUTO || plan.spec.generator->depends_on_device;
-    /* A copy, since what a stream wrote keeps a gap of kilobytes behind it in the heap. */
     char *query = complete_query(&request, &plan, error);
     if (query)
-        tensor->query = hold_copy(&resolver->manifest, query, error);
+        tensor->query = copy_string(&resolver->manifest, query, error);
     free(query);
     return tensor->query != NULL;
 }
 
-/* What is no tensor gets a row without a query, until the names have been checked for repeats. */
+/* Null entries and `__metadata__` get a placeholder row, so that duplicate names are still found.
+ */
 bool resolver_add(void *context, const char *name, json_t *keys, struct error *error)
 {
     struct resolver *resolver = context;
@@ -152,7 +128,7 @@ bool resolver_add(void *context, const char *name, json_t *keys, struct error *e
     struct manifest_tensor *tensor = add_row(resolver, error);
     if (!tensor)
         return false;
-    tensor->name = hold_copy(manifest, name, error);
+    tensor->name = copy_string(manifest, name, error);
     if (!tensor->name || (is_tensor && !resolve_tensor(resolver, tensor, keys, error)))
         return false;
     manifest->bytes += tensor->bytes;
@@ -162,13 +138,15 @@ bool resolver_add(void *context, const char *name, json_t *keys, struct error *e
 }
 
 struct sorting {
+    bool wider_first;
     size_t comparisons;
     bool stopped;
     struct error *error;
 };
 
-/* qsort cannot be left, but it soon ends once all rows are equal. */
-static int compare_names(const void *left, const void *right, void *context)
+/* qsort cannot be cancelled. After cancellation return 0 for every pair, so that it finishes
+ * quickly. */
+static int compare_rows(const void *left, const void *right, void *context)
 {
     struct sorting *sorting = context;
     if (!sorting->stopped && ++sorting->comparisons % 1024 == 0)
@@ -176,69 +154,56 @@ static int compare_names(const void *left, const void *right, void *context)
     if (sorting->stopped)
         return 0;
     const struct manifest_tensor *a = left, *b = right;
+    if (sorting->wider_first && a->dtype->size != b->dtype->size)
+        return a->dtype->size > b->dtype->size ? -1 : 1;
     return strcmp(a->name, b->name);
 }
 
-/* Sorting finds repeats at a cost that no choice of names can raise, as it could a hash table's. */
-static bool sort_by_name(struct manifest *manifest, struct error *error)
+static bool sort_rows(struct manifest *manifest, bool wider_first, struct error *error)
+{
+    struct sorting sorting = {.wider_first = wider_first, .error = error};
+    const size_t scratch_bytes = 2 * manifest->count * sizeof(void *); /* what qsort allocates */
+    if (!job_charge(scratch_bytes, error))
+        return false;
+    if (manifest->count > 0)
+        qsort_r(manifest->tensors, manifest->count, sizeof *manifest->tensors, compare_rows,
+                &sorting);
+    job_refund(scratch_bytes);
+    return !sorting.stopped;
+}
+
+/* Refuses duplicate names, drops the placeholders, and puts the tensors in the order of their data.
+ * Sorting finds duplicates at a cost that no choice of names can raise, unlike a hash table. */
+static bool order_tensors(struct manifest *manifest, struct error *error)
 {
     struct manifest_tensor *rows = manifest->tensors;
-    struct sorting sorting = {.error = error};
-    if (manifest->count > 0)
-        qsort_r(rows, manifest->count, sizeof *rows, compare_names, &sorting);
-    if (sorting.stopped)
+    size_t kept = 0;
+    if (!sort_rows(manifest, false, error))
         return false;
-    for (size_t k = 1; k < manifest->count; k++)
-        if (strcmp(rows[k - 1].name, rows[k].name) == 0)
+    for (size_t k = 0; k < manifest->count; k++) {
+        if (k + 1 < manifest->count && strcmp(rows[k].name, rows[k + 1].name) == 0)
             return fail(error, STATUS_INVALID, "in 'tensors': " QUOTED ": is given twice",
                         QUOTE(text_of(rows[k].name)));
-    return true;
-}
-
-/* Puts wider types first, in the order that they have, and drops the rows that are no tensors. */
-static bool group_by_width(struct manifest *manifest, struct error *error)
-{
-    struct manifest_tensor *grouped = calloc(manifest->count + 1, sizeof *grouped);
-    size_t count = 0, widest = 0;
-    if (!grouped)
-        return fail_memory(error);
-    for (const struct dtype *dtype = dtypes; dtype < dtypes + DTYPE_COUNT; dtype++)
-        if (dtype->size > widest)
-            widest = dtype->size;
-    for (size_t width = widest; width > 0; width--)
-        for (size_t k = 0; k < manifest->count; k++)
-            if (manifest->tensors[k].query && manifest->tensors[k].dtype->size == width)
-                grouped[count++] = manifest->tensors[k];
-    for (size_t k = 0; k < manifest->count; k++)
-        if (!manifest->tensors[k].query)
-            free(manifest->tensors[k].name);
-    free(manifest->tensors);
-    manifest->tensors = grouped;
-    manifest->count = count;
-    return true;
-}
-
-static bool copy_settings(struct manifest *manifest, const struct levels *levels,
-                          struct error *error)
-{
-    manifest->shard_bytes = levels->shard_bytes;
-    if (!levels->metadata)
-        return true;
-    manifest->metadata = hold_copy(manifest, levels->metadata, error);
-    return manifest->metadata != NULL;
+        if (rows[k].query)
+            rows[kept++] = rows[k];
+    }
+    manifest->count = kept;
+    return sort_rows(manifest, true, error);
 }
 
 bool resolver_finish(struct resolver *resolver, struct manifest *manifest, struct error *error)
 {
-    const size_t scratch_bytes = resolver->manifest.count * sizeof *manifest->tensors;
-    if (!seed_list_check(&resolver->seeds, error) || !job_charge(scratch_bytes, error))
+    if (!seed_list_check(&resolver->seeds, error) || !order_tensors(&resolver->manifest, error))
         return false;
-    const bool ok =
-        sort_by_name(&resolver->manifest, error) && group_by_width(&resolver->manifest, error);
-    job_refund(scratch_bytes);
-    if (!ok || !copy_settings(&resolver->manifest, &resolver->levels, error))
-        return false;
+    if (resolver->levels.metadata) {
+        resolver->manifest.metadata =
+            copy_string(&resolver->manifest, resolver->levels.metadata, error);
+        if (!resolver->manifest.metadata)
+            return false;
+    }
     *manifest = resolver->manifest;
+    manifest->shard_bytes = resolver->levels.shard_bytes;
+    manifest->held_bytes += manifest->arena.held_bytes;
     resolver->manifest = (struct manifest){0};
     resolver->capacity = 0;
     seed_list_free(&resolver->seeds);
@@ -252,11 +217,10 @@ void resolver_warn(const struct resolver *resolver, bool has_seen_all)
 
 void resolver_close(struct resolver *resolver)
 {
-    const size_t held_bytes = resolver->manifest.held_bytes;
+    job_refund(resolver->manifest.held_bytes + resolver->manifest.arena.held_bytes);
     manifest_free(&resolver->manifest);
-    job_refund(held_bytes);
     seed_list_free(&resolver->seeds);
-    levels_free(&resolver->levels);
+    rules_free(&resolver->levels);
     json_tree_free(&resolver->outline.tree);
 }
 

@@ -1,18 +1,19 @@
 #include "proto/manifest/rules.h"
 
+#include <string.h>
+
 #include "kernels/base/job.h"
 #include "proto/formats/safetensors.h"
 #include "proto/manifest/sections.h"
 #include "proto/wire/json.h"
-#include <stdlib.h>
-#include <string.h>
 
-/* The bytes of all globs x those of all names. Matching takes a step for each 64 of them. */
-#define MAX_MATCH_WEIGHT ((uint64_t)1 << 37)
+/* The bytes of all globs x those of all names, which bounds the steps of matching. */
+#define MAX_MATCH_STEPS ((uint64_t)1 << 37)
 
-/* The members that a level may have beside the keys of a spec. */
-#define TENSOR_EXTRAS "data_offsets source stored"
-#define RULE_EXTRAS "match match_dtype"
+/* The members that a tensor or a rule may have beside the keys of a spec. */
+static const char *const tensor_extras[] = {"data_offsets", "source", "stored", NULL};
+static const char *const rule_extras[] = {"match", "match_dtype", NULL};
+static const char *const no_extras[] = {NULL};
 
 static bool set_stored_dtype(struct request *request, const json_t *value, struct error *error)
 {
@@ -26,37 +27,39 @@ static bool set_stored_dtype(struct request *request, const json_t *value, struc
     return false;
 }
 
-static bool is_among(const char *name, const char *extras)
+static bool is_among(const char *name, const char *const *words)
 {
     const struct text trimmed = text_trim(text_of(name));
-    return trimmed.length > 0 && text_names(trimmed, "", extras);
+    while (*words && !text_is(trimmed, *words))
+        words++;
+    return *words != NULL;
 }
 
 static bool find_key(const char *name, enum key *key, struct error *error)
 {
     if (key_find(text_of(name), key, error))
         return true;
-    if (is_among(name, "source stored"))
+    if (is_among(name, tensor_extras))
         return fail_key(error, name, "is only for a tensor's own keys");
-    if (is_among(name, RULE_EXTRAS))
+    if (is_among(name, rule_extras))
         return fail_key(error, name, "is only for a rule");
     return false;
 }
 
 /* An entry copied from a safetensors header spells its dtype as that format does. */
-static bool is_header_entry(const json_t *level)
+static bool is_header_entry(const json_t *keys)
 {
-    return json_is_array(json_object_get(level, "data_offsets"));
+    return json_is_array(json_object_get(keys, "data_offsets"));
 }
 
-static bool decode_level(struct request *request, json_t *level, const char *extras,
-                         struct error *error)
+static bool decode_keys(struct request *request, json_t *keys, const char *const *extras,
+                        struct error *error)
 {
-    const bool from_header = is_header_entry(level);
+    const bool from_header = is_header_entry(keys);
     const char *name = NULL;
     json_t *value = NULL;
     size_t count = 0;
-    json_object_foreach (level, name, value) {
+    json_object_foreach (keys, name, value) {
         enum key key = 0;
         if (++count % 64 == 0 && !job_poll(error)) /* null keys can repeat without end */
             return false;
@@ -84,7 +87,7 @@ static uint64_t keys_with_role(enum param_role role)
     return params_with_role(role) << KEY_FIRST_PARAM;
 }
 
-/* The keys that a lower level cannot set any more: those given, and those that they stand for. */
+/* The keys that the request cannot inherit: those that it has, and those that they replace. */
 static uint64_t outranked_by(const struct request *request)
 {
     const uint64_t geometry = keys_with_role(ROLE_GEOMETRY);
@@ -105,10 +108,10 @@ static uint64_t outranked_by(const struct request *request)
     return keys;
 }
 
-static void copy_key(struct request *request, const struct request *lower, enum key key)
+static void copy_key(struct request *request, const struct request *parent, enum key key)
 {
     struct spec *spec = &request->spec;
-    const struct spec *from = &lower->spec;
+    const struct spec *from = &parent->spec;
     request->given |= KEY_BIT(key);
     if (key >= KEY_FIRST_PARAM) {
         spec->params[key - KEY_FIRST_PARAM] = from->params[key - KEY_FIRST_PARAM];
@@ -127,7 +130,7 @@ static void copy_key(struct request *request, const struct request *lower, enum 
         break;
     case KEY_DIST:
         spec->dist = from->dist;
-        request->randint = lower->randint;
+        request->randint = parent->randint;
         break;
     case KEY_SEED:
         spec->has_seed = true;
@@ -157,12 +160,12 @@ static void copy_key(struct request *request, const struct request *lower, enum 
     }
 }
 
-static void inherit(struct request *request, const struct request *lower)
+static void inherit(struct request *request, const struct request *parent)
 {
-    const uint64_t keys = lower->given & ~outranked_by(request);
+    const uint64_t keys = parent->given & ~outranked_by(request);
     for (enum key key = 0; key < KEY_COUNT; key++)
         if (keys & KEY_BIT(key))
-            copy_key(request, lower, key);
+            copy_key(request, parent, key);
 }
 
 /* An object's member, or NULL if it is absent or null. Letter case and spaces do not count, as in a
@@ -181,22 +184,22 @@ static json_t *member(json_t *object, const char *wanted, size_t *matches)
     return found;
 }
 
-static bool check_level(const struct levels *levels, struct request *request, json_t *level,
-                        const char *extras, struct error *error)
+static bool read_keys(const struct levels *rules, struct request *request, json_t *keys,
+                      const char *const *extras, struct error *error)
 {
     size_t matches = 0;
     *request = (struct request){0};
-    if (!json_is_object(level))
+    if (!json_is_object(keys))
         return fail(error, STATUS_INVALID, "must be an object of keys, as in {\"shape\": [3, 4]}");
-    if (levels->dataset && member(level, "format", &matches))
+    if (rules->dataset && member(keys, "format", &matches))
         return fail_key(error, "format", "belongs in \"dataset\", and is the same for all fields");
-    if (!decode_level(request, level, extras, error))
+    if (!decode_keys(request, keys, extras, error))
         return false;
     if (request_has(request, KEY_NAME))
         return fail_key(error, "name", "a tensor's name is its key in `tensors`");
     if (request_has(request, KEY_FORMAT) && request->format != FORMAT_SAFETENSORS)
         return fail_key(error, "format", "a checkpoint is always safetensors");
-    if (request->spec.column_major && levels->dataset)
+    if (request->spec.column_major && rules->dataset)
         return fail_key(error, "order", "a dataset's samples are always row-major");
     if (request->spec.column_major)
         return fail_key(error, "order", "safetensors is always row-major");
@@ -205,34 +208,15 @@ static bool check_level(const struct levels *levels, struct request *request, js
                     "cannot be random, since a manifest must always give the same file");
 }
 
-static bool check_shared_level(const struct levels *levels, struct request *request, json_t *level,
-                               const char *extras, struct error *error)
+static bool read_shared_keys(const struct levels *rules, struct request *request, json_t *keys,
+                             const char *const *extras, struct error *error)
 {
-    if (!check_level(levels, request, level, extras, error))
+    if (!read_keys(rules, request, keys, extras, error))
         return false;
     if (request_has(request, KEY_STREAM) || request_has(request, KEY_SEED_BYTES))
         return fail_key(error, request_has(request, KEY_STREAM) ? "stream" : "seed_bytes",
                         "would make tensors equal; each gets its stream from its name");
     return true;
-}
-
-static bool charge(struct levels *levels, size_t bytes, struct error *error)
-{
-    if (!job_charge(bytes, error))
-        return false;
-    levels->charged += bytes;
-    return true;
-}
-
-/* Zeroed memory, charged until levels_free. */
-static void *allocate(struct levels *levels, size_t bytes, struct error *error)
-{
-    if (!charge(levels, bytes, error))
-        return NULL;
-    void *memory = calloc(1, bytes);
-    if (!memory)
-        fail_memory(error);
-    return memory;
 }
 
 /* A member that is a string, or NULL if it is absent. */
@@ -247,114 +231,119 @@ static bool read_string(json_t *keys, const char *name, const char *example, con
     return true;
 }
 
-static bool match_dtypes(const char *glob, dtype_set *matched, struct error *error)
+static bool match_dtypes(const char *pattern, dtype_set *matched, struct error *error)
 {
-    struct globs globs = {0};
-    bool ok = globs_add(&globs, glob, error);
+    struct glob_text glob;
+    if (!glob_of_pattern(&glob, pattern, "match_dtype", error))
+        return false;
     *matched = 0;
-    for (size_t k = 0; ok && k < DTYPE_COUNT; k++) {
-        size_t first = NO_GLOB;
-        ok = globs_match(&globs, dtypes[k].name, &first, error);
-        if (first != NO_GLOB)
+    for (size_t k = 0; k < DTYPE_COUNT; k++) {
+        const struct glob_text name = glob_of_name(dtypes[k].name);
+        bool matches = false;
+        if (!glob_match(&glob, &name, &matches, error))
+            return false;
+        if (matches)
             *matched |= (dtype_set)1 << k;
     }
-    globs_free(&globs);
-    if (ok && *matched == 0)
+    if (*matched == 0)
         return fail_key(error, "match_dtype",
                         QUOTED " matches no dtype; it takes full names in lower case, such as "
                                "bfloat16 or int*. Without this rule the values stay as they are",
-                        QUOTE(text_of(glob)));
-    return ok;
+                        QUOTE(text_of(pattern)));
+    return true;
 }
 
-static bool read_rule(const struct levels *levels, struct rule *rule, json_t *keys,
+static bool read_rule(const struct levels *rules, struct rule *rule, json_t *keys,
                       struct error *error)
 {
     static const char name_example[] = "a glob such as \"*.bias\"";
     struct request request;
+    const char *pattern = NULL;
     *rule = (struct rule){.keys = keys, .dtypes = EVERY_DTYPE};
-    if (!check_shared_level(levels, &request, keys, RULE_EXTRAS, error) ||
-        !read_string(keys, "match", name_example, &rule->glob, error) ||
-        !read_string(keys, "match_dtype", "a glob such as \"int*\"", &rule->dtype_glob, error))
+    if (!read_shared_keys(rules, &request, keys, rule_extras, error) ||
+        !read_string(keys, "match", name_example, &pattern, error) ||
+        !read_string(keys, "match_dtype", "a glob such as \"int*\"", &rule->dtype_glob, error) ||
+        !glob_of_pattern(&rule->glob, pattern ? pattern : "*", "match", error))
         return false;
     if (rule->dtype_glob)
         return match_dtypes(rule->dtype_glob, &rule->dtypes, error);
-    return rule->glob ||
+    return pattern ||
            fail_key(error, "match", "must be given once, as %s, unless the rule has match_dtype",
                     name_example);
 }
 
-static bool read_rules(struct levels *levels, json_t *rules, struct error *error)
+static bool read_rules(struct levels *rules, json_t *list, struct error *error)
 {
-    if (rules && !json_is_array(rules))
+    if (list && !json_is_array(list))
         return fail_key(error, "rules", "must be a list, as in [{\"match\": \"*.bias\", ...}]");
-    levels->rules = allocate(levels, (json_array_size(rules) + 1) * sizeof *levels->rules, error);
-    if (!levels->rules)
+    rules->list = arena_alloc(&rules->arena, json_array_size(list) * sizeof *rules->list, error);
+    if (!rules->list)
         return false;
-    levels->rule_count = json_array_size(rules);
-    for (size_t k = 0; k < levels->rule_count; k++)
-        if (!read_rule(levels, &levels->rules[k], json_array_get(rules, k), error) ||
-            !globs_add(&levels->globs, levels->rules[k].glob ? levels->rules[k].glob : "*", error))
+    rules->count = json_array_size(list);
+    for (size_t k = 0; k < rules->count; k++) {
+        if (!job_poll(error) || !read_rule(rules, &rules->list[k], json_array_get(list, k), error))
             return error_add_context(error, "rule %zu", k + 1);
+        rules->glob_bytes += strlen(rules->list[k].glob.text);
+    }
     return true;
 }
 
-enum part {
-    PART_DATASET,
-    PART_DEFAULTS,
-    PART_METADATA,
-    PART_RULES,
-    PART_SHARD_SIZE,
-    PART_TENSORS,
-    PART_COUNT,
+enum section {
+    SECTION_DATASET,
+    SECTION_DEFAULTS,
+    SECTION_METADATA,
+    SECTION_RULES,
+    SECTION_SHARD_SIZE,
+    SECTION_TENSORS,
+    SECTION_COUNT,
 };
 
-static const char *const part_names[PART_COUNT] = {
-    [PART_DATASET] = "dataset", [PART_DEFAULTS] = "defaults",     [PART_METADATA] = "metadata",
-    [PART_RULES] = "rules",     [PART_SHARD_SIZE] = "shard_size", [PART_TENSORS] = "tensors",
+static const char *const section_names[SECTION_COUNT] = {
+    [SECTION_DATASET] = "dataset",       [SECTION_DEFAULTS] = "defaults",
+    [SECTION_METADATA] = "metadata",     [SECTION_RULES] = "rules",
+    [SECTION_SHARD_SIZE] = "shard_size", [SECTION_TENSORS] = "tensors",
 };
 
-static bool keep_metadata(struct levels *levels, json_t *metadata, struct error *error)
+static bool keep_metadata(struct levels *rules, json_t *metadata, struct error *error)
 {
-    levels->metadata = read_metadata(metadata, error);
-    return levels->metadata && charge(levels, strlen(levels->metadata), error);
+    char *text = read_metadata(metadata, error);
+    if (!text || !arena_adopt(&rules->arena, text, strlen(text), error))
+        return false;
+    rules->metadata = text;
+    return true;
 }
 
-bool levels_read(struct levels *levels, json_t *document, struct error *error)
+bool rules_read(struct levels *rules, json_t *document, struct error *error)
 {
-    json_t *parts[PART_COUNT];
-    *levels = (struct levels){0};
-    if (!find_parts(document, "a manifest", part_names, PART_COUNT, parts, error))
+    json_t *sections[SECTION_COUNT];
+    *rules = (struct levels){0};
+    if (!find_parts(document, "a manifest", section_names, SECTION_COUNT, sections, error))
         return false;
-    levels->tensors = parts[PART_TENSORS];
-    levels->dataset = parts[PART_DATASET];
-    if (parts[PART_SHARD_SIZE] &&
-        !read_shard_size(parts[PART_SHARD_SIZE], &levels->shard_bytes, error))
+    rules->tensors = sections[SECTION_TENSORS];
+    rules->dataset = sections[SECTION_DATASET];
+    if (sections[SECTION_SHARD_SIZE] &&
+        !read_shard_size(sections[SECTION_SHARD_SIZE], &rules->shard_bytes, error))
         return false;
-    if (parts[PART_METADATA] && !keep_metadata(levels, parts[PART_METADATA], error))
+    if (sections[SECTION_METADATA] && !keep_metadata(rules, sections[SECTION_METADATA], error))
         return false;
-    if (parts[PART_DEFAULTS] &&
-        !check_shared_level(levels, &levels->defaults, parts[PART_DEFAULTS], "", error))
+    if (sections[SECTION_DEFAULTS] &&
+        !read_shared_keys(rules, &rules->defaults, sections[SECTION_DEFAULTS], no_extras, error))
         return error_add_context(error, "defaults");
-    return read_rules(levels, parts[PART_RULES], error);
+    return read_rules(rules, sections[SECTION_RULES], error);
 }
 
-void levels_free(struct levels *levels)
+void rules_free(struct levels *rules)
 {
-    for (size_t k = 0; k < levels->rule_count; k++)
-        free(levels->rules[k].decoded);
-    free(levels->rules);
-    free(levels->metadata);
-    globs_free(&levels->globs);
-    job_refund(levels->charged);
+    job_refund(rules->arena.held_bytes);
+    arena_free(&rules->arena);
 }
 
-static bool count_match(struct levels *levels, const char *name, struct error *error)
+static bool count_match(struct levels *rules, const char *name, struct error *error)
 {
-    levels->names++;
-    levels->name_bytes += strlen(name);
-    if (levels->rule_count * levels->names > MAX_RULE_MATCHES ||
-        levels->globs.weight > MAX_MATCH_WEIGHT / levels->name_bytes)
+    rules->names++;
+    rules->name_bytes += strlen(name);
+    if (rules->count * rules->names > MAX_RULE_MATCHES ||
+        rules->glob_bytes > MAX_MATCH_STEPS / rules->name_bytes)
         return fail_key(
             error, "rules",
             "rules x tensors may be at most 2^28, and the bytes of all globs x those of "
@@ -362,13 +351,13 @@ static bool count_match(struct levels *levels, const char *name, struct error *e
     return true;
 }
 
-static bool inherit_rule(struct levels *levels, struct rule *rule, struct request *request,
+static bool inherit_rule(struct levels *rules, struct rule *rule, struct request *request,
                          struct error *error)
 {
     if (!rule->decoded) {
-        rule->decoded = allocate(levels, sizeof *rule->decoded, error);
+        rule->decoded = arena_alloc(&rules->arena, sizeof *rule->decoded, error);
         if (!rule->decoded ||
-            !check_shared_level(levels, rule->decoded, rule->keys, RULE_EXTRAS, error))
+            !read_shared_keys(rules, rule->decoded, rule->keys, rule_extras, error))
             return false;
     }
     inherit(request, rule->decoded);
@@ -383,19 +372,27 @@ static const struct dtype *unruled_dtype(const struct request *own, const struct
     if (defaults->spec.dtype)
         return defaults->spec.dtype;
     const struct request *with_dist = request_has(own, KEY_DIST) ? own : defaults;
-    const bool is_whole = with_dist->randint || dists[with_dist->spec.dist].counts;
-    return &dtypes[is_whole ? DTYPE_INT64 : DTYPE_FLOAT32];
+    const bool is_integer = with_dist->randint || dists[with_dist->spec.dist].counts;
+    return &dtypes[is_integer ? DTYPE_INT64 : DTYPE_FLOAT32];
 }
 
-struct candidate {
-    const struct rule *rules;
-    const struct dtype *dtype;
-};
-
-static bool rule_takes_dtype(const void *context, size_t number)
+/* Sets *found to the first rule that matches, or to NULL. */
+static bool find_rule(struct levels *rules, const char *name, const struct dtype *dtype,
+                      struct rule **found, struct error *error)
 {
-    const struct candidate *candidate = context;
-    return dtype_in(candidate->dtype, candidate->rules[number].dtypes);
+    const struct glob_text text = glob_of_name(name);
+    bool matches = false;
+    for (size_t k = 0; k < rules->count; k++) {
+        *found = &rules->list[k];
+        if (!dtype_in(dtype, rules->list[k].dtypes))
+            continue;
+        if (!glob_match(&rules->list[k].glob, &text, &matches, error))
+            return false;
+        if (matches)
+            return true;
+    }
+    *found = NULL;
+    return true;
 }
 
 static bool take_source(struct request *request, json_t *keys, struct error *error)
@@ -414,41 +411,35 @@ static bool take_source(struct request *request, json_t *keys, struct error *err
     return true;
 }
 
-static bool check_stored_once(const struct levels *levels, json_t *keys, struct error *error)
+static bool check_stored_once(const struct levels *rules, json_t *keys, struct error *error)
 {
     size_t matches = 0;
-    if (member(keys, "stored", &matches) && levels->dataset)
+    if (member(keys, "stored", &matches) && rules->dataset)
         return fail_key(error, "stored", "is for the tensors of a checkpoint, not for fields");
     return matches <= 1 || fail_key(error, "stored", "is given twice");
 }
 
-bool levels_request(struct levels *levels, const char *name, json_t *keys, struct request *request,
+bool levels_request(struct levels *rules, const char *name, json_t *keys, struct request *request,
                     struct key_sources *sources, struct error *error)
 {
-    size_t first = NO_GLOB;
-    if (!check_level(levels, request, keys, TENSOR_EXTRAS, error) ||
+    struct rule *rule = NULL;
+    if (!read_keys(rules, request, keys, tensor_extras, error) ||
         !request_set(request, KEY_NAME, text_of(name), error) ||
-        !take_source(request, keys, error) || !check_stored_once(levels, keys, error))
+        !take_source(request, keys, error) || !check_stored_once(rules, keys, error))
         return error_add_tensor(error, name);
-    const struct candidate candidate = {.rules = levels->rules,
-                                        .dtype = unruled_dtype(request, &levels->defaults)};
-    const struct glob_filter filter = {.passes = rule_takes_dtype, .context = &candidate};
-    if (!count_match(levels, name, error) ||
-        !globs_match_among(&levels->globs, name, filter, &first, error))
+    if (!count_match(rules, name, error) ||
+        !find_rule(rules, name, unruled_dtype(request, &rules->defaults), &rule, error))
         return false;
-    *sources =
-        (struct key_sources){.own_keys = request->given, .is_header_entry = is_header_entry(keys)};
+    *sources = (struct key_sources){
+        .own_keys = request->given, .rule = rule, .is_header_entry = is_header_entry(keys)};
     request->name_is_label = true;
-    if (first != NO_GLOB) {
-        sources->rule = &levels->rules[first];
-        if (!inherit_rule(levels, &levels->rules[first], request, error))
-            return false;
-    }
-    inherit(request, &levels->defaults);
+    if (rule && !inherit_rule(rules, rule, request, error))
+        return false;
+    inherit(request, &rules->defaults);
     return true;
 }
 
-json_t *levels_stored(json_t *keys)
+json_t *rules_stored(json_t *keys)
 {
     size_t matches = 0;
     return member(keys, "stored", &matches);

@@ -1,48 +1,50 @@
-/* A manifest gives keys at three levels: a tensor's own, those of the first rule that matches its
- * name and dtype, and the defaults. Each outranks the ones after it. */
+/* A tensor's own keys outrank those of the first rule that matches its name and dtype, which
+ * outrank the defaults. */
 #pragma once
 
 #include <jansson.h>
 
+#include "kernels/base/arena.h"
 #include "proto/manifest/globs.h"
 #include "proto/spec/request.h"
 
 #define MAX_RULE_MATCHES ((uint64_t)1 << 28) /* rules x tensors */
 
 struct rule {
-    const char *glob, *dtype_glob; /* either may be NULL */
-    dtype_set dtypes;              /* those that it is for */
+    struct glob_text glob;  /* "*" if the rule has only match_dtype */
+    const char *dtype_glob; /* or NULL */
+    dtype_set dtypes;       /* those that the rule is for */
     json_t *keys;
-    struct request *decoded; /* NULL until a tensor takes the rule, since it is large */
+    struct request *decoded; /* NULL until a tensor takes the rule, since a request is large */
 };
 
-/* It borrows from the document. */
+/* A manifest's sections, with its defaults and rules decoded. Borrows from the document. */
 struct levels {
     json_t *tensors, *dataset; /* NULL if absent */
     uint64_t shard_bytes;      /* 0 for one file */
     char *metadata;            /* as read_metadata gives it; NULL if absent */
     struct request defaults;
-    struct rule *rules;
-    size_t rule_count;
-    struct globs globs;
+    struct rule *list;
+    size_t count;
+    uint64_t glob_bytes;
     uint64_t names, name_bytes; /* that have been matched */
-    size_t charged;
+    struct arena arena;
 };
 
-/* Checks all but `tensors` and `dataset`. levels_free is due even after a failure. */
-bool levels_read(struct levels *levels, json_t *document, struct error *error);
-void levels_free(struct levels *levels);
+/* Checks all but `tensors` and `dataset`. Call rules_free even after a failure. */
+bool rules_read(struct levels *rules, json_t *document, struct error *error);
+void rules_free(struct levels *rules);
 
 /* Where a tensor's keys came from. */
 struct key_sources {
-    uint64_t own_keys;       /* the KEY_BIT of each that it states itself */
+    uint64_t own_keys;       /* the KEY_BIT of each key that the tensor states */
     const struct rule *rule; /* NULL if none matches */
-    bool is_header_entry;    /* it is copied from a safetensors header */
+    bool is_header_entry;    /* the keys are copied from a safetensors header */
 };
 
-/* The request for one member of `tensors`, with the keys that it inherits. Its name is its
- * `source`, if it has one. Errors name the tensor if it is at fault. */
-bool levels_request(struct levels *levels, const char *name, json_t *keys, struct request *request,
+/* The request for one member of `tensors`, with the inherited keys. The request is named after the
+ * tensor's `source`, if there is one. An error names the tensor if the tensor is at fault. */
+bool levels_request(struct levels *rules, const char *name, json_t *keys, struct request *request,
                     struct key_sources *sources, struct error *error);
 /* The member "stored" of keys that levels_request took, or NULL. */
-json_t *levels_stored(json_t *keys);
+json_t *rules_stored(json_t *keys);

@@ -9,7 +9,7 @@
 #include "proto/wire/json.h"
 #include "proto/wire/json_build.h"
 
-bool find_parts(json_t *object, const char *whole, const char *const *names, size_t count,
+bool find_parts(json_t *object, const char *what, const char *const *names, size_t count,
                 json_t **found, struct error *error)
 {
     uint64_t given = 0;
@@ -18,19 +18,19 @@ bool find_parts(json_t *object, const char *whole, const char *const *names, siz
     for (size_t k = 0; k < count; k++)
         found[k] = NULL;
     json_object_foreach (object, name, value) {
-        size_t part = 0;
-        while (part < count && !text_is(text_trim(text_of(name)), names[part]))
-            part++;
-        if (part == count) {
-            fail_key(error, name, "is not a part of %s: ", whole);
+        size_t at = 0;
+        while (at < count && !text_is(text_trim(text_of(name)), names[at]))
+            at++;
+        if (at == count) {
+            fail_key(error, name, "is not a part of %s: ", what);
             for (size_t k = 0; k < count; k++)
                 error_list(error, names[k]);
             return false;
         }
-        if (given >> part & 1)
-            return fail_key(error, names[part], "is given twice");
-        given |= (uint64_t)1 << part;
-        found[part] = json_is_null(value) ? NULL : value;
+        if (given >> at & 1)
+            return fail_key(error, names[at], "is given twice");
+        given |= (uint64_t)1 << at;
+        found[at] = json_is_null(value) ? NULL : value;
     }
     return true;
 }
@@ -150,11 +150,11 @@ static bool decode_stored(json_t *keys, const struct plan *plan, struct stored_t
                           struct error *error)
 {
     static const char *const names[] = {"dtype", "shape"};
-    json_t *parts[COUNT_OF(names)];
+    json_t *values[COUNT_OF(names)];
     struct request given = {0};
-    if (!find_parts(keys, "it", names, COUNT_OF(names), parts, error) ||
-        (parts[0] && !decode_json_value(&given, KEY_DTYPE, parts[0], error)) ||
-        (parts[1] && !decode_json_value(&given, KEY_SHAPE, parts[1], error)))
+    if (!find_parts(keys, "it", names, COUNT_OF(names), values, error) ||
+        (values[0] && !decode_json_value(&given, KEY_DTYPE, values[0], error)) ||
+        (values[1] && !decode_json_value(&given, KEY_SHAPE, values[1], error)))
         return false;
     *stored = safetensors_stored(plan);
     if (given.spec.dtype)

@@ -5,15 +5,15 @@
 #include <jansson.h>
 
 #include "kernels/core/plan.h"
-#include "proto/formats/stored_tensor.h"
+#include "proto/formats/stored.h"
 #include "proto/spec/text.h"
 
 #define MAX_METADATA_BYTES ((size_t)8 << 20) /* even as escapes, it fits a header */
 
 /* Sets found[k] to the object's member names[k], or to NULL if that is absent or null. Letter case
- * and spaces do not count, as in a spec. Any other member is an error, in which `whole` names the
+ * and spaces do not count, as in a spec. Any other member is an error, in which `what` names the
  * object. */
-bool find_parts(json_t *object, const char *whole, const char *const *names, size_t count,
+bool find_parts(json_t *object, const char *what, const char *const *names, size_t count,
                 json_t **found, struct error *error);
 
 bool read_shard_size(const json_t *size, uint64_t *bytes, struct error *error);

@@ -55,31 +55,31 @@ static void give_unused_rule(const struct logger *logger, const struct rule *rul
         log_message(logger,
                     "rule %zu: '%.200s' with match_dtype '%.200s' matches no tensor, or only ones "
                     "that an earlier rule takes",
-                    number, rule->glob ? rule->glob : "*", rule->dtype_glob);
+                    number, rule->glob.text, rule->dtype_glob);
     else
         log_message(logger,
                     "rule %zu: '%.200s' matches no tensor, or only ones that an earlier rule "
                     "takes; a glob must match the whole name",
-                    number, rule->glob);
+                    number, rule->glob.text);
 }
 
-static void give_unused_rules(const struct logger *logger, const struct levels *levels)
+static void give_unused_rules(const struct logger *logger, const struct levels *rules)
 {
     size_t unused = 0;
-    for (size_t k = 0; k < levels->rule_count; k++)
-        if (!levels->rules[k].decoded && ++unused <= MAX_LISTED_WARNINGS)
-            give_unused_rule(logger, &levels->rules[k], k + 1);
+    for (size_t k = 0; k < rules->count; k++)
+        if (!rules->list[k].decoded && ++unused <= MAX_LISTED_WARNINGS)
+            give_unused_rule(logger, &rules->list[k], k + 1);
     if (unused > MAX_LISTED_WARNINGS)
         log_message(logger, "%zu more rules match no tensor", unused - MAX_LISTED_WARNINGS);
 }
 
-void manifest_warnings_give(const struct manifest_warnings *warnings, const struct levels *levels)
+void manifest_warnings_give(const struct manifest_warnings *warnings, const struct levels *rules)
 {
     const struct logger *logger = warnings->logger;
     if (!logger)
         return;
-    if (levels)
-        give_unused_rules(logger, levels);
+    if (rules)
+        give_unused_rules(logger, rules);
     for (size_t k = 0; k < MAX_LISTED_WARNINGS; k++)
         give(logger, &warnings->listed[k]);
     if (warnings->unlisted > 0)

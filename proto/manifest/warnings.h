@@ -6,14 +6,14 @@
 
 #define MAX_LISTED_WARNINGS 5
 
-/* One message, for all the tensors that earned it. */
+/* One message, with the count of the tensors that it applies to. */
 struct tensor_warning {
     char message[1024];
     char first_name[200];
     size_t count;
 };
 
-/* Set the logger, and zero the rest. With a NULL one nothing is looked at. */
+/* Set the logger, and zero the rest. With a NULL logger, nothing is checked. */
 struct manifest_warnings {
     const struct logger *logger;
     struct tensor_warning listed[MAX_LISTED_WARNINGS];
@@ -22,5 +22,5 @@ struct manifest_warnings {
 
 void manifest_warnings_note(struct manifest_warnings *warnings, const struct request *request,
                             const struct plan *plan);
-/* With `levels`, of its unused rules too. */
-void manifest_warnings_give(const struct manifest_warnings *warnings, const struct levels *levels);
+/* Logs the warnings. Unless `rules` is NULL, also warns of unused rules. */
+void manifest_warnings_give(const struct manifest_warnings *warnings, const struct levels *rules);

@@ -2,7 +2,7 @@
 
 #include "proto/spec/values.h"
 
-/* After a GPU, a bare number is another one, as in cuda:0,2. */
+/* After a GPU, a bare number is another GPU, as in cuda:0,2. */
 static bool parse_listed_device(struct text item, const struct device_list *list,
                                 struct device_choice *device, struct error *error)
 {

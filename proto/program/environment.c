@@ -35,8 +35,8 @@ static const char *const settings[] = {
     "TOKEN_FILE",
 };
 
-/* Patterns of whole entries that are meant for someone else: our scripts and tests, and those that
- * Kubernetes makes for a service whose name starts with ours. */
+/* Globs over NAME=VALUE, for variables that have other readers: those of our scripts and tests, and
+ * those that Kubernetes makes for a service whose name starts with ours. */
 static const char *const others[] = {
     "BIN=*",           "BUILD=*",
     "*SERVICE_HOST=*", "*SERVICE_PORT*=*",
@@ -55,7 +55,7 @@ static bool is_known(const char *entry, struct text name)
     return false;
 }
 
-/* The fewest edits that turn the name into some part of the known one. So SOCKET is near to
+/* The fewest edits that turn the name into some substring of the known name. So SOCKET is near to
  * SHARE_SOCKET. */
 static size_t distance(struct text name, const char *known)
 {

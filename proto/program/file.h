@@ -4,10 +4,10 @@
 
 #include "kernels/base/error.h"
 
-/* A whole file, terminated, for the caller to free; or NULL. Pipes work too. The status is
+/* An entire file, terminated, for the caller to free; or NULL. Pipes work too. The status is
  * STATUS_NOT_FOUND or STATUS_TOO_LARGE where that is the cause. */
 char *file_read(const char *path, size_t max_bytes, size_t *length, struct error *error);
-/* The same for an open file, which it closes. NULL stands for a failed fopen. */
+/* The same for an open file, which is then closed. NULL stands for a failed fopen. */
 char *file_read_open(FILE *file, const char *name, size_t max_bytes, size_t *length,
                      struct error *error);
 

@@ -1,6 +1,6 @@
 #pragma once
 
 /* Sets the C locale and IEEE's default float modes, whatever a preloaded library has set, so that
- * JSON, previews and metrics always print alike. Call it first in main: threads inherit the modes.
- */
+ * globs always match alike, and JSON, previews and metrics always print alike. Call it first in
+ * main: threads inherit the modes. */
 void reset_process_modes(void);

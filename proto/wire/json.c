@@ -1,9 +1,10 @@
 #include "proto/wire/json.h"
 
-#include "kernels/base/job.h"
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "kernels/base/job.h"
 
 bool looks_like_json(struct text body, bool is_protobuf)
 {
@@ -14,7 +15,7 @@ bool looks_like_json(struct text body, bool is_protobuf)
     return text_take_prefix(&body, "{");
 }
 
-/* Whether it may have lost the last digits of a whole number. */
+/* Whether the item may be an integer that has lost its last digits. */
 static bool is_rounded(const json_t *item)
 {
     return json_is_real(item) && fabs(json_real_value(item)) >= 0x1p53;

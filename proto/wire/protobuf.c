@@ -6,7 +6,7 @@
 #include "kernels/base/job.h"
 #include "proto/spec/form.h"
 
-#define MAX_SWELLING 64 /* of a message's bytes, when it is unpacked */
+#define MAX_EXPANSION 64 /* bytes of memory for each byte of a message that is unpacked */
 
 /* protobuf-c gives the same NULL for bad input and for a failed allocation, so this notes which. */
 static void *allocate(void *error, size_t size)
@@ -77,7 +77,7 @@ static bool check_field(const ProtobufCMessageDescriptor *type,
     return true;
 }
 
-/* Unpacking it as an Empty lists its fields just as they were sent, repeats included. */
+/* Unpacking a message as an Empty lists its fields just as they were sent, repeats included. */
 /* NOLINTNEXTLINE(misc-no-recursion): no type in the .proto holds itself */
 static bool check_message(const ProtobufCMessageDescriptor *type, struct text message,
                           struct error *error)
@@ -98,11 +98,11 @@ static bool check_message(const ProtobufCMessageDescriptor *type, struct text me
 void *protobuf_unpack(const ProtobufCMessageDescriptor *type, struct text message,
                       struct error *error)
 {
-    if (!job_charge(MAX_SWELLING * message.length, error))
+    if (!job_charge(MAX_EXPANSION * message.length, error))
         return NULL;
     fail(error, STATUS_INVALID, "the message is not a valid %s", type->name);
     void *unpacked = check_message(type, message, error) ? unpack(type, message, error) : NULL;
-    job_refund(MAX_SWELLING * message.length);
+    job_refund(MAX_EXPANSION * message.length);
     return unpacked;
 }
 

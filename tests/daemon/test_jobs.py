@@ -203,12 +203,6 @@ def test_padding_a_chunk_takes_turns():
         assert_idle(server)
 
 
-def test_classes_count_towards_the_work_that_a_glob_may_cause(daemon):
-    rule = {"match": "[" * 1000 + "[:alpha:]" * 200_000}
-    body = json.dumps({"rules": [rule], "tensors": {"a": {"shape": 1}}})
-    assert_problem(daemon.request("POST", "/v1/checkpoint", body), 400, "never closed")
-
-
 def test_an_endless_number_is_refused_for_its_length(daemon):
     body = '{"shape": 1, "low": 0.' + "1" * 5000 + "}"
     assert_problem(daemon.request("POST", "/v1/tensor", body), 400, "low: the number has too many")

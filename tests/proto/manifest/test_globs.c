@@ -1,12 +1,10 @@
-/* Compiled globs agree with libc's fnmatch, which released manifests were matched by. */
+/* The check of byte pairs never hides a match that fnmatch would find. */
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "proto/manifest/globs.h"
 #include "tests/support/support.h"
-
-#define GLOBS 12
 
 static struct error error;
 static unsigned seed = 12;
@@ -23,39 +21,16 @@ static void compose(char *text, const char *const *parts, size_t part_count, siz
         text = stpcpy(text, parts[below(part_count)]);
 }
 
-static void check_first(char texts[GLOBS][1024], const struct globs *globs, const char *name)
+static bool check_match(const struct glob_text *glob, const char *name)
 {
-    size_t want = 0, got = 0;
-    while (want < GLOBS && fnmatch(texts[want], name, 0) != 0)
-        want++;
-    assert_true(globs_match(globs, name, &got, &error));
-    if (got == NO_GLOB)
-        got = GLOBS;
+    const struct glob_text text = glob_of_name(name);
+    const bool want = fnmatch(glob->text, name, 0) == 0;
+    bool got = false;
+    assert_true(glob_match(glob, &text, &got, &error));
     if (got != want)
-        print_error("'%s' against '%s'\n", name, texts[got < want ? got : want]);
+        print_error("'%s' against '%s'\n", name, glob->text);
     assert_int_equal(got, want);
-}
-
-static void compare(const char *const *parts, size_t part_count, size_t glob_parts,
-                    const char *const *letters, size_t letter_count, size_t name_letters,
-                    int rounds)
-{
-    for (int round = 0; round < rounds; round++) {
-        char texts[GLOBS][1024], name[1024];
-        struct globs globs = {0};
-        for (size_t k = 0; k < GLOBS; k++) {
-            do
-                compose(texts[k], parts, part_count, glob_parts);
-            while (strlen(texts[k]) < 3);
-            assert_true(globs_add(&globs, texts[k], &error));
-        }
-        for (int k = 0; k < 30; k++) {
-            compose(name, letters, letter_count, name_letters);
-            check_first(texts, &globs, name);
-            check_first(texts, &globs, texts[k % GLOBS]);
-        }
-        globs_free(&globs);
-    }
+    return got;
 }
 
 static void every_kind_of_bracket(void **state)
@@ -66,36 +41,41 @@ static void every_kind_of_bracket(void **state)
         "*", "?", ":", ".", "=", "1", "\xc3", "[:digit:]", "[:none:]", "[.a.]", "[=a=]"};
     static const char *const letters[] = {"[", "]",  "a", "b", "-",   "!",
                                           "^", "\\", ":", "1", "\xc3"};
-    compare(parts, COUNT_OF(parts), 7, letters, COUNT_OF(letters), 3, 20000);
+    size_t matches = 0;
+    for (int round = 0; round < 240000; round++) {
+        char pattern[128], name[8];
+        struct glob_text glob;
+        compose(pattern, parts, COUNT_OF(parts), 7);
+        assert_true(glob_of_pattern(&glob, pattern, "match", &error));
+        check_match(&glob, pattern);
+        for (int k = 0; k < 30; k++) {
+            compose(name, letters, COUNT_OF(letters), 3);
+            matches += check_match(&glob, name);
+        }
+    }
+    assert_true(matches > 100000);
 }
 
-static void globs_that_span_blocks(void **state)
+static void most_rules_need_no_call_of_fnmatch(void **state)
 {
     (void)state;
-    static const char *const parts[] = {"a*", "b*", "?", "*", "[ab]", "[!a]*", "ab*"};
-    static const char *const letters[] = {"a", "b"};
-    compare(parts, COUNT_OF(parts), 150, letters, COUNT_OF(letters), 120, 300);
-}
-
-static void the_automaton_is_no_larger_than_a_name_can_use(void **state)
-{
-    (void)state;
-    static char glob[20502] = "*";
-    struct globs globs = {0};
-    memset(glob + 1, '[', 500);
-    memset(glob + 501, 'b', 20000);
-    assert_true(globs_add(&globs, glob, &error));
-    assert_in_range(globs.state_count, 1, 1025);
-    assert_null(globs.odd);
-    globs_free(&globs);
+    const struct glob_text name = glob_of_name("model.layers.31.mlp.experts.207.up_proj.weight");
+    size_t calls = 0;
+    for (int expert = 0; expert < 300; expert++) {
+        char pattern[32];
+        struct glob_text glob;
+        snprintf(pattern, sizeof pattern, "*.experts.%d.*", expert);
+        assert_true(glob_of_pattern(&glob, pattern, "match", &error));
+        calls += !(glob.pairs[0] & ~name.pairs[0]) && !(glob.pairs[1] & ~name.pairs[1]);
+    }
+    assert_in_range(calls, 1, 30);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kind_of_bracket),
-        cmocka_unit_test(globs_that_span_blocks),
-        cmocka_unit_test(the_automaton_is_no_larger_than_a_name_can_use),
+        cmocka_unit_test(most_rules_need_no_call_of_fnmatch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -288,12 +288,12 @@ def test_an_error_names_the_tensor_and_the_key(daemon, keys, field):
     assert (done.stdout, done.stderr.decode()) == (b"", f"tensorwell: {detail}\n")
 
 
-def test_an_inherited_key_is_blamed_on_the_tensor_that_cannot_take_it(daemon):
+def test_an_inherited_key_is_refused_for_the_tensor_that_cannot_take_it(daemon):
     manifest = {"defaults": {"dist": "normal"}, "tensors": {"mask": {"shape": 3, "dtype": "bool"}}}
     assert "tensor 'mask'" in assert_problem(post(daemon, manifest), 400, "dtype")["detail"]
 
 
-@pytest.mark.parametrize("level", ["defaults", "rule 2"])
+@pytest.mark.parametrize("section", ["defaults", "rule 2"])
 @pytest.mark.parametrize(
     "keys",
     [
@@ -308,11 +308,11 @@ def test_an_inherited_key_is_blamed_on_the_tensor_that_cannot_take_it(daemon):
     ],
     ids=str,
 )
-def test_rules_and_defaults_are_checked_even_where_unused(daemon, level, keys):
+def test_rules_and_defaults_are_checked_even_where_unused(daemon, section, keys):
     rules = [{"match": "*"}, {"match": "nothing", **keys}]
-    manifest = {"defaults": keys} if level == "defaults" else {"rules": rules}
+    manifest = {"defaults": keys} if section == "defaults" else {"rules": rules}
     reply = post(daemon, manifest | {"tensors": {"w": {"shape": 3}}})
-    assert assert_problem(reply, 400, *filter(None, keys))["detail"].startswith(f"{level}: ")
+    assert assert_problem(reply, 400, *filter(None, keys))["detail"].startswith(f"{section}: ")
 
 
 @pytest.mark.parametrize(
@@ -367,10 +367,9 @@ def test_tensors_go_to_the_devices_that_they_name(daemon, standin):
 
 @pytest.mark.slow
 def test_the_largest_manifest(daemon, folder):
+    """As a file. test_limits.py has the same for a request's body."""
     most, want = limits(daemon)["max_manifest_bytes"], build(daemon, MIXED)
     text = json.dumps(MIXED).encode().ljust(most)
-    assert build(daemon, text) == want
-    assert_problem(post(daemon, text + b" "), 413)
     (folder / "padded.json").write_bytes(text)
     assert named(daemon, "padded").content == want
     (folder / "padded.json").write_bytes(text + b" ")
@@ -380,19 +379,20 @@ def test_the_largest_manifest(daemon, folder):
 
 
 @pytest.mark.slow
-def test_the_largest_models_as_a_real_header_lists_them(daemon):
+def test_the_largest_models_as_a_real_header_lists_them(daemon, tmp_path):
     most = 500_000
     assert limits(daemon)["max_manifest_tensors"] >= 4 * most
     entry = {"dtype": "BF16", "shape": [2, 2], "data_offsets": [10**12, 10**12 + 8]}
     names = [f"model.layers.{k // 999}.mlp.experts.{k % 999}.up_proj.weight" for k in range(most)]
     tensors = {"__metadata__": {"format": "pt"}, **dict.fromkeys(names, entry)}
     rules = [{"match": f"lm_head.{k}"} for k in range(20)] + [{"match": "*.weight", "seed": 8}]
-    file = build(daemon, {"rules": rules, "tensors": tensors})
-    loaded = dict(safetensors.deserialize(file))
-    assert len(loaded) == most
-    for name in random.Random(65).sample(names, 50):
-        want = daemon.get({"shape": [2, 2], "dtype": "bf16", "seed": 8, "name": name})
-        assert bytes(loaded[name]["data"]) == want.body
+    path = tmp_path / "model.safetensors"
+    path.write_bytes(build(daemon, {"rules": rules, "tensors": tensors}))
+    with safetensors.safe_open(path, "numpy") as opened:
+        assert len(opened.keys()) == most
+        for name in random.Random(65).sample(names, 50):
+            want = daemon.get({"shape": [2, 2], "dtype": "bf16", "seed": 8, "name": name})
+            assert opened.get_tensor(name).tobytes() == want.body
 
 
 @pytest.mark.slow
@@ -408,14 +408,6 @@ def test_the_heaviest_manifest_that_the_first_release_took(daemon):
     assert count <= 200_000
     file = build(daemon, one | {"tensors": {f"{k:06}": {} for k in range(count)}})
     assert len(split_header(file)[0]) == count
-
-
-def test_rules_times_tensors(daemon):
-    count = 1 << 12
-    manifest = {"defaults": {"shape": 0}, "tensors": dict.fromkeys(map(str, range(count)), {})}
-    rules = [{"match": "*"}] * (limits(daemon)["max_rules_times_tensors"] // count)
-    assert len(split_header(build(daemon, manifest | {"rules": rules}))[0]) == count
-    assert_problem(post(daemon, manifest | {"rules": [*rules, {"match": "*"}]}), 400, "rules")
 
 
 def test_long_globs_times_long_names(daemon):

@@ -7,6 +7,7 @@ import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -32,30 +33,33 @@ def bytes_read(daemon):
     return int(Path(f"/proc/{daemon.process.pid}/io").read_text().split()[1])
 
 
-def test_a_glob_of_brackets_that_never_close(daemon):
-    tensors = {"[" * 1000 + str(k): {"shape": 1} for k in range(300)}
-    rules = [{"match": "*" + "[" * 500 + "b" * 20_000, "seed": 1}]
-    want = build(daemon, {"tensors": tensors})
-    assert build(daemon, {"rules": rules, "tensors": tensors}) == want
-
-
-def test_a_long_glob_that_only_libc_can_match(daemon):
-    name = "a" + "b" * 900
-    rules = [{"match": "[[.a.]]" + "b" * 900, "seed": 1}]
+def test_the_largest_globs(daemon):
+    name = "[" * 64 + "*" * 960
+    escaped = "".join("\\" + character for character in name).ljust(4096, "*")
+    rules = [{"match": ("*" + "[" * 64).ljust(4096, "b"), "seed": 2}, {"match": escaped, "seed": 1}]
     want = build(daemon, {"tensors": {name: {"shape": 4, "seed": 1}}})
     assert build(daemon, {"rules": rules, "tensors": {name: {"shape": 4}}}) == want
 
 
-def test_a_glob_that_would_keep_libc_for_long_is_refused(daemon):
-    rules = [{"match": "*[[.a.]]" + "[" * 600}]
-    assert_problem(post(daemon, {"rules": rules, "tensors": {}}), 400, "at most 2^18")
+@pytest.mark.parametrize("key", ["match", "match_dtype"])
+@pytest.mark.parametrize("glob", ["*" * 4097, "[a]" * 65], ids=["bytes", "brackets"])
+def test_a_glob_over_the_limits_is_refused(daemon, key, glob):
+    reply = post(daemon, {"rules": [{key: glob}], "tensors": {}})
+    assert_problem(reply, 400, f"rule 1: {key}: a glob may have at most 4096 bytes, and at most 64")
 
 
-@pytest.mark.parametrize("level", ["defaults", "rules"])
-def test_shared_keys_are_decoded_once(daemon, level):
+def test_the_environment_does_not_change_a_glob(daemon, monkeypatch):
+    manifest = many(2) | {"rules": [{"match": "layers.[^0].*", "seed": 1}]}
+    monkeypatch.setenv("POSIXLY_CORRECT", "1")
+    done = cli("checkpoint", "-", input=json.dumps(manifest).encode())
+    assert (done.stdout, done.stderr) == (build(daemon, manifest), b"")
+
+
+@pytest.mark.parametrize("section", ["defaults", "rules"])
+def test_shared_keys_are_decoded_once(daemon, section):
     keys = {"seed" + " " * 8_000_000: " " * 8_000_000 + "7"}
     manifest = many(30_000)
-    if level == "defaults":
+    if section == "defaults":
         manifest["defaults"] |= keys
     else:
         manifest["rules"] = [{"match": "*", **keys}]
@@ -81,7 +85,7 @@ def test_json_that_swells_stays_within_the_working_memory(daemon):
 
 
 def test_a_costly_manifest_blocks_no_other_and_stops_with_its_client(daemon):
-    rules = [{"match": "*[[.a.]]" + "a" * 20 + "b"}] * 40
+    rules = [{"match": "*[[.a.]]" + "a" * 20 + "[b]"}] * 40
     tensors = {str(k).rjust(1000, "a"): {"shape": 1} for k in range(1000)}
     body = json.dumps({"rules": rules, "tensors": tensors}).encode()
     with connect(daemon) as client:
@@ -103,9 +107,9 @@ def test_a_name_given_twice_far_apart(daemon, old, new):
     assert_problem(post(daemon, text.encode()), 400, "'layers.3.weight': is given twice")
 
 
-@pytest.mark.parametrize("slip", ["{},,", "{}", "{,", '{"a: 1},', "{]},", "[{},"])
-def test_a_slip_among_many_tensors_is_placed_on_its_line(daemon, slip):
-    text = json.dumps(many(1000), indent=1).replace('900.weight": {},', f'900.weight": {slip}')
+@pytest.mark.parametrize("typo", ["{},,", "{}", "{,", '{"a: 1},', "{]},", "[{},"])
+def test_a_syntax_error_among_many_tensors_is_placed_on_its_line(daemon, typo):
+    text = json.dumps(many(1000), indent=1).replace('900.weight": {},', f'900.weight": {typo}')
     with pytest.raises(json.JSONDecodeError) as caught:
         json.loads(text)
     assert_problem(post(daemon, text.encode()), 400, f"line {caught.value.lineno},")
@@ -115,16 +119,20 @@ def test_a_slip_among_many_tensors_is_placed_on_its_line(daemon, slip):
 def test_ranges_of_unchanged_manifests_cost_their_own_size(daemon, tmp_path):
     write_json(tmp_path / "a.json", many(50_000, device="cpu"))
     write_json(tmp_path / "b.json", many(50_000, device="cpu", seed=1))
-    time.sleep(3.5)  # until the files' times are trusted, on any file system
+    has_fine_times = (tmp_path / "b.json").stat().st_ctime_ns % 10**9 != 0
+    time.sleep(0.5 if has_fine_times else 3.5)  # until the daemon trusts the files' times
     with ThreadPoolExecutor(8) as pool:
         before = bytes_read(daemon)
-        wholes = list(pool.map(lambda name: named(daemon, name), "abababab"))
+        files = list(pool.map(lambda name: named(daemon, name), "abababab"))
     assert bytes_read(daemon) - before < 3 * (tmp_path / "a.json").stat().st_size
     before = bytes_read(daemon)
-    for k in range(3000):
-        part = named(daemon, "ab"[k % 2], {"Range": "bytes=-16"})
-        assert part.body == wholes[k % 2].body[-16:]
-        assert part.headers["ETag"] == wholes[k % 2].headers["ETag"]
+    with closing(daemon.connect()) as connection:
+        for k in range(3000):
+            target = f"/v1/checkpoints/{'ab'[k % 2]}/model.safetensors"
+            connection.request("GET", target, headers={"Range": "bytes=-16"})
+            reply = connection.getresponse()
+            assert reply.read() == files[k % 2].body[-16:]
+            assert reply.headers["ETag"] == files[k % 2].headers["ETag"]
     assert bytes_read(daemon) - before < (tmp_path / "a.json").stat().st_size
 
 
