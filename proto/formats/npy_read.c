@@ -48,8 +48,8 @@ bool npy_header_length(struct text prefix, size_t *length, struct error *error)
 /* Takes a quoted string, and leaves its escapes as they are. */
 static bool take_string(struct text *rest, struct text *string)
 {
-    take_token(rest, "u"); /* from Python 2 */
-    if (!take_token(rest, "'") && !take_token(rest, "\""))
+    header_take(rest, "u"); /* from Python 2 */
+    if (!header_take(rest, "'") && !header_take(rest, "\""))
         return false;
     const char quote = rest->data[-1];
     size_t end = 0;
@@ -67,9 +67,9 @@ static bool skip_fields(struct text *rest)
 {
     for (size_t depth = 1; depth > 0;) {
         struct text string;
-        if (take_token(rest, "["))
+        if (header_take(rest, "["))
             depth++;
-        else if (take_token(rest, "]"))
+        else if (header_take(rest, "]"))
             depth--;
         else if (rest->length > 0 && strchr("(),0123456789L", rest->data[0]))
             *rest = (struct text){rest->data + 1, rest->length - 1};
@@ -103,7 +103,7 @@ static bool find_dtype(struct stored_tensor *tensor)
 static bool read_descr(struct text *rest, struct stored_tensor *tensor, struct error *error)
 {
     struct text descr;
-    if (take_token(rest, "[")) {
+    if (header_take(rest, "[")) {
         strcpy(tensor->type, "record");
         return skip_fields(rest) || fail_npy(error, "descr is not a list of fields");
     }
@@ -119,8 +119,8 @@ static bool read_descr(struct text *rest, struct stored_tensor *tensor, struct e
 
 static bool read_order(struct text *rest, struct stored_tensor *tensor, struct error *error)
 {
-    tensor->column_major = take_token(rest, "True");
-    return tensor->column_major || take_token(rest, "False") ||
+    tensor->column_major = header_take(rest, "True");
+    return tensor->column_major || header_take(rest, "False") ||
            fail_npy(error, "fortran_order is neither True nor False");
 }
 
@@ -128,7 +128,7 @@ static bool read_order(struct text *rest, struct stored_tensor *tensor, struct e
 static bool take_extent(struct text *rest, int64_t *extent)
 {
     *extent = 0;
-    if (!take_token(rest, "0")) {
+    if (!header_take(rest, "0")) {
         for (; rest->length > 0 && isdigit((unsigned char)*rest->data);
              rest->data++, rest->length--)
             if (__builtin_mul_overflow(*extent, 10, extent) ||
@@ -137,23 +137,23 @@ static bool take_extent(struct text *rest, int64_t *extent)
         if (*extent == 0)
             return false;
     }
-    take_token(rest, "L");
+    header_take(rest, "L");
     return true;
 }
 
 static bool read_shape(struct text *rest, struct stored_tensor *tensor, struct error *error)
 {
     static const char complaint[] = "the shape is not a tuple of at most 64 counts";
-    if (!take_token(rest, "("))
+    if (!header_take(rest, "("))
         return fail_npy(error, complaint);
-    for (int64_t extent = 0; !take_token(rest, ")");) {
+    for (int64_t extent = 0; !header_take(rest, ")");) {
         if (tensor->rank == MAX_AXES || !take_extent(rest, &extent))
             return fail_npy(error, complaint);
         if (tensor->rank < MAX_RANK)
             tensor->shape[tensor->rank] = (uint64_t)extent;
         tensor->rank++;
-        if (!take_token(rest, ",")) /* (3) is no tuple */
-            return (tensor->rank > 1 && take_token(rest, ")")) || fail_npy(error, complaint);
+        if (!header_take(rest, ",")) /* (3) is no tuple */
+            return (tensor->rank > 1 && header_take(rest, ")")) || fail_npy(error, complaint);
     }
     return true;
 }
@@ -187,8 +187,8 @@ bool npy_read(struct text header, struct stored_tensor *tensor, struct error *er
         return fail_npy(error, "it holds a NUL byte");
     for (size_t count = 0; count < COUNT_OF(fields); count++) {
         struct text key;
-        if (!take_token(&rest, count == 0 ? "{" : ",") || !take_string(&rest, &key) ||
-            !take_token(&rest, ":"))
+        if (!header_take(&rest, count == 0 ? "{" : ",") || !take_string(&rest, &key) ||
+            !header_take(&rest, ":"))
             return fail_npy(error, complaint);
         size_t k = 0;
         while (k < COUNT_OF(fields) && !text_equals(key, fields[k].key))
@@ -199,8 +199,8 @@ bool npy_read(struct text header, struct stored_tensor *tensor, struct error *er
         if (!fields[k].read(&rest, tensor, error))
             return false;
     }
-    take_token(&rest, ",");
-    if (!take_token(&rest, "}") || !has_ended(rest))
+    header_take(&rest, ",");
+    if (!header_take(&rest, "}") || !header_is_finished(rest))
         return fail_npy(error, complaint);
     return check_size(tensor, error);
 }

@@ -47,7 +47,7 @@ bool safetensors_begins(struct text prefix)
     if (prefix.length < SHORTEST_HEADER || json_length(prefix) > MAX_STORED_HEADER_BYTES)
         return false;
     struct text rest = json_of(prefix);
-    return take_token(&rest, "{") &&
+    return header_take(&rest, "{") &&
            (rest.length == 0 || text_has((struct text){rest.data, 1}, "\"} \t\r\n"));
 }
 
@@ -139,7 +139,7 @@ static bool fail_here(const struct parser *parser, const char *cause, struct err
 
 static bool expect(struct parser *parser, const char *token, struct error *error)
 {
-    return take_token(&parser->rest, token) || fail_here(parser, "invalid JSON", error);
+    return header_take(&parser->rest, token) || fail_here(parser, "invalid JSON", error);
 }
 
 static bool take_value(struct parser *parser, struct error *error)
@@ -160,7 +160,7 @@ static bool take_plain_string(struct text *rest, struct text *string)
 {
     struct text inside = *rest;
     size_t length = 0;
-    if (!take_token(&inside, "\""))
+    if (!header_take(&inside, "\""))
         return false;
     for (; length < inside.length && inside.data[length] != '"'; length++)
         if (!isprint((unsigned char)inside.data[length]) || inside.data[length] == '\\')
@@ -189,16 +189,16 @@ typedef bool member_reader(struct parser *parser, struct text name, struct error
 
 static bool take_object(struct parser *parser, member_reader *take_member, struct error *error)
 {
-    if (!take_token(&parser->rest, "{"))
+    if (!header_take(&parser->rest, "{"))
         return fail_here(parser, "an object is expected", error);
-    if (take_token(&parser->rest, "}"))
+    if (header_take(&parser->rest, "}"))
         return true;
     do {
         struct text name;
         if (!take_string(parser, &name, error) || !expect(parser, ":", error) ||
             !take_member(parser, name, error))
             return false;
-    } while (take_token(&parser->rest, ","));
+    } while (header_take(&parser->rest, ","));
     return expect(parser, "}", error);
 }
 
@@ -214,7 +214,7 @@ static bool take_metadata(struct parser *parser, struct error *error)
     const char *start = parser->rest.data;
     if (parser->list->metadata.data)
         return fail_here(parser, "__metadata__ is given twice", error);
-    if (!take_token(&parser->rest, "null") && !take_object(parser, skip_string, error))
+    if (!header_take(&parser->rest, "null") && !take_object(parser, skip_string, error))
         return error_add_context(error, "__metadata__");
     parser->list->metadata = (struct text){start, (size_t)(parser->rest.data - start)};
     return true;
@@ -301,7 +301,7 @@ bool safetensors_list(struct text header, struct safetensors_list *list, struct 
     json_tree_free(&parser.tree);
     if (!is_parsed)
         return false;
-    if (!has_ended(parser.rest))
+    if (!header_is_finished(parser.rest))
         return fail_here(&parser, "only white space may follow the object", error);
     return list->count == 0 || sort_items(list, error);
 }

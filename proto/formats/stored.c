@@ -24,7 +24,7 @@ bool fail_header(struct error *error, const char *format, const char *cause)
     return fail(error, STATUS_INVALID, "the %s header is damaged: %s", format, cause);
 }
 
-bool take_token(struct text *rest, const char *token)
+bool header_take(struct text *rest, const char *token)
 {
     const size_t length = strlen(token);
     while (rest->length > 0 && *rest->data && strchr(" \t\r\n", *rest->data))
@@ -35,7 +35,7 @@ bool take_token(struct text *rest, const char *token)
     return true;
 }
 
-bool has_ended(struct text rest)
+bool header_is_finished(struct text rest)
 {
-    return take_token(&rest, "") && rest.length == 0;
+    return header_take(&rest, "") && rest.length == 0;
 }

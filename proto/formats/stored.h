@@ -67,6 +67,6 @@ json_t *safetensors_json(const struct safetensors_list *list, struct error *erro
 /* Says that a header of the named format is damaged. Returns false. */
 bool fail_header(struct error *error, const char *format, const char *cause);
 /* Passes over white space, and then takes the token if it comes next. */
-bool take_token(struct text *rest, const char *token);
+bool header_take(struct text *rest, const char *token);
 /* Whether only white space is left. */
-bool has_ended(struct text rest);
+bool header_is_finished(struct text rest);
