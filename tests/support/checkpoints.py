@@ -1,6 +1,7 @@
 """What the tests of Zarr, checkpoints and `verify` share."""
 
 import json
+import os
 import struct
 import subprocess
 
@@ -102,14 +103,26 @@ def records(folder):
 
 
 def names(folder):
-    """What is directly in it, but for the writer's records."""
+    """The entries of `folder`, except the writer's records."""
     return sorted(path.name for path in set(folder.iterdir()) - set(records(folder)))
 
 
+def file_paths(folder, prefix=""):
+    """The relative path of every file below `folder`, except the writer's records."""
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            yield from file_paths(entry.path, f"{prefix}{entry.name}/")
+        elif os.path.isfile(entry) and not (prefix + entry.name).startswith(".tensorwell."):
+            yield prefix + entry.name
+
+
 def contents(folder):
-    """The bytes of every file below it but the writer's records, by relative path."""
-    files = {path for path in folder.rglob("*") if path.is_file()} - set(records(folder))
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+    """The bytes of each of `file_paths`. pathlib is too slow for thousands of files."""
+    files = {}
+    for path in file_paths(folder) if os.path.isdir(folder) else ():
+        with open(f"{folder}/{path}", "rb", buffering=0) as file:
+            files[path] = file.read()
+    return files
 
 
 def split_header(file):

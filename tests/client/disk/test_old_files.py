@@ -1,18 +1,16 @@
 """The one rule of `get`, `checkpoint` and `write` for the files that are there already."""
 
-import mmap
 import os
 import random
-import re
-import resource
 import shutil
 import signal
 import subprocess
 import time
 
 import pytest
-from checkpoints import cli, contents, names, need_mounts, records, write_json
-from harness import ROOT, TENSORWELL, TIMEOUT, Daemon
+from checkpoints import cli, contents, file_paths, names, records, write_json
+from folder_jobs import in_mount, loop_mount
+from harness import ROOT, TENSORWELL, TIMEOUT
 
 INDEX = "model.safetensors.index.json"
 SINGLE = "model.safetensors"
@@ -43,6 +41,8 @@ MANIFESTS = {
 class Place:
     """A folder to write in, and the manifests and expected files for it."""
 
+    written = {}  # shared by all tests
+
     def __init__(self, root):
         self.root, self.out = root, root / "out"
         self.out.mkdir()
@@ -55,19 +55,22 @@ class Place:
         return done.stderr.decode()
 
     def expected(self, kind, seed):
-        cli("write", self.manifest(kind, seed), "-o", fresh := self.root / f"{kind}{seed}")
-        return contents(fresh)
+        """What `write` puts in an empty folder."""
+        if (kind, seed) not in self.written:
+            cli("write", self.manifest(kind, seed), "-o", fresh := self.root / f"{kind}{seed}")
+            self.written[kind, seed] = contents(fresh)
+        return dict(self.written[kind, seed])
 
     def fill(self, files):
         """As another program would, or a release that kept no record."""
         for path, data in files.items():
-            (self.out / path).parent.mkdir(exist_ok=True)
-            (self.out / path).write_bytes(data)
+            (file := self.out / path).parent.mkdir(exist_ok=True)
+            file.write_bytes(data)
         return files
 
     def states(self):
-        files = (self.out / path for path in contents(self.out))
-        return {file: (file.stat().st_ino, file.stat().st_mtime_ns) for file in files}
+        stats = {path: os.stat(f"{self.out}/{path}") for path in file_paths(self.out)}
+        return {path: (stat.st_ino, stat.st_mtime_ns) for path, stat in stats.items()}
 
 
 @pytest.fixture
@@ -88,12 +91,6 @@ def skip_without_attributes(folder):
         os.setxattr(folder, "user.probe", b"")
     except OSError:
         pytest.skip("no extended attributes here")
-
-
-def in_mount(folder, mount, script):
-    need_mounts()
-    command = ["unshare", "-rm", "sh", "-ec", f"mount {mount} none out\n{script}", TENSORWELL]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=TIMEOUT)
 
 
 # Inputs
@@ -493,117 +490,10 @@ def test_without_extended_attributes(place):
     assert done.stdout == "4\nrefused\n", done.stderr
 
 
-@pytest.fixture
-def disk(place):
-    """An ext4 of whole seconds, as Lustre has, on a loop device. Gives its image."""
-    image = place.root / "image"
-    steps = [
-        ["truncate", "-s", "64M", image],
-        ["mkfs.ext4", "-q", "-I", "128", "-b", "4096", image],
-        ["mount", "-o", "loop", image, place.out],
-    ]
-    if not shutil.which("mkfs.ext4") or any(
-        subprocess.run(step, capture_output=True).returncode for step in steps
-    ):
-        pytest.skip("cannot mount a loop device")
-    yield image
-    subprocess.run(["umount", place.out], check=True)
-
-
-def test_times_in_whole_seconds(place, disk):
-    for seed in range(4):
-        place.run("write", "four", seed, "--resume")
-        assert contents(place.out) == place.expected("four", seed)
-    (place.out / INDEX).write_text("edited")
-    place.run("write", "four", 9, status=2)
-
-
-@pytest.mark.parametrize("is_mapped", [False, True])
-@pytest.mark.parametrize("target", ["", SINGLE])
-def test_verify_reads_the_storage(place, disk, target, is_mapped):
-
-    path = write_json(place.root / "m.json", {"tensors": {"w": {"shape": [2_500_001]}}})
-    cli("write", path, "-o", place.out)
-    verify = "verify", place.out / target, "--manifest", path
-    with open(place.out / SINGLE, "rb") as file, mmap.mmap(file.fileno(), 0, prot=1) as mapping:
-        right = mapping[:]
-        if not is_mapped:
-            mapping.close()
-        cli(*verify)
-        assert file.read() == right
-        with disk.open("r+b") as image:
-            image.seek(image.read().index(right[9 << 20 :][:64]))
-            image.write(bytes([right[9 << 20] ^ 1]))
-        assert (place.out / SINGLE).read_bytes() == right, "the cache hides the damage"
-        assert str(9 << 20).encode() in cli(*verify, status=1).stdout
-
-
-# Free space and names
-
-
-@pytest.fixture(scope="module")
-def generous_daemon():
-    with Daemon("--device", "cpu", "--max-response-bytes", "1PB") as daemon:
-        yield daemon
-
-
-@pytest.mark.parametrize("way", ["get", "server", "redirected", "checkpoint", "shards"])
-def test_what_cannot_fit_is_refused_at_once(place, generous_daemon, way):
-    huge = write_json(place.root / "m.json", {"tensors": {"w": {"shape": [2.5e13]}}})
-    get = ["get", "shape=2.5e13"]
-    command = {
-        "get": [*get, "-o", place.out / "x"],
-        "server": [*get, "-o", place.out / "x", "--server", generous_daemon.url],
-        "redirected": get,
-        "checkpoint": ["checkpoint", huge, "-o", place.out],
-        "shards": ["checkpoint", huge, "-o", place.out, "--shard-size=1GB"],
-    }[way]
-    for flags, cause in (([], "it needs 100 TB, .* --overcommit"), (["--overcommit"], "too large")):
-        with open(place.root / "stdout", "w") as stdout:
-            done = subprocess.run(
-                [TENSORWELL, *command, *flags],
-                stdout=stdout,
-                stderr=subprocess.PIPE,
-                text=True,
-                timeout=TIMEOUT,
-                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
-            )
-        assert done.returncode == 1 and re.search(cause, done.stderr), done.stderr
-        assert not os.listdir(place.out)
-
-
-def test_a_dataset_takes_the_space_of_the_one_that_it_replaces(place):
-    for seed in (1, 2):
-        large = dataset(seed, 10, field=f"x{seed}")
-        large["tensors"][f"x{seed}"]["shape"] = [1 << 21]
-        write_json(place.root / f"{seed}.json", large)
-    script = """
-        for m in 1 2; do $0 write $m.json -o out --threads=4; done
-        $0 verify out --manifest 2.json
-    """
-    done = in_mount(place.root, "-t tmpfs -o size=82m", script)
-    assert done.stdout.startswith("equal: 10 files"), done.stderr
-
-
-@pytest.mark.parametrize(
-    ("name", "format"),
-    [("x.npy", "raw"), ("x.safetensors", "npy"), ("x.txt", "json"), ("x", "npy")]
-    + [(name, None) for name in ("x.bin", "x.f32", "x.")],
-)
-def test_names_that_need_no_word(place, name, format):
-    spec = ["shape=4", *([f"format={format}"] if format else [])]
-    assert not cli("get", *spec, "-o", place.out / name).stderr
-    assert contents(place.out) == {name: cli("get", *spec).stdout}
-
-
-@pytest.mark.parametrize(
-    "name", ["x.pt", "x.npz", "x.parquet", "x.CSV", "x.npy.gz", "x.txt", "x.safetensor"]
-)
-def test_the_extension_of_another_format_needs_format(place, name):
-    out = "-o", place.out / name
-    for spec in ("shape=4", "/v1/tensor?shape=4&format=raw"):
-        assert b"give format=raw " in cli("get", spec, *out, status=2).stderr
-        assert not os.listdir(place.out)
-    for spec in (["shape=4", "format=raw"], ["shape=4&format=raw"]):
-        assert not cli("get", *spec, *out).stderr
-        assert contents(place.out) == {name: cli("get", "shape=4").stdout}
+def test_times_in_whole_seconds(place):
+    with loop_mount(place.out):
+        for seed in range(4):
+            place.run("write", "four", seed, "--resume")
+            assert contents(place.out) == place.expected("four", seed)
+        (place.out / INDEX).write_text("edited")
+        place.run("write", "four", 9, status=2)

@@ -147,20 +147,20 @@ def test_differences_are_counted_across_blocks(daemon, verify):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("format", "threads"), [("raw", 1), ("raw", 5), ("npy", 3)])
-def test_threads_that_share_a_large_file_miss_nothing(daemon, verify, format, threads):
-    share, spec = 8 << 20, {"shape": [4_500_001], "dtype": "uint64", "seed": 1}
+def test_threads_that_divide_a_large_file_miss_nothing(daemon, verify, format, threads):
+    step, spec = 8 << 20, {"shape": [4_500_001], "dtype": "uint64", "seed": 1}
     file, keys = (
         daemon.get(spec | {"format": format}).body,
         [*arguments(spec), "--threads", threads],
     )
     start, last = len(file) - 8 * 4_500_001, 8 * 4_500_001 - 1
     assert verify(file, *keys, suffix=format, status=0) == "equal: 4500001 elements\n"
-    for places in ([0], [share - 1], [share], [last], [3 * share - 1, 3 * share, 4 * share]):
+    for places in ([0], [step - 1], [step], [last], [3 * step - 1, 3 * step, 4 * step]):
         text = verify(flipped(file, *(start + at for at in places)), *keys, suffix=format, status=1)
         index = places[0] // 8
         assert f"element {index}, coordinates [{index}], byte offset {start + 8 * index}\n" in text
         assert text.endswith(f"\n{len(places)} of 4500001 elements differ\n")
-    for kept in (2 * share, last):
+    for kept in (2 * step, last):
         text = verify(file[: start + kept], *keys, suffix=format, status=1)
         assert f"at element {kept // 8} of 4500001; {last + 1 - kept} bytes are missing" in text
     assert f"has {len(file) + 1} bytes" in verify(file + b"x", *keys, suffix=format, status=1)
@@ -181,11 +181,17 @@ def test_bits_are_compared_and_not_values(verify):
     assert "(0x80000000)" in verify(struct.pack("<2f", 0.0, -0.0), *keys, status=1)
 
 
+@pytest.fixture(scope="module")
+def auto_daemon():
+    """It chooses the same device as the command."""
+    with Daemon() as daemon:
+        yield daemon
+
+
 @each_generator
-def test_other_generators(verify, keys):
-    with Daemon() as daemon:  # on the device that the command chooses too
-        need_generator(daemon, keys["generator"])
-        file = daemon.get({"shape": [231, 301], "format": "npy", **keys}).content
+def test_other_generators(auto_daemon, verify, keys):
+    need_generator(auto_daemon, keys["generator"])
+    file = auto_daemon.get({"shape": [231, 301], "format": "npy", **keys}).content
     verify(file, *arguments(keys), suffix="npy", status=0)
     text = verify(flipped(file, -1), *arguments(keys), suffix="npy", status=1)
     assert "coordinates [230, 300]" in text
