@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/local_engine.h"
 #include "kernels/base/clock.h"
 #include "kernels/engine/shared.h"
 #include "proto/program/log.h"

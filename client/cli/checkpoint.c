@@ -5,13 +5,9 @@
 #include <unistd.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/extension.h"
-#include "client/cli/loader.h"
-#include "client/cli/local_engine.h"
-#include "client/disk/inputs.h"
-#include "client/disk/save.h"
-#include "client/disk/writer.h"
-#include "client/verify/input.h"
+#include "client/disk/input.h"
+#include "client/disk/loader.h"
+#include "client/disk/writer/writer.h"
 #include "proto/folders/checkpoint.h"
 
 #define EXTENSION ".safetensors"
@@ -48,19 +44,6 @@ static void explain(void)
          "      --shard-size 5GiB -o dummy/model.safetensors");
 }
 
-struct single_checkpoint {
-    const struct folder *folder;
-    struct engine *engine;
-};
-
-static bool read_checkpoint(void *context, consumer_fn *consume, void *consumer,
-                            struct error *error)
-{
-    const struct single_checkpoint *checkpoint = context;
-    return drain(folder_open(checkpoint->folder, 0, checkpoint->engine, error), consume, consumer,
-                 error);
-}
-
 static bool write_single(const struct destination *destination, struct manifest *manifest,
                          const struct checkpoint_options *options, struct engine *engine,
                          struct error *error)
@@ -69,14 +52,13 @@ static bool write_single(const struct destination *destination, struct manifest 
     struct folder_entry file;
     if (!folder)
         return false;
-    const struct single single = {
-        .producer = {.run = read_checkpoint,
-                     .context = &(struct single_checkpoint){folder, engine}},
-        .size = &file.size,
+    const struct write_job job = {
+        .options = options->writing,
+        .producer = {.folder = folder, .engine = engine},
         .manifest = manifest_hash(folder),
     };
     const bool ok =
-        folder_stat(folder, 0, &file, error) && save(destination, &single, options->writing, error);
+        folder_stat(folder, 0, &file, error) && save(destination, job, &file.size, error);
     folder_destroy(folder);
     return ok;
 }
@@ -86,8 +68,7 @@ static bool write_shards(const char *path, struct manifest *manifest,
                          const struct checkpoint_options *options, struct engine *engine,
                          struct error *error)
 {
-    char directory[PATH_MAX];
-    snprintf(directory, sizeof directory, "%.*s", (int)(basename(path) - path), path);
+    const struct path directory = path_beside(path, "");
     struct text stem = text_of(basename(path));
     if (!text_take_suffix(&stem, INDEX_EXTENSION))
         text_take_suffix(&stem, EXTENSION);
@@ -97,21 +78,21 @@ static bool write_shards(const char *path, struct manifest *manifest,
     if (!folder)
         return false;
     struct write_job job = {
-        .tree = {.folder = folder, .name = directory},
+        .tree = {.folder = folder, .name = directory.text},
         .scope = SCOPE_CHECKPOINT,
         .options = options->writing,
         .manifest = manifest_hash(folder),
         .engine = engine,
     };
     const bool ok =
-        node_share((struct node){0}, folder, &job.tree.share, error) && writer_run(&job, error);
+        node_files((struct node){0}, folder, &job.tree.files, error) && writer_run(&job, error);
     folder_destroy(folder);
     return ok;
 }
 
 static bool load(struct manifest *manifest, const char *path, const char *like, struct error *error)
 {
-    if (like && strcmp(like, "-") == 0 && strcmp(path, "-") == 0)
+    if (is_dash(like) && is_dash(path))
         return fail(error, STATUS_INVALID, "MANIFEST and --like cannot both be standard input");
     /* A model in the manifest's place stands for an empty manifest with --like. */
     if (!like && format_of_path(path) == FORMAT_SAFETENSORS && !is_folder(path)) {
@@ -131,8 +112,7 @@ static bool check_usage(int count, const struct checkpoint_options *options, str
 {
     if (count != 1)
         return fail(error, STATUS_INVALID, "checkpoint needs one MANIFEST; see --help");
-    const bool to_stdout = strcmp(options->output, "-") == 0;
-    if (to_stdout && (options->shards.bytes > 0 || isatty(STDOUT_FILENO)))
+    if (is_dash(options->output) && (options->shards.bytes > 0 || isatty(STDOUT_FILENO)))
         return fail(error, STATUS_INVALID, "say where to write, as in -o model.safetensors");
     return true;
 }
@@ -176,7 +156,7 @@ static bool find_destination(struct destination *destination, const char *path, 
     return true;
 }
 
-/* A pipe or a device takes the manifest's shards as the one file that it can hold. */
+/* A pipe or a device takes the manifest's shards as a single file. */
 static bool write_checkpoint(const struct destination *destination, struct manifest *manifest,
                              struct checkpoint_options *options, struct engine *engine,
                              struct error *error)
@@ -234,7 +214,7 @@ static int run(const struct command *command, int argc, char **argv)
     char path[PATH_MAX];
     struct destination destination;
     struct error error;
-    /* The devices are checked first: a later shard must not be the first to find one absent. */
+    /* The devices are checked first: a later shard must not be the first to miss one. */
     const bool ok = check_usage(argc - first, &options, &error) &&
                     find_path(path, options.output, &error) &&
                     find_destination(&destination, path, options.output, &error) &&

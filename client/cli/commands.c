@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/extension.h"
-#include "client/verify/input.h"
+#include "client/disk/paths.h"
 #include "kernels/core/generator.h"
 #include "proto/program/log.h"
 #include "proto/spec/form.h"
@@ -43,6 +42,12 @@ int command_flags(const struct command *command, const struct flag *flags, int a
     if (!command_parse(flags, argc, argv, &first_argument, &error))
         exit(report(&error));
     return first_argument;
+}
+
+bool open_local_engine(struct engine *engine, struct engine_options options, struct error *error)
+{
+    options.log = standard_error_log;
+    return engine_open(engine, &options, error);
 }
 
 int report(const struct error *error)
@@ -97,6 +102,42 @@ void explain_manifest(void)
          "  format          in dataset: tar, parquet, safetensors, npy or raw");
 }
 
+/* Extensions of formats that are not ours. Others, such as .dat or .f32, promise nothing. */
+static const char foreign[] = "arrow avro bz2 ckpt csv dcm engine feather fits flac ggml gguf gz "
+                              "h5 hdf5 ipc joblib jpeg jpg jsonl keras mat mlx msgpack mtx nc nii "
+                              "npz onnx orc parquet pickle pkl png pq pt pth tar tflite "
+                              "tfrecord tgz tif tiff tsv wav xlsx xml xz yaml yml zarr zip zst";
+
+/* `path` may be NULL. */
+static bool extension_misleads(const char *path, enum format written)
+{
+    const char *dot = path ? strrchr(basename(path), '.') : NULL;
+    if (!dot || !dot[1])
+        return false;
+    const struct text extension = text_of(dot + 1);
+    if (format_of_path(path) != FORMAT_COUNT)
+        return format_of_path(path) != written;
+    if (text_is(extension, "txt"))
+        return written != FORMAT_JSON;
+    if (text_names(extension, "safetensor", "sft st"))
+        return written != FORMAT_SAFETENSORS;
+    return text_names(extension, "numpy", foreign);
+}
+
+bool check_extension(const char *path, enum format written, const char *option, struct error *error)
+{
+    if (!extension_misleads(path, written))
+        return true;
+    return fail(error, STATUS_INVALID,
+                "%.300s would get %s, which is not what %.20s stands for; name it %s, or give %s%s "
+                "to write it all the same",
+                path, written == FORMAT_RAW ? "raw bytes" : formats[written].name,
+                strrchr(path, '.'),
+                written == FORMAT_SAFETENSORS ? ".safetensors"
+                                              : ".npy, .safetensors, .json, .pb or, for raw, .bin",
+                option, formats[written].name);
+}
+
 static void warn_of_query_in_name(const char *argument)
 {
     struct text rest = text_of(argument), pair;
@@ -129,7 +170,7 @@ bool decode_arguments(struct request *request, int count, char **arguments, cons
     }
     /* The name in a safetensors file's URL may be only its label, whatever format is asked for. */
     request->name_is_label = request->format == FORMAT_SAFETENSORS;
-    /* Every canonical URL has a format, so that key alone may be given again beside one. */
+    /* Every canonical URL has a format, so that key alone may be given again beside a URL. */
     const uint64_t given_format = request->given & KEY_BIT(KEY_FORMAT);
     request->given &= ~given_format;
     for (int k = 0; k < count; k++) {
@@ -139,8 +180,8 @@ bool decode_arguments(struct request *request, int count, char **arguments, cons
             return false;
         warn_of_query_in_name(arguments[k]);
     }
-    /* Nor does its format outrank that of x.npy, or count as a choice for x.pt. But x.bin may hold
-     * anything. */
+    /* A URL's format does not outrank the extension of x.npy, or count as a choice for x.pt. But
+     * x.bin may hold any format. */
     const enum format named = format_of_path(path);
     if (named == FORMAT_RAW ||
         (named == FORMAT_COUNT && !(has_url && extension_misleads(path, request->format))))

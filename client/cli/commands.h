@@ -1,6 +1,7 @@
 /* The commands of `tensorwell`, and what they share: arguments, help and error reports. */
 #pragma once
 
+#include "kernels/engine/engine.h"
 #include "proto/program/flags.h"
 #include "proto/spec/request.h"
 
@@ -21,12 +22,19 @@ bool asks_for_help(const char *argument);
 /* Reads the engine's variables, and then the options, as flags_parse does. */
 bool command_parse(const struct flag *flags, int argc, char **argv, int *first_argument,
                    struct error *error);
-/* The same, which returns the index of the first other argument. Exits on --help or a mistake. */
+/* The same, but it returns the index of the first other argument, and exits on --help or an error.
+ */
 int command_flags(const struct command *command, const struct flag *flags, int argc, char **argv);
 /* Adds arguments, each KEY=VALUE, a query or a URL, to a request. `path` is the tensor's file, or
  * NULL. */
 bool decode_arguments(struct request *request, int count, char **arguments, const char *path,
                       struct error *error);
+/* Refuses a name whose extension promises another format than `written`. The error suggests
+ * `option`, such as "format=". */
+bool check_extension(const char *path, enum format written, const char *option,
+                     struct error *error);
+/* Opens the engine in this process, with its log on standard error. */
+bool open_local_engine(struct engine *engine, struct engine_options options, struct error *error);
 /* Prints the error, and returns EXIT_USAGE if the user's input is at fault, else EXIT_FAILURE. */
 int report(const struct error *error);
 /* Lists the keys of a spec. */

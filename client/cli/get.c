@@ -3,11 +3,9 @@
 #include <unistd.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/extension.h"
-#include "client/cli/preview.h"
-#include "client/disk/inputs.h"
-#include "client/disk/save.h"
-#include "client/verify/input.h"
+#include "client/cli/origin.h"
+#include "client/disk/input.h"
+#include "client/disk/writer/writer.h"
 
 static void explain(void)
 {
@@ -23,32 +21,33 @@ static void explain(void)
          "  tensorwell get shape=8,512 dist=randint high=32000 | sha256sum");
 }
 
-static bool read_source(void *context, consumer_fn *consume, void *consumer, struct error *error)
+static bool read_origin(void *context, consumer_fn *consume, void *consumer, struct error *error)
 {
-    return source_read(context, 0, TW_TO_END, consume, consumer, error);
+    return origin_read(context, 0, TW_TO_END, consume, consumer, error);
 }
 
-static bool save_tensor(struct source *source, const char *path, struct write_options options,
+static bool save_tensor(struct origin *origin, const char *path, struct write_options options,
                         struct error *error)
 {
-    const struct request *request = &source->request;
-    const struct single single = {.producer = {.run = read_source, .context = source},
-                                  .size = &source->info.bytes};
+    const struct request *request = &origin->request;
+    const struct write_job job = {.options = options,
+                                  .producer = {.run = read_origin, .context = origin}};
     struct destination destination;
     if (!destination_find(&destination, path, error))
         return false;
     if (destination.kind == DESTINATION_FILE && !request_has(request, KEY_FORMAT) &&
         !check_extension(path, request->format, "format=", error))
         return false;
-    if (destination_is_on_disk(&destination) && !source_measure(source, error))
+    if (destination_is_on_disk(&destination) && !origin_measure(origin, error))
         return false;
-    return inputs_add(source->token_file, error) && save(&destination, &single, options, error);
+    return inputs_add(origin->token_file, error) &&
+           save(&destination, job, &origin->info.bytes, error);
 }
 
 static int run(const struct command *command, int argc, char **argv)
 {
-    static struct source source;
-    struct request *request = &source.request;
+    static struct origin origin;
+    struct request *request = &origin.request;
     const char *path = NULL;
     struct write_options writing = {0};
     const struct flag flags[] = {
@@ -59,7 +58,7 @@ static int run(const struct command *command, int argc, char **argv)
          .set = flag_text,
          .target = &path},
         WRITE_FLAGS(writing),
-        SOURCE_FLAGS(source),
+        ORIGIN_FLAGS(origin),
         {0},
     };
     const int first = command_flags(command, flags, argc, argv);
@@ -75,12 +74,12 @@ static int run(const struct command *command, int argc, char **argv)
         request->format = FORMAT_RAW;
         request->spec.column_major = false;
     }
-    bool ok = source_open(&source, &error);
+    bool ok = origin_open(&origin, &error);
     if (ok && previews)
-        ok = preview(&source, &error);
+        ok = preview(&origin, &error);
     else if (ok)
-        ok = save_tensor(&source, path, writing, &error);
-    source_close(&source);
+        ok = save_tensor(&origin, path, writing, &error);
+    origin_close(&origin);
     return ok ? EXIT_SUCCESS : report(&error);
 }
 

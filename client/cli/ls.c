@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "client/cli/commands.h"
-#include "client/disk/destination.h"
-#include "client/disk/node.h"
+#include "client/disk/paths.h"
+#include "client/disk/tree.h"
 #include "proto/folders/recipe/recipe.h"
 #include "proto/program/log.h"
 
@@ -19,9 +19,9 @@ static void explain(void)
          "  tensorwell ls llama/ --node 0/4");
 }
 
-static bool list(const struct folder *folder, const struct share *share, struct error *error)
+static bool list(const struct folder *folder, const struct file_range *files, struct error *error)
 {
-    for (uint64_t number = share->first; number < share->end && !ferror(stdout); number++) {
+    for (uint64_t number = files->first; number < files->end && !ferror(stdout); number++) {
         struct folder_entry file;
         if (!folder_stat(folder, number, &file, error))
             return false;
@@ -47,9 +47,9 @@ static int run(const struct command *command, int argc, char **argv)
         return report(&error);
     }
     struct folder *folder = folder_load(argv[first], &warning_log, &error);
-    struct share share;
+    struct file_range files;
     const bool ok =
-        folder && node_share(node, folder, &share, &error) && list(folder, &share, &error);
+        folder && node_files(node, folder, &files, &error) && list(folder, &files, &error);
     folder_destroy(folder);
     return ok ? EXIT_SUCCESS : report(&error);
 }

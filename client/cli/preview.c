@@ -1,16 +1,16 @@
-#include "client/cli/preview.h"
-
+/* What `get` shows on a terminal. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/origin.h"
 #include "proto/formats/element.h"
 
 #define EDGE 3 /* rows and columns shown at each end */
 #define MAX_SAMPLE ((uint64_t)1 << 22)
 #define SAMPLE_WORTH_BYTES ((uint64_t)1 << 30) /* a costly tensor has a smaller sample */
-#define SAMPLE_PIECES 16
+#define SAMPLE_RUNS 16
 #define BINS 10
 #define BAR_WIDTH 40
 
@@ -22,11 +22,11 @@ static bool append(void *context, const uint8_t *data, size_t length, struct err
     return true;
 }
 
-static bool read_elements(struct source *source, uint64_t first, uint64_t count, uint8_t *out,
+static bool read_elements(struct origin *origin, uint64_t first, uint64_t count, uint8_t *out,
                           struct error *error)
 {
-    const size_t size = source->plan.dtype->size;
-    return source_read(source, first * size, count * size, append, &out, error);
+    const size_t size = origin->plan.dtype->size;
+    return origin_read(origin, first * size, count * size, append, &out, error);
 }
 
 static void print_element(const struct dtype *dtype, const uint8_t *element)
@@ -41,31 +41,31 @@ static void print_element(const struct dtype *dtype, const uint8_t *element)
         printf(" %4.2g", element_number(dtype, element, 1));
 }
 
-static bool print_run(struct source *source, uint64_t first, uint64_t count, struct error *error)
+static bool print_run(struct origin *origin, uint64_t first, uint64_t count, struct error *error)
 {
-    const struct dtype *dtype = source->plan.dtype;
+    const struct dtype *dtype = origin->plan.dtype;
     uint8_t elements[2 * EDGE * 16];
-    if (!read_elements(source, first, count, elements, error))
+    if (!read_elements(origin, first, count, elements, error))
         return false;
     for (size_t k = 0; k < count; k++)
         print_element(dtype, elements + k * dtype->size);
     return true;
 }
 
-static bool print_row(struct source *source, uint64_t first, uint64_t columns, struct error *error)
+static bool print_row(struct origin *origin, uint64_t first, uint64_t columns, struct error *error)
 {
     if (columns <= (uint64_t)2 * EDGE)
-        return print_run(source, first, columns, error);
-    if (!print_run(source, first, EDGE, error))
+        return print_run(origin, first, columns, error);
+    if (!print_run(origin, first, EDGE, error))
         return false;
     printf(" ...");
-    return print_run(source, first + columns - EDGE, EDGE, error);
+    return print_run(origin, first + columns - EDGE, EDGE, error);
 }
 
 /* All axes but the last count as rows. */
-static bool print_corners(struct source *source, struct error *error)
+static bool print_corners(struct origin *origin, struct error *error)
 {
-    const struct plan *plan = &source->plan;
+    const struct plan *plan = &origin->plan;
     const uint64_t columns = plan->rank > 0 ? plan->shape[plan->rank - 1] : 1;
     const uint64_t rows = plan->count / columns;
     for (uint64_t row = 0; row < rows; row++) {
@@ -73,7 +73,7 @@ static bool print_corners(struct source *source, struct error *error)
             printf(" %11s\n", "...");
             row = rows - EDGE;
         }
-        if (!print_row(source, row * columns, columns, error))
+        if (!print_row(origin, row * columns, columns, error))
             return false;
         putchar('\n');
     }
@@ -125,25 +125,25 @@ static void print_statistics(const double *values, size_t count)
         print_histogram(values, count, min, max);
 }
 
-/* A large tensor is sampled in evenly spaced pieces, so that a preview takes no time. */
-static bool summarize(struct source *source, struct error *error)
+/* A large tensor is sampled in evenly spaced runs, so that a preview takes no time. */
+static bool summarize(struct origin *origin, struct error *error)
 {
-    const struct dtype *dtype = source->plan.dtype;
+    const struct dtype *dtype = origin->plan.dtype;
     const size_t each = element_numbers(dtype);
-    const uint64_t total = source->plan.count,
-                   affordable = plan_elements_worth(&source->plan, SAMPLE_WORTH_BYTES);
-    const uint64_t most = affordable < SAMPLE_PIECES ? SAMPLE_PIECES : affordable;
+    const uint64_t total = origin->plan.count,
+                   affordable = plan_elements_worth(&origin->plan, SAMPLE_WORTH_BYTES);
+    const uint64_t most = affordable < SAMPLE_RUNS ? SAMPLE_RUNS : affordable;
     const uint64_t count = min_u64(total, min_u64(most, MAX_SAMPLE));
-    const uint64_t pieces = count < total ? SAMPLE_PIECES : 1, piece = count / pieces;
+    const uint64_t runs = count < total ? SAMPLE_RUNS : 1, run = count / runs;
     const size_t parts = count * each;
     uint8_t *elements = malloc(count * dtype->size);
     double *values = malloc(parts * sizeof *values);
     bool ok = elements && values;
     if (!ok)
         fail_memory(error);
-    for (uint64_t k = 0; ok && k < pieces; k++)
-        ok = read_elements(source, (total - piece) / (SAMPLE_PIECES - 1) * k, piece,
-                           elements + k * piece * dtype->size, error);
+    for (uint64_t k = 0; ok && k < runs; k++)
+        ok = read_elements(origin, (total - run) / (SAMPLE_RUNS - 1) * k, run,
+                           elements + k * run * dtype->size, error);
     for (size_t k = 0; ok && k < parts; k++)
         values[k] = element_number(dtype, elements + k / each * dtype->size, k % each);
     if (ok && count < total)
@@ -155,11 +155,11 @@ static bool summarize(struct source *source, struct error *error)
     return ok;
 }
 
-bool preview(struct source *source, struct error *error)
+bool preview(struct origin *origin, struct error *error)
 {
-    const struct plan *plan = &source->plan;
+    const struct plan *plan = &origin->plan;
     printf("%s %s [%s], %" PRIu64 " bytes (to save them, add -o FILE)\n", plan->dtype->name,
            dists[plan->spec.dist].name, shape_text(plan->shape, plan->rank, ", ").text,
            plan->bytes);
-    return plan->count == 0 || (print_corners(source, error) && summarize(source, error));
+    return plan->count == 0 || (print_corners(origin, error) && summarize(origin, error));
 }

@@ -6,10 +6,8 @@
 #include <unistd.h>
 
 #include "client/cli/commands.h"
-#include "client/disk/destination.h"
-#include "client/verify/check_folder.h"
-#include "client/verify/check_set.h"
-#include "client/verify/check_spec.h"
+#include "client/disk/paths.h"
+#include "client/verify/check.h"
 
 #define EXIT_DIFFERS 1
 
@@ -53,11 +51,6 @@ static bool flag_rtol(void *target, const char *value, struct error *error)
     return set_bound(&tolerance->relative, value, error);
 }
 
-static bool is_standard_input(const char *path)
-{
-    return path && strcmp(path, "-") == 0;
-}
-
 static bool exists(const char *path)
 {
     return access(path, F_OK) == 0;
@@ -72,13 +65,11 @@ static bool verify_set(struct check *check, int count, char **paths, struct erro
                         "--manifest takes the place of keys; put them in it");
         if (k > 0 && (is_folder(paths[0]) || is_folder(paths[k])))
             return fail(error, STATUS_INVALID, "a folder must be given alone, without other files");
-        piped_files += is_standard_input(paths[k]);
+        piped_files += is_dash(paths[k]);
     }
-    if (piped_files > 0 && is_standard_input(check->manifest_path))
+    if (piped_files > 0 && is_dash(check->manifest_path))
         return fail(error, STATUS_INVALID, "FILE and --manifest cannot both be standard input");
-    if (piped_files + is_standard_input(check->manifest_path) +
-            is_standard_input(check->like_path) >
-        1)
+    if (piped_files + is_dash(check->manifest_path) + is_dash(check->like_path) > 1)
         return fail(error, STATUS_INVALID, "only one file can be standard input");
     return check_set(check, (size_t)count, paths, error);
 }
@@ -90,13 +81,11 @@ static bool verify(struct check *check, int count, char **arguments, struct erro
     if (is_folder(arguments[0]) && !check->manifest_path)
         return fail(error, STATUS_INVALID, "cannot read %.400s: %s; a folder needs --manifest",
                     arguments[0], strerror(EISDIR));
-    if (count == 1 && is_folder(arguments[0]))
+    if (check->findings.is_folder)
         return check_folder(check, arguments[0], error);
-    /* It may be a folder that was never written, which says more than that a dataset is no file. */
-    if (count == 1 && check->manifest_path && !is_standard_input(arguments[0]) &&
-        !exists(arguments[0]))
-        return fail(error, STATUS_NOT_FOUND, "cannot read %.400s: %s", arguments[0],
-                    strerror(errno));
+    /* The path may be a folder that was never written. Say so before a dataset is refused. */
+    if (count == 1 && check->manifest_path && !is_dash(arguments[0]) && !exists(arguments[0]))
+        return fail_read(arguments[0], error);
     if (check->node.count > 0)
         return fail(error, STATUS_INVALID, "--node needs a folder and --manifest");
     if (check->manifest_path || check->like_path)
@@ -126,6 +115,7 @@ static bool any_argument(bool (*matches)(const char *argument), int argc, char *
 static int run(const struct command *command, int argc, char **argv)
 {
     static struct check check;
+    struct engine_options options = {0};
     /* Known before the options are read, since a mistake in them gets its document too. */
     bool as_json = any_argument(asks_for_json, argc, argv);
     const struct flag flags[] = {
@@ -158,7 +148,7 @@ static int run(const struct command *command, int argc, char **argv)
          .help = "print the outcome as one JSON document",
          .set = flag_switch,
          .target = &as_json},
-        ENGINE_FLAGS(check.options),
+        ENGINE_FLAGS(options),
         {0},
     };
     struct error error;
@@ -169,7 +159,10 @@ static int run(const struct command *command, int argc, char **argv)
     else
         first = command_flags(command, flags, argc, argv);
     check.findings.style = as_json ? &json_style : &text_style;
-    ok = ok && verify(&check, argc - first, argv + first, &error);
+    check.findings.is_folder =
+        ok && argc - first == 1 && check.manifest_path && is_folder(argv[first]);
+    ok = ok && open_local_engine(&check.engine, options, &error) &&
+         verify(&check, argc - first, argv + first, &error);
     engine_close(&check.engine);
     check.findings.style->finish(&check.findings, ok ? NULL : &error);
     /* A reader that has left, as `head` does, still gets the verdict from the exit code. */

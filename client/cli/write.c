@@ -1,12 +1,10 @@
 /* tensorwell write */
 #include <stdlib.h>
-#include <string.h>
 
 #include "client/cli/commands.h"
-#include "client/cli/local_engine.h"
-#include "client/disk/destination.h"
-#include "client/disk/inputs.h"
-#include "client/disk/writer.h"
+#include "client/disk/input.h"
+#include "client/disk/paths.h"
+#include "client/disk/writer/writer.h"
 #include "proto/folders/recipe/recipe.h"
 #include "proto/program/log.h"
 
@@ -27,7 +25,7 @@ static bool check_usage(int count, const char *output, struct error *error)
     struct stat directory;
     if (count != 1)
         return fail(error, STATUS_INVALID, "write needs one MANIFEST; see --help");
-    if (!output || strcmp(output, "-") == 0)
+    if (!output || is_dash(output))
         return fail(error, STATUS_INVALID, "say which folder to write, as in -o data");
     if (stat(output, &directory) == 0 && !S_ISDIR(directory.st_mode))
         return fail(error, STATUS_INVALID, "-o needs a folder, and %.400s is not one", output);
@@ -72,7 +70,7 @@ static int run(const struct command *command, int argc, char **argv)
     job.tree.folder = folder;
     job.manifest = manifest_hash(folder);
     job.recipe = is_folder(manifest) ? manifest : NULL;
-    const bool ok = node_share(node, folder, &job.tree.share, &error) &&
+    const bool ok = node_files(node, folder, &job.tree.files, &error) &&
                     open_local_engine(&engine, options, &error) && writer_run(&job, &error);
     engine_close(&engine);
     folder_destroy(folder);

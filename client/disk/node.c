@@ -1,5 +1,5 @@
-#include "client/disk/node.h"
-
+/* --node K/N: which of a folder's files this process writes or checks. */
+#include "client/disk/tree.h"
 #include "proto/spec/values.h"
 
 #define MEASURED_FILES 20000
@@ -40,9 +40,9 @@ static uint64_t cut_by_count(const struct folder *folder, uint64_t index, uint64
     return (uint64_t)(((int128)folder->file_count * index + nodes - 1) / nodes);
 }
 
-/* A node takes the files whose middles lie in its part of the bytes. But it takes at least one, and
- * leaves one for each later node. */
-static bool cut_by_bytes(struct node node, const struct folder *folder, struct share *share,
+/* A node takes the files whose middles lie in its fraction of the bytes. But it takes at least one,
+ * and leaves one for each later node. */
+static bool cut_by_bytes(struct node node, const struct folder *folder, struct file_range *files,
                          struct error *error)
 {
     int128 total = 0, passed = 0;
@@ -52,44 +52,44 @@ static bool cut_by_bytes(struct node node, const struct folder *folder, struct s
     for (uint64_t index = 0; index <= node.index; index++) {
         const int128 goal = total * (index + 1) / node.count;
         const uint64_t limit = folder->file_count - (node.count - 1 - index);
-        for (share->first = number; number < limit; number++) {
+        for (files->first = number; number < limit; number++) {
             struct folder_entry file;
             if (!folder_stat(folder, number, &file, error))
                 return false;
-            if (number > share->first && passed + file.size / 2 > goal)
+            if (number > files->first && passed + file.size / 2 > goal)
                 break;
             passed += file.size;
         }
     }
-    share->end = number;
+    files->end = number;
     return true;
 }
 
-/* A dataset's sizes repeat, so the middle of a long run tells what the rest is like. */
-static bool measure(const struct folder *folder, struct share *share, struct error *error)
+/* A dataset's sizes repeat, so the middle of a long range tells what the rest is like. */
+static bool measure(const struct folder *folder, struct file_range *files, struct error *error)
 {
-    const uint64_t count = share->end - share->first;
+    const uint64_t count = files->end - files->first;
     const uint64_t measured = folder->is_checkpoint ? count : min_u64(count, MEASURED_FILES);
-    const uint64_t first = share->first + (count - measured) / 2;
+    const uint64_t first = files->first + (count - measured) / 2;
     int128 bytes = 0;
-    if (!add_sizes(folder, first, first + measured, &bytes, &share->largest_file, error))
+    if (!add_sizes(folder, first, first + measured, &bytes, &files->largest_file, error))
         return false;
     if (measured < count)
         bytes = bytes / measured * count;
-    share->bytes = bytes > UINT64_MAX ? UINT64_MAX : (uint64_t)bytes;
+    files->bytes = bytes > UINT64_MAX ? UINT64_MAX : (uint64_t)bytes;
     return true;
 }
 
-bool node_share(struct node node, const struct folder *folder, struct share *share,
+bool node_files(struct node node, const struct folder *folder, struct file_range *files,
                 struct error *error)
 {
-    *share = (struct share){.end = folder->file_count};
+    *files = (struct file_range){.end = folder->file_count};
     if (node.count <= 1)
-        return measure(folder, share, error);
+        return measure(folder, files, error);
     /* A checkpoint's files are few, and some of them are tiny. */
     if (folder->is_checkpoint && node.count < folder->file_count)
-        return cut_by_bytes(node, folder, share, error) && measure(folder, share, error);
-    share->first = cut_by_count(folder, node.index, node.count);
-    share->end = cut_by_count(folder, node.index + 1, node.count);
-    return measure(folder, share, error);
+        return cut_by_bytes(node, folder, files, error) && measure(folder, files, error);
+    files->first = cut_by_count(folder, node.index, node.count);
+    files->end = cut_by_count(folder, node.index + 1, node.count);
+    return measure(folder, files, error);
 }

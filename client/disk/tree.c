@@ -3,21 +3,57 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/disk/destination.h"
+#include "proto/formats/tensor_file.h"
 
-struct tree_path tree_path(const struct tree *tree, const char *path)
+static struct file_path single_path(const struct folder *folder, uint64_t number)
+{
+    (void)number;
+    return ((const struct single_folder *)folder)->entry.path;
+}
+
+static bool single_size(const struct folder *folder, uint64_t number, uint64_t *size,
+                        struct error *error)
+{
+    (void)number;
+    (void)error;
+    *size = ((const struct single_folder *)folder)->entry.size;
+    return true;
+}
+
+static struct file *single_open(const struct folder *folder, uint64_t number, struct engine *engine,
+                                struct error *error)
+{
+    static const struct request raw = {.format = FORMAT_RAW};
+    (void)number;
+    return tensor_file(&raw, ((const struct single_folder *)folder)->plan, engine, error);
+}
+
+struct single_folder single_folder(const char *name, uint64_t size, const struct plan *plan)
+{
+    static const struct folder_kind kind = {
+        .path = single_path, .size = single_size, .open = single_open};
+    struct single_folder single = {
+        .folder = {.kind = &kind, .file_count = 1, .is_checkpoint = true},
+        .entry.size = size,
+        .plan = plan,
+    };
+    snprintf(single.entry.path.text, sizeof single.entry.path.text, "%s", name);
+    return single;
+}
+
+struct path tree_path(const struct tree *tree, const char *path)
 {
     const int cause = errno;
-    struct tree_path whole;
-    snprintf(whole.text, sizeof whole.text, "%s%s%s", tree->name, *basename(tree->name) ? "/" : "",
-             path);
+    struct path joined;
+    snprintf(joined.text, sizeof joined.text, "%s%s%s", tree->name,
+             *basename(tree->name) ? "/" : "", path);
     errno = cause;
-    return whole;
+    return joined;
 }
 
 bool tree_fail_write(const struct tree *tree, const char *path, struct error *error)
@@ -25,28 +61,24 @@ bool tree_fail_write(const struct tree *tree, const char *path, struct error *er
     return fail_write(tree_path(tree, path).text, error);
 }
 
-/* Only its `first` and `end` may be used. */
-static struct folder_listing files_in(const struct tree *tree, struct text directory)
+struct file_range tree_files_in(const struct tree *tree, struct text directory)
 {
-    struct tree_path prefix;
+    struct path prefix;
     snprintf(prefix.text, sizeof prefix.text, "%.*s/", (int)directory.length, directory.data);
-    return folder_list(tree->folder, text_of(prefix.text), text_of(""), text_of(""));
-}
-
-uint64_t tree_end_of(const struct tree *tree, struct text directory)
-{
-    return files_in(tree, directory).end;
+    const struct folder_listing listing =
+        folder_list(tree->folder, text_of(prefix.text), text_of(""), text_of(""));
+    return (struct file_range){.first = listing.first, .end = listing.end};
 }
 
 bool tree_has_directory(const struct tree *tree, const char *directory)
 {
-    const struct folder_listing files = files_in(tree, text_of(directory));
+    const struct file_range files = tree_files_in(tree, text_of(directory));
     return files.first < files.end;
 }
 
 void tree_remove_empty(const struct tree *tree, const char *path)
 {
-    struct tree_path directory;
+    struct path directory;
     snprintf(directory.text, sizeof directory.text, "%s", path);
     for (char *slash; (slash = strrchr(directory.text, '/'));) {
         *slash = '\0';
@@ -60,7 +92,7 @@ struct walk {
     const struct tree *tree;
     const struct tree_visitor *visitor;
     char path[PATH_MAX];
-    uint64_t likely; /* the file after the last one met, which mostly saves a search */
+    uint64_t likely; /* the file after the last one met, which usually saves a search */
 };
 
 static void visit(const struct walk *walk, struct tree_entry entry)
@@ -101,24 +133,24 @@ static void walk_entry(struct walk *walk)
     const struct tree *tree = walk->tree;
     uint64_t number = 0;
     if (find_file(walk, &number)) {
-        if (share_has(&tree->share, number))
+        if (file_range_has(&tree->files, number))
             visit(walk, (struct tree_entry){.kind = ENTRY_OWN, .number = number});
         return;
     }
-    const struct folder_listing files = files_in(tree, text_of(walk->path));
+    const struct file_range files = tree_files_in(tree, text_of(walk->path));
     const uint64_t first = files.first, end = files.end;
     if (first < end && is_directory(walk, tree->follows_links ? 0 : AT_SYMLINK_NOFOLLOW)) {
-        const bool has_own = first < tree->share.end && end > tree->share.first &&
-                             tree->share.first < tree->share.end;
+        const bool has_own = first < tree->files.end && end > tree->files.first &&
+                             tree->files.first < tree->files.end;
         if (has_own && !walk_directory(walk))
             visit(walk, (struct tree_entry){.kind = ENTRY_UNLISTED});
         return;
     }
     const bool enters =
-        walk->visitor->enters_stray && walk->visitor->enters_stray(walk->path) &&
-        is_directory(walk, walk->visitor->enters_stray_links ? 0 : AT_SYMLINK_NOFOLLOW);
+        walk->visitor->enters_extra && walk->visitor->enters_extra(walk->path) &&
+        is_directory(walk, walk->visitor->enters_extra_links ? 0 : AT_SYMLINK_NOFOLLOW);
     if (!enters || !walk_directory(walk))
-        visit(walk, (struct tree_entry){.kind = ENTRY_STRAY});
+        visit(walk, (struct tree_entry){.kind = ENTRY_EXTRA});
 }
 
 /* Lists walk->path, and leaves it as it was. False, with errno, if it cannot. */

@@ -1,54 +1,56 @@
-/* Threads that pass the bytes of a share's files to a task, which writes or compares them.
+/* Threads that generate a range of a folder's files, and pass the bytes to a task that writes or
+ * compares them.
  *
- * Each thread takes the next file. When there is none, it takes over the second half of what
- * another has left. So threads meet in one file only when they must: a file system lets only one
- * at a time write to it, and some generators are slow to start in the middle. */
+ * Each thread takes the next file. When none is left, it takes over the second half of another
+ * thread's range of bytes. So threads meet in one file only when they must: a file system lets only
+ * one thread at a time write to a file, and some generators are slow to seek. */
 #pragma once
 
-#include "client/cli/progress.h"
+#include <stdatomic.h>
+
 #include "client/disk/disk_file.h"
 #include "client/disk/tree.h"
 
-#define CREW_PIECE_BYTES ((size_t)256 << 10) /* it stays in the cache between its two uses */
-
-struct crew_file {
+struct worker_file {
     uint64_t number;
-    uint64_t absent; /* if not 0, this stands for so many files that were passed over */
-    struct folder_entry stat;
-    bool is_cut_short; /* by a failure, here or in another file */
-    /* The task's, and zero at first: */
-    uint64_t length; /* how many of its bytes to pass */
-    int fd;
-    struct disk_file disk; /* of `fd`, for a task that reads */
-    void *notes;
+    uint64_t absent; /* if not 0, the count of files that were skipped from `number` on */
+    struct folder_entry entry;
+    bool is_cut_short; /* by a failure in any file */
+
+    /* How many bytes to pass: at first, all. `begin` and `take` may lower it. */
+    _Atomic uint64_t length;
+    /* These belong to the task, and start as zeros. */
+    struct disk_file disk;
+    void *result;
 };
 
-struct crew_piece {
-    struct span bytes;
+struct chunk {
+    uint8_t *data;
+    size_t length;
     uint64_t offset;
-    uint64_t part;  /* where its thread began in this file. A part's pieces come in order */
-    uint8_t *spare; /* room for as many bytes again */
+    uint64_t range_start; /* where the thread began in this file. A range's chunks come in order */
+    uint8_t *scratch;     /* of the same length */
 };
 
-/* `thread` is below the engine's count of them. After a failure, the others stop soon. */
-struct crew_task {
+/* Only `take` is required. `thread` is below engine->threads. After a call fails, all
+ * threads stop soon. */
+struct worker_task {
     void *context;
-    bool (*begin)(void *context, struct crew_file *file, struct error *error);
-    bool (*take)(void *context, struct crew_file *file, const struct crew_piece *piece,
+    bool (*begin)(void *context, struct worker_file *file, struct error *error);
+    bool (*take)(void *context, struct worker_file *file, const struct chunk *chunk,
                  struct error *error);
     /* Follows every `begin` that succeeded. */
-    bool (*end)(void *context, unsigned thread, struct crew_file *file, struct error *error);
+    bool (*end)(void *context, unsigned thread, struct worker_file *file, struct error *error);
+    /* Called before a thread waits or exits. */
+    bool (*flush)(void *context, unsigned thread, struct error *error);
 
-    /* The rest may be NULL. */
-    /* The thread is about to wait or to leave. */
-    bool (*rest)(void *context, unsigned thread, struct error *error);
-    /* These two are called in the files' order, and never at the same time. */
-    /* How many files to pass over, from this one on. */
-    uint64_t (*count_absent)(void *context, const struct crew_file *file);
-    /* The last call for each file. False ends the work. */
-    bool (*report)(void *context, struct crew_file *file, struct progress *progress,
-                   struct error *error);
+    /* The next two are called in the files' order, under one lock. */
+    /* How many files to skip, from this one on. */
+    uint64_t (*count_absent)(void *context, const struct worker_file *file);
+    /* The last call for each file. */
+    bool (*report)(void *context, struct worker_file *file, struct error *error);
 };
 
-bool crew_run(const struct crew_task *task, const struct tree *tree, struct engine *engine,
-              struct error *error);
+/* Updates the progress bar, if the caller has started it. */
+bool workers_run(const struct worker_task *task, const struct folder *folder,
+                 const struct file_range *files, struct engine *engine, struct error *error);

@@ -1,11 +1,10 @@
 #include "client/verify/check.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 bool check_open(struct check *check, const char *path, struct error *error)
 {
-    const bool ok = input_open_stored(&check->input, path, error);
+    const bool ok = input_open(&check->input, path, FROM_STORAGE, error);
     check->is_cut_short = false;
     check->findings.file = check->input.name;
     return ok;
@@ -14,19 +13,7 @@ bool check_open(struct check *check, const char *path, struct error *error)
 void check_close(struct check *check)
 {
     input_close(&check->input);
-    safetensors_list_free(&check->list);
-    free(check->header);
-    check->header = NULL;
     check->findings.file = NULL;
-}
-
-bool check_read_list(struct check *check, struct error *error)
-{
-    size_t length = 0;
-    check->header = input_header(&check->input, FORMAT_SAFETENSORS, &length, error);
-    check->data_start = length;
-    return check->header &&
-           safetensors_list((struct text){check->header, length}, &check->list, error);
 }
 
 bool check_note_damage(struct check *check, const struct error *error)
@@ -38,8 +25,8 @@ bool check_note_damage(struct check *check, const struct error *error)
 
 bool check_skip_to(struct check *check, const struct safetensors_item *item, struct error *error)
 {
-    return input_skip(&check->input, check->data_start + item->begin - check->input.position,
-                      error);
+    return input_skip(&check->input,
+                      check->input.header.length + item->begin - check->input.position, error);
 }
 
 bool check_length(struct check *check, uint64_t end, struct error *error)

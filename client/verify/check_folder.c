@@ -1,30 +1,27 @@
-#include "client/verify/check_folder.h"
-
+/* Checks a directory against a folder, and looks for extra files. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "client/cli/local_engine.h"
-#include "client/disk/destination.h"
-#include "client/verify/check_files.h"
+#include "client/verify/check.h"
+#include "client/verify/duplicate_file.h"
 #include "proto/folders/recipe/recipe.h"
 #include "proto/program/log.h"
 
 #define INDEX_NAME "model.safetensors.index.json"
-/* Even on fewer cores, so that some threads compute while others wait for the disk. */
-#define MIN_READERS 4
 
-struct stray_search {
+struct extra_file_search {
     const struct tree *tree;
-    struct lookalikes *lookalikes;
+    struct duplicates *duplicates;
     struct findings *findings;
     struct stat manifest; /* it may lie among the files that it describes */
-    bool has_stray_index;
+    bool has_extra_index;
 };
 
-static bool find_original(const struct stray_search *search, const char *path,
+static bool find_original(const struct extra_file_search *search, const char *path,
                           const struct stat *found, struct file_path *original)
 {
     if (!S_ISREG(found->st_mode))
@@ -32,34 +29,34 @@ static bool find_original(const struct stray_search *search, const char *path,
     const int fd = openat(search->tree->fd, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return false;
-    const bool is_copy =
-        lookalikes_find(search->lookalikes, fd, (uint64_t)found->st_size, path, original);
+    const bool is_copy = duplicates_find(search->duplicates, &(struct disk_file){.fd = fd},
+                                         (uint64_t)found->st_size, path, original);
     close(fd);
     return is_copy;
 }
 
-static void report_stray(void *context, const struct tree_entry *entry)
+static void report_extra_file(void *context, const struct tree_entry *entry)
 {
-    struct stray_search *search = context;
+    struct extra_file_search *search = context;
     if (entry->kind == ENTRY_UNLISTED)
         file_unreadable(search->findings, *entry->path ? entry->path : ".", errno);
-    if (entry->kind != ENTRY_STRAY)
+    if (entry->kind != ENTRY_EXTRA)
         return;
     struct stat found = {0};
     if (fstatat(search->tree->fd, entry->path, &found, 0) == 0 &&
         is_same_file(&found, &search->manifest))
         return;
-    /* The top of a disk has this, and only root may look into it. */
+    /* The root of a disk has this folder, which only root may list. */
     if (S_ISDIR(found.st_mode) && strcmp(entry->path, "lost+found") == 0)
         return;
     struct file_path original;
-    struct file_fault fault = {.kind = "extra", .path = entry->path};
+    struct fault fault = {.kind = "extra", .path = entry->path};
     if (find_original(search, entry->path, &found, &original))
         fault.original = original.text;
-    file_mismatch(search->findings, &fault, "the %s is extra: the manifest does not have it",
-                  S_ISDIR(found.st_mode) ? "folder" : "file");
+    findings_fault(search->findings, &fault, "the %s is extra: the manifest does not have it",
+                   S_ISDIR(found.st_mode) ? "folder" : "file");
     if (strcmp(entry->path, INDEX_NAME) == 0)
-        search->has_stray_index = true;
+        search->has_extra_index = true;
 }
 
 static bool enters_any(const char *path)
@@ -68,37 +65,34 @@ static bool enters_any(const char *path)
     return true;
 }
 
-static void report_strays(struct check *check, const struct tree *tree,
-                          struct lookalikes *lookalikes)
+static void report_extra_files(struct check *check, const struct tree *tree,
+                               struct duplicates *duplicates)
 {
-    struct stray_search search = {
-        .tree = tree, .lookalikes = lookalikes, .findings = &check->findings};
+    struct extra_file_search search = {
+        .tree = tree, .duplicates = duplicates, .findings = &check->findings};
     char in_recipe[PATH_MAX];
     snprintf(in_recipe, sizeof in_recipe, "%s/" RECIPE_MANIFEST, check->manifest_path);
     if (stat(in_recipe, &search.manifest) != 0 && stat(check->manifest_path, &search.manifest) != 0)
         search.manifest = (struct stat){0};
-    tree_walk(tree, &(struct tree_visitor){
-                        .visit = report_stray, .context = &search, .enters_stray = enters_any});
-    if (search.has_stray_index && tree->folder->is_checkpoint)
-        file_mismatch(&check->findings, &(struct file_fault){.kind = "hint", .path = INDEX_NAME},
-                      "the manifest has no shard_size; to check the shards that this index names, "
-                      "give it in place of the folder");
+    tree_walk(tree, &(struct tree_visitor){.visit = report_extra_file,
+                                           .context = &search,
+                                           .enters_extra = enters_any});
+    if (search.has_extra_index && tree->folder->is_checkpoint)
+        findings_fault(&check->findings, &(struct fault){.kind = "hint", .path = INDEX_NAME},
+                       "the manifest has no shard_size; to check the shards that this index names, "
+                       "give it in place of the folder");
 }
 
 static bool check_tree(struct check *check, const struct tree *tree, struct error *error)
 {
     struct findings *findings = &check->findings;
-    if (!open_local_engine(&check->engine, check->options, error))
-        return false;
-    if (check->options.threads == 0 && check->engine.threads < MIN_READERS)
-        check->engine.threads = MIN_READERS;
-    struct lookalikes *lookalikes = lookalikes_create(tree->folder, &check->engine);
-    if (!lookalikes)
+    struct duplicates *duplicates = duplicates_create(tree->folder, &check->engine);
+    if (!duplicates)
         return fail_memory(error);
-    const bool ok = check_files(tree, &check->engine, lookalikes, findings, error);
+    const bool ok = compare_files(check, tree, duplicates, error);
     if (ok)
-        report_strays(check, tree, lookalikes);
-    lookalikes_destroy(lookalikes);
+        report_extra_files(check, tree, duplicates);
+    duplicates_destroy(duplicates);
     if (ok && findings->unreadable > 0)
         return fail(error, STATUS_NOT_FOUND, "cannot read %" PRIu64 " of the files in %.400s",
                     findings->unreadable, tree->name);
@@ -124,17 +118,16 @@ static bool check_usage(const struct check *check, struct error *error)
 
 bool check_folder(struct check *check, const char *directory, struct error *error)
 {
-    check->findings.is_folder = true;
     if (!check_usage(check, error))
         return false;
     struct tree tree = {.name = directory,
                         .follows_links = true,
                         .fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC)};
     if (tree.fd < 0)
-        return fail(error, STATUS_NOT_FOUND, "cannot read %.400s: %s", directory, strerror(errno));
+        return fail_read(directory, error);
     struct folder *folder = folder_load(check->manifest_path, &warning_log, error);
     tree.folder = folder;
-    const bool ok = folder && node_share(check->node, folder, &tree.share, error) &&
+    const bool ok = folder && node_files(check->node, folder, &tree.files, error) &&
                     check_tree(check, &tree, error);
     folder_destroy(folder);
     close(tree.fd);

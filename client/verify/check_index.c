@@ -1,23 +1,21 @@
 #include "client/verify/check_index.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/disk/destination.h"
+#include "client/disk/paths.h"
 
 static bool load_document(struct shard_index *index, struct findings *findings, struct error *error)
 {
     json_error_t cause;
     FILE *file = fopen(index->path, "re");
     if (!file)
-        return fail(error, STATUS_NOT_FOUND, "cannot read %s: %s", index->path, strerror(errno));
+        return fail_read(index->path, error);
     index->document = json_loadf(file, JSON_ALLOW_NUL, &cause);
     const bool was_read = !ferror(file);
     if (!was_read)
-        fail(error, STATUS_NOT_FOUND, "cannot read %s: %s", index->path, strerror(errno));
+        fail_read(index->path, error);
     else if (!index->document)
         mismatch(findings, "index", NULL, "the index is damaged: line %d, column %d: %s",
                  cause.line, cause.column, cause.text);
@@ -32,7 +30,7 @@ json_t *add_shard_path(json_t *paths, const char *path)
     /* Only the folder is resolved: two links to one file are two shards to a loader. */
     char folder[PATH_MAX], resolved[3 * PATH_MAX];
     const char *key = path;
-    if (strcmp(path, "-") != 0 && realpath(folder_of(path).text, folder)) {
+    if (!is_dash(path) && realpath(folder_of(path).text, folder)) {
         snprintf(resolved, sizeof resolved, "%s/%s", folder, basename(path));
         key = resolved;
     }
@@ -42,15 +40,11 @@ json_t *add_shard_path(json_t *paths, const char *path)
     return json_object_get(paths, key);
 }
 
-/* The shards lie beside the index. `file` is the name of one. */
+/* `file` is a shard's name. The shards lie beside the index. */
 static json_t *add_listed_shard(const struct shard_index *index, const char *file, json_t *paths)
 {
-    char path[2 * PATH_MAX];
-    const int folder_length = (int)(basename(index->path) - index->path);
-    if (folder_length == 0 && strcmp(file, "-") == 0) /* not standard input */
-        file = "./-";
-    snprintf(path, sizeof path, "%.*s%s", folder_length, index->path, file);
-    return add_shard_path(paths, path);
+    const struct path path = path_beside(index->path, file);
+    return add_shard_path(paths, is_dash(path.text) ? "./-" : path.text);
 }
 
 static bool add_place(struct shard_index *index, const char *tensor, const char *file,

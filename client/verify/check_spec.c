@@ -1,10 +1,7 @@
-#include "client/verify/check_spec.h"
-
-#include <stdlib.h>
+/* Checks one tensor of a file against a spec. */
 #include <string.h>
 
-#include "client/cli/local_engine.h"
-#include "client/verify/compare.h"
+#include "client/verify/check.h"
 #include "proto/formats/npy_read.h"
 #include "proto/formats/safetensors.h"
 #include "proto/program/log.h"
@@ -39,7 +36,7 @@ static bool adopt_header(struct request *request, const struct stored_tensor *st
     return true;
 }
 
-/* The tensor is the input's next bytes. `stored` is what the header says of it, or NULL for raw
+/* The tensor is the input's next bytes. `stored` describes it from the header, or NULL for raw
  * bytes. */
 static bool check_one(struct check *check, const struct stored_tensor *stored, struct error *error)
 {
@@ -53,8 +50,7 @@ static bool check_one(struct check *check, const struct stored_tensor *stored, s
     const struct stored_tensor expected = safetensors_stored(&plan);
     if (stored && !compare_header(&check->findings, stored, &expected))
         return true;
-    return open_local_engine(&check->engine, check->options, error) &&
-           compare_tensor(check, stored ? stored : &raw, &plan, error);
+    return compare_tensor(check, stored ? stored : &raw, &plan, error);
 }
 
 /* For a file that ends with its one tensor. */
@@ -69,11 +65,10 @@ static bool check_lone(struct check *check, const struct stored_tensor *stored, 
 static bool check_npy(struct check *check, struct error *error)
 {
     struct stored_tensor stored;
-    size_t length = 0;
-    char *header = input_header(&check->input, FORMAT_NPY, &length, error);
-    const bool read = header && npy_read((struct text){header, length}, &stored, error);
-    free(header);
-    return read ? check_lone(check, &stored, error) : check_note_damage(check, error);
+    if (!input_read_header(&check->input, FORMAT_NPY, error) ||
+        !npy_read(check->input.header, &stored, error))
+        return check_note_damage(check, error);
+    return check_lone(check, &stored, error);
 }
 
 /* The name is not taken from the file. If the user forgot it, nearly every element differs. */
@@ -89,7 +84,7 @@ static void hint_at_name(struct check *check, const char *name)
 /* The tensor is the only one in the list, or the one that the request names. */
 static bool check_named(struct check *check, struct error *error)
 {
-    const struct safetensors_list *list = &check->list;
+    const struct safetensors_list *list = &check->input.list;
     if (list->count > 1 && !check->request.name[0])
         return fail_key(error, "name", "the file has %zu tensors; name one, or give --manifest",
                         list->count);
@@ -111,10 +106,10 @@ static bool check_named(struct check *check, struct error *error)
 static bool check_safetensors(struct check *check, struct error *error)
 {
     check->request.name_is_label = true;
-    if (!check_read_list(check, error))
+    if (!input_read_header(&check->input, FORMAT_SAFETENSORS, error))
         return check_note_damage(check, error);
     return check_named(check, error) &&
-           check_length(check, check->data_start + check->list.data_bytes, error);
+           check_length(check, check->input.header.length + check->input.list.data_bytes, error);
 }
 
 /* Says so if a file that differs as raw bytes starts like something else. */

@@ -1,5 +1,6 @@
 #include "client/verify/damage.h"
 
+#include <endian.h>
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -19,7 +20,8 @@ FOR_EACH_SIZE uint64_t sign_bit(size_t size)
     return (uint64_t)1 << (8 * size - 1);
 }
 
-/* The value of each bit pattern of a float of 1 or 2 bytes. Made on first use, by one thread. */
+/* The value of each bit pattern of a float of 1 or 2 bytes. Made on first use, by the main thread.
+ */
 static const float *small_floats(const struct dtype *dtype)
 {
     static float tables[DTYPE_COUNT][1 << 16];
@@ -52,11 +54,11 @@ static inline uint64_t distance(uint64_t a, uint64_t b)
     return a > b ? a - b : b - a;
 }
 
-/* A float's place among its dtype's values. Both zeros have the same. */
+/* A float's place among its dtype's values. +0 and -0 have the same place. */
 FOR_EACH_SIZE uint64_t place_of(const uint8_t *part, size_t size)
 {
     const uint64_t bits = load(part, size), magnitude = bits & (sign_bit(size) - 1);
-    /* All ones if it is negative. Signs are random, so a branch here would be slow. */
+    /* All ones for a negative value. Signs are random, so a branch here would be slow. */
     const uint64_t negative = 0 - (bits >> (8 * size - 1));
     return sign_bit(size) + ((magnitude ^ negative) - negative);
 }
@@ -81,8 +83,8 @@ static inline bool weigh(struct damage *damage, uint64_t index, double absolute,
     return tolerance->is_set && absolute <= tolerance->absolute + tolerance->relative * magnitude;
 }
 
-FOR_EACH_SIZE bool weigh_whole(struct damage *damage, uint64_t index, const uint8_t *expected,
-                               const uint8_t *found, size_t size)
+FOR_EACH_SIZE bool weigh_integer(struct damage *damage, uint64_t index, const uint8_t *expected,
+                                 const uint8_t *found, size_t size)
 {
     /* With the sign flipped, signed values are in order as unsigned ones. */
     const uint64_t zero = damage->plan->dtype->kind == KIND_SIGNED ? sign_bit(size) : 0;
@@ -143,7 +145,7 @@ FOR_EACH_SIZE bool weigh_complex(struct damage *damage, uint64_t index, const ui
     const uint64_t imaginary =
         distance(place_of(expected + size, size), place_of(found + size, size));
     double magnitude = modulus(want[0], want[1]);
-    if (isinf(magnitude)) /* with that, any relative tolerance would pass any value */
+    if (isinf(magnitude)) /* or any relative tolerance would pass any value */
         magnitude = DBL_MAX;
     return weigh(damage, index, modulus(got[0] - want[0], got[1] - want[1]), magnitude,
                  real > imaginary ? real : imaginary);
@@ -167,7 +169,7 @@ FOR_EACH_SIZE void measure(struct damage *damage, const uint8_t *expected, const
         else if (kind == KIND_FLOAT)
             is_tolerated = weigh_real(damage, index, expected, found, size, table);
         else
-            is_tolerated = weigh_whole(damage, index, expected, found, size);
+            is_tolerated = weigh_integer(damage, index, expected, found, size);
         if (is_tolerated) {
             damage->tolerated++;
             continue;
@@ -178,7 +180,40 @@ FOR_EACH_SIZE void measure(struct damage *damage, const uint8_t *expected, const
             memcpy(damage->first_found, found, size);
         }
         damage->differing++;
-        extents_add(&damage->extents, index);
+        extents_add_run(&damage->extents, index, index, 1);
+    }
+}
+
+struct damage damage_of_bytes(void)
+{
+    static const struct plan bytes = {
+        .dtype = &dtypes[DTYPE_UINT8], .rank = 1, .shape = {UINT64_MAX}};
+    /* Some bytes of an overwritten block are right by chance, and the block is still one extent. */
+    return (struct damage){
+        .plan = &bytes, .is_bytes = true, .extents = {.plan = &bytes, .gap = 16}};
+}
+
+/* Eight bytes at a time. */
+static void measure_bytes(struct damage *damage, const uint8_t *expected, const uint8_t *found,
+                          size_t length)
+{
+    const uint64_t low_bits = 0x7f7f7f7f7f7f7f7f;
+    for (size_t at = 0; at < length; at += 8) {
+        const size_t rest = length - at;
+        const uint64_t difference =
+            le64toh(rest >= 8 ? load(expected + at, 8) ^ load(found + at, 8)
+                              : load(expected + at, rest) ^ load(found + at, rest));
+        /* The top bit of each byte that differs. */
+        const uint64_t marks = (((difference & low_bits) + low_bits) | difference) & ~low_bits;
+        if (marks == 0)
+            continue;
+        const uint64_t first = (uint64_t)__builtin_ctzll(marks) / 8;
+        const uint64_t last = 7 - (uint64_t)__builtin_clzll(marks) / 8;
+        /* The product sums the marks in its top byte. Baseline x86-64 has no popcount. */
+        const uint64_t count = ((marks >> 7) * 0x0101010101010101) >> 56;
+        const uint64_t index = damage->elements + at;
+        damage->differing += count;
+        extents_add_run(&damage->extents, index + first, index + last, count);
     }
 }
 
@@ -186,6 +221,10 @@ void damage_measure(struct damage *damage, const uint8_t *expected, const uint8_
                     size_t count)
 {
     const struct dtype *dtype = damage->plan->dtype;
+    if (damage->is_bytes) {
+        measure_bytes(damage, expected, found, count);
+        return;
+    }
     const uint64_t non_finite = count_non_finite(dtype, expected, count);
     damage->non_finite_expected += non_finite;
     if (memcmp(expected, found, count * dtype->size) == 0) {

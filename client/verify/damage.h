@@ -1,4 +1,4 @@
-/* Measures where and by how much a tensor's stored elements differ from the right ones. */
+/* Measures where and by how much stored elements, or a file's bytes, differ from the right ones. */
 #pragma once
 
 #include "client/verify/extents.h"
@@ -19,17 +19,21 @@ struct largest {
 struct damage {
     const struct plan *plan;
     struct tolerance tolerance;
+    bool is_bytes;     /* see damage_of_bytes */
     uint64_t offset;   /* of the tensor in the file */
-    uint64_t elements; /* that were there to compare */
+    uint64_t elements; /* the index of the next element to measure */
     uint64_t differing, tolerated;
-    uint64_t first; /* the first that differs, and its two values */
+    uint64_t first; /* the first element that differs, and its two values */
     uint8_t first_expected[16], first_found[16];
     struct largest largest;
     uint64_t non_finite_expected, non_finite_found;
     struct extents extents;
 };
 
-/* Measures the next `count` elements. Adding them to damage->elements is left to the caller. */
+/* For a file, seen as one axis of bytes that have no values. Only `differing` and `extents` are
+ * measured. */
+struct damage damage_of_bytes(void);
+/* Measures `count` elements from damage->elements on. The caller advances that index. */
 void damage_measure(struct damage *damage, const uint8_t *expected, const uint8_t *found,
                     size_t count);
 /* The elements that are NaN or infinite, in either part if they are complex. */

@@ -1,16 +1,15 @@
-/* Finds which of a folder's files a wrong one is a copy of. */
+/* Finds which of a folder's files a wrong file is a copy of. */
 #pragma once
 
-#include "proto/folders/folder.h"
+#include "client/disk/disk_file.h"
 
-/* It remembers how the files that it has tried begin. Any number of threads may use it. */
-struct lookalikes;
+/* Caches samples of the files that were tried. Any number of threads may use it. */
+struct duplicates;
 
 /* NULL if memory is short. */
-struct lookalikes *lookalikes_create(const struct folder *folder, struct engine *engine);
-void lookalikes_destroy(struct lookalikes *lookalikes); /* accepts NULL */
+struct duplicates *duplicates_create(const struct folder *folder, struct engine *engine);
+void duplicates_destroy(struct duplicates *duplicates); /* accepts NULL */
 
-/* Whether an open file has all the bytes of another of the folder's, among the nearest
- * to `path`, the name that it has now. */
-bool lookalikes_find(struct lookalikes *lookalikes, int fd, uint64_t size, const char *path,
-                     struct file_path *original);
+/* Whether the file at `path` equals another of the folder's files, among the nearest by name. */
+bool duplicates_find(struct duplicates *duplicates, const struct disk_file *disk, uint64_t size,
+                     const char *path, struct file_path *original);

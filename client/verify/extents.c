@@ -41,7 +41,7 @@ static void absorb(struct extent *box, const struct extent *other, int rank)
     }
 }
 
-/* Joins box *k with one that is near, and leaves in *k where the result is. False if none is. */
+/* Joins box *k with a near box, and sets *k to the result's index. False if no box is near. */
 static bool join_once(struct extents *extents, size_t *k)
 {
     struct extent *list = extents->list;
@@ -76,7 +76,7 @@ static void box_run(const struct extents *extents, struct extent *box)
     box->count = extents->run_count;
     coordinates_of(plan, box->first, box->low);
     coordinates_of(plan, box->last, box->high);
-    /* A run that moves along one axis passes over the whole of each faster one. */
+    /* A run that moves along one axis covers each faster axis entirely. */
     bool wraps = false;
     for (int k = plan->rank - 1; k >= 0; k--) {
         const int axis = axis_by_speed(plan, k);

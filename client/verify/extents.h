@@ -11,7 +11,7 @@ struct extent {
     uint64_t low[MAX_RANK], high[MAX_RANK]; /* the coordinates that bound them, both included */
 };
 
-/* Starts as zeros, but for the plan. */
+/* Starts as zeros, except for the plan. */
 struct extents {
     const struct plan *plan;
     /* Boxes join if at most this many elements lie between them along every axis. It starts at 0,
@@ -38,13 +38,8 @@ static inline void extents_add_run(struct extents *extents, uint64_t first, uint
     extents->run_count += count;
 }
 
-static inline void extents_add(struct extents *extents, uint64_t index)
-{
-    extents_add_run(extents, index, index, 1);
-}
-
 /* Leaves at most MAX_EXTENTS in the list, in the file's order. */
 void extents_finish(struct extents *extents);
 
-/* Of the element with this index in the file's order. */
+/* `index` counts in the file's order. */
 void coordinates_of(const struct plan *plan, uint64_t index, uint64_t coordinates[MAX_RANK]);

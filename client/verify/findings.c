@@ -1,40 +1,28 @@
 #include "client/verify/findings.h"
 
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
-void mismatch(struct findings *findings, const char *kind, const char *tensor, const char *format,
-              ...)
+#include "client/disk/progress.h"
+
+void findings_fault(struct findings *findings, const struct fault *fault, const char *format, ...)
 {
     char message[8192];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    findings->style->fault(findings, kind, tensor, message);
-    findings->printed++;
-    findings->mismatch = true;
-}
-
-void file_mismatch(struct findings *findings, const struct file_fault *fault, const char *format,
-                   ...)
-{
-    char message[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    findings->file = fault->path;
-    findings->style->file_fault(findings, fault, message);
-    findings->file = NULL;
+    progress_erase();
+    findings->style->fault(findings, fault, message);
     findings->printed++;
     findings->mismatch = true;
 }
 
 void file_unreadable(struct findings *findings, const char *path, int cause)
 {
-    file_mismatch(findings, &(struct file_fault){.kind = "unreadable", .path = path},
-                  "cannot be read: %s", strerror(cause));
+    findings_fault(findings, &(struct fault){.kind = "unreadable", .path = path},
+                   "cannot be read: %s", strerror(cause));
     findings->unreadable++;
 }
 
@@ -73,4 +61,14 @@ struct shape_text damage_coordinates(const struct damage *damage, uint64_t index
     uint64_t coordinates[MAX_RANK];
     coordinates_of(damage->plan, index, coordinates);
     return shape_text(coordinates, damage->plan->rank, ", ");
+}
+
+struct shape_text location_coordinates(const struct file_location *location)
+{
+    uint64_t coordinates[MAX_RANK], index = location->element;
+    for (int axis = location->rank - 1; axis >= 0; axis--) {
+        coordinates[axis] = index % location->shape[axis];
+        index /= location->shape[axis];
+    }
+    return shape_text(coordinates, location->rank, ", ");
 }

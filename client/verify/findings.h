@@ -3,28 +3,31 @@
 #pragma once
 
 #include "client/verify/damage.h"
-#include "proto/spec/text.h"
+#include "proto/formats/file.h"
 
-/* A fault of one of a folder's files. What does not apply is 0 or NULL. */
-struct file_fault {
-    const char *kind, *path;
+/* Any finding but a tensor's wrong values. What does not apply is 0 or NULL. */
+struct fault {
+    const char *kind; /* docs/verify.md lists them */
+    const char *tensor;
+
+    /* For a folder's file: */
+    const char *path;
     const char *original; /* the file whose bytes it has */
-    uint64_t files;       /* of a run that is missing, which ends with `last` */
+    uint64_t files;       /* how many are missing, from `path` to `last` */
     const char *last;
     uint64_t expected_size, found_size; /* if they differ */
-    const struct extents *extents;      /* of bytes */
-    uint64_t differing;
+    const struct damage *damage;        /* of its bytes */
+    /* For each extent, its first wrong element; `name` is NULL if there is none. */
+    const struct file_location *elements;
 };
 
-/* One way to print. `tensor` may be NULL. */
+/* One way to print. */
 struct findings;
 struct findings_style {
-    void (*fault)(const struct findings *findings, const char *kind, const char *tensor,
-                  const char *message);
+    void (*fault)(const struct findings *findings, const struct fault *fault, const char *message);
+    /* `tensor` may be NULL. */
     void (*damage)(const struct findings *findings, const char *tensor,
                    const struct damage *damage);
-    void (*file_fault)(const struct findings *findings, const struct file_fault *fault,
-                       const char *message);
     /* `error` is NULL if the check was made. */
     void (*finish)(const struct findings *findings, const struct error *error);
 };
@@ -32,8 +35,8 @@ extern const struct findings_style text_style, json_style;
 
 struct findings {
     const struct findings_style *style;
-    const char *file; /* the one being checked, or NULL */
-    bool is_set;      /* there are several, so each line names its own */
+    const char *file; /* the file being checked, or NULL */
+    bool is_set;      /* there are several files, so each line names its file */
     uint64_t printed; /* findings so far */
     uint64_t tensors, elements, differing, tolerated;
     bool mismatch; /* in anything but values: a length, a shape, a header */
@@ -42,12 +45,12 @@ struct findings {
     uint64_t files, bytes, unreadable;
 };
 
-/* Prints and notes a fault that is not in the values. docs/verify.md lists the kinds. */
-void mismatch(struct findings *findings, const char *kind, const char *tensor, const char *format,
-              ...) __attribute__((format(printf, 4, 5)));
-/* The same for a folder's file. */
-void file_mismatch(struct findings *findings, const struct file_fault *fault, const char *format,
-                   ...) __attribute__((format(printf, 3, 4)));
+/* Prints and notes a fault. */
+void findings_fault(struct findings *findings, const struct fault *fault, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* The same for a fault of findings->file. `name` is the tensor's, or NULL. */
+#define mismatch(findings, fault_kind, name, ...)                                                  \
+    findings_fault(findings, &(struct fault){.kind = (fault_kind), .tensor = (name)}, __VA_ARGS__)
 /* `cause` is an errno. */
 void file_unreadable(struct findings *findings, const char *path, int cause);
 /* Adds a tensor to the totals, and prints its damage if it has any. */
@@ -58,5 +61,6 @@ bool findings_differ(const struct findings *findings);
 struct digits element_bits(const struct dtype *dtype, const uint8_t *element);
 /* Where the element with this index starts in the file. */
 uint64_t damage_offset(const struct damage *damage, uint64_t index);
-/* Its coordinates, with commas between them. */
+/* The element's coordinates, with commas between them. */
 struct shape_text damage_coordinates(const struct damage *damage, uint64_t index);
+struct shape_text location_coordinates(const struct file_location *location);

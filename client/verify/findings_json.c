@@ -1,4 +1,4 @@
-/* Findings as one JSON document. It is printed piece by piece, so that memory stays flat and
+/* Findings as one JSON document. It is printed as it grows, so that memory stays flat and
  * integers from 2^63 up stay exact. */
 #include <inttypes.h>
 #include <math.h>
@@ -51,7 +51,9 @@ static void print_real(const char *key, double value)
 /* Only in a tensor's name does ENCODED_NUL stand for U+0000. In a path it is two bad bytes. */
 static void print_tensor_name(const char *name)
 {
-    fputs(", \"tensor\": \"", stdout);
+    printf(", \"tensor\": %s", name ? "\"" : "null");
+    if (!name)
+        return;
     while (*name) {
         if (strncmp(name, ENCODED_NUL, strlen(ENCODED_NUL)) == 0) {
             fputs("\\u0000", stdout);
@@ -63,22 +65,12 @@ static void print_tensor_name(const char *name)
     putchar('"');
 }
 
-static void start_finding(const struct findings *findings, const char *kind, const char *tensor)
+static void start_finding(const struct findings *findings, const struct fault *fault)
 {
-    printf("%s\n  {\"kind\": \"%s\"", findings->printed == 0 ? "{\"findings\": [" : ",", kind);
-    print_text("file", findings->file);
-    if (tensor)
-        print_tensor_name(tensor);
-    else
-        print_text("tensor", NULL);
-}
-
-static void print_fault(const struct findings *findings, const char *kind, const char *tensor,
-                        const char *message)
-{
-    start_finding(findings, kind, tensor);
-    print_text("message", message);
-    putchar('}');
+    fputs(findings->printed == 0 ? "{\"findings\": [" : ",", stdout);
+    printf("\n  {\"kind\": \"%s\"", fault->kind);
+    print_text("file", fault->path ? fault->path : findings->file);
+    print_tensor_name(fault->tensor);
 }
 
 static void print_first(const struct damage *damage)
@@ -98,16 +90,44 @@ static void print_first(const struct damage *damage)
     putchar('}');
 }
 
-static void print_extent(const struct damage *damage, const struct extent *extent)
+static void print_location(const struct file_location *location)
 {
-    fputs("{\"coordinates\": [", stdout);
-    for (int axis = 0; axis < damage->plan->rank; axis++)
+    if (!location->name) {
+        print_text("first", NULL);
+        return;
+    }
+    printf(", \"first\": {\"coordinates\": [%s]", location_coordinates(location).text);
+    print_count("element", location->element);
+    print_tensor_name(location->name);
+    putchar('}');
+}
+
+static void print_box(const struct extent *extent, int rank)
+{
+    fputs("\"coordinates\": [", stdout);
+    for (int axis = 0; axis < rank; axis++)
         printf("%s[%" PRIu64 ", %" PRIu64 "]", axis > 0 ? ", " : "", extent->low[axis],
                extent->high[axis] + 1);
-    printf("], \"bytes\": [%" PRIu64 ", %" PRIu64 "]", damage_offset(damage, extent->first),
-           damage_offset(damage, extent->last + 1));
-    print_count("differing", extent->count);
-    putchar('}');
+    fputs("], ", stdout);
+}
+
+/* `elements` is as in struct fault, or NULL for a tensor's extents. */
+static void print_extents(const struct damage *damage, const struct file_location *elements)
+{
+    fputs(", \"extents\": [", stdout);
+    for (size_t k = 0; k < damage->extents.count; k++) {
+        const struct extent *extent = &damage->extents.list[k];
+        fputs(k > 0 ? ", {" : "{", stdout);
+        if (!elements)
+            print_box(extent, damage->plan->rank);
+        printf("\"bytes\": [%" PRIu64 ", %" PRIu64 "]", damage_offset(damage, extent->first),
+               damage_offset(damage, extent->last + 1));
+        print_count("differing", extent->count);
+        if (elements)
+            print_location(&elements[k]);
+        putchar('}');
+    }
+    putchar(']');
 }
 
 static void print_largest(const struct damage *damage)
@@ -135,41 +155,24 @@ static void print_damage(const struct findings *findings, const char *tensor,
                          const struct damage *damage)
 {
     const struct plan *plan = damage->plan;
-    start_finding(findings, damage->differing > 0 ? "values" : "close", tensor);
+    const char *kind = damage->differing > 0 ? "values" : "close";
+    start_finding(findings, &(struct fault){.kind = kind, .tensor = tensor});
     print_text("dtype", plan->dtype->name);
     printf(", \"shape\": [%s]", shape_text(plan->shape, plan->rank, ", ").text);
     print_count("elements", damage->elements);
     print_count("differing", damage->differing);
     print_count("tolerated", damage->tolerated);
     print_first(damage);
-    fputs(", \"extents\": [", stdout);
-    for (size_t k = 0; k < damage->extents.count; k++) {
-        fputs(k > 0 ? ", " : "", stdout);
-        print_extent(damage, &damage->extents.list[k]);
-    }
-    putchar(']');
+    print_extents(damage, NULL);
     print_largest(damage);
     printf(", \"non_finite\": {\"expected\": %" PRIu64 ", \"found\": %" PRIu64 "}}",
            damage->non_finite_expected, damage->non_finite_found);
 }
 
-static void print_byte_extents(const struct extents *extents)
+static void print_fault(const struct findings *findings, const struct fault *fault,
+                        const char *message)
 {
-    fputs(", \"extents\": [", stdout);
-    for (size_t k = 0; k < extents->count; k++) {
-        const struct extent *extent = &extents->list[k];
-        printf("%s{\"bytes\": [%" PRIu64 ", %" PRIu64 "]", k > 0 ? ", " : "", extent->first,
-               extent->last + 1);
-        print_count("differing", extent->count);
-        putchar('}');
-    }
-    putchar(']');
-}
-
-static void print_file_fault(const struct findings *findings, const struct file_fault *fault,
-                             const char *message)
-{
-    start_finding(findings, fault->kind, NULL);
+    start_finding(findings, fault);
     print_text("message", message);
     if (fault->original)
         print_text("holds", fault->original);
@@ -181,9 +184,9 @@ static void print_file_fault(const struct findings *findings, const struct file_
         print_count("expected_size", fault->expected_size);
         print_count("found_size", fault->found_size);
     }
-    if (fault->extents) {
-        print_count("differing", fault->differing);
-        print_byte_extents(fault->extents);
+    if (fault->damage) {
+        print_count("differing", fault->damage->differing);
+        print_extents(fault->damage, fault->elements);
     }
     putchar('}');
 }
@@ -218,6 +221,5 @@ static void print_verdict(const struct findings *findings, const struct error *e
 const struct findings_style json_style = {
     .fault = print_fault,
     .damage = print_damage,
-    .file_fault = print_file_fault,
     .finish = print_verdict,
 };

@@ -1,4 +1,4 @@
-/* Findings as lines. Scripts read those that are not indented, and the two values. */
+/* Findings as lines. Scripts read the unindented lines, and the expected and found values. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -19,15 +19,6 @@ static void start_line(const struct findings *findings, const char *tensor)
     if (findings->is_set)
         print_label(findings->file);
     print_label(tensor);
-}
-
-static void print_fault(const struct findings *findings, const char *kind, const char *tensor,
-                        const char *message)
-{
-    (void)kind;
-    start_line(findings, tensor);
-    print_plain(message);
-    putchar('\n');
 }
 
 static void print_value(const char *label, const struct dtype *dtype, const uint8_t *element)
@@ -53,17 +44,17 @@ static void print_extent(const struct damage *damage, const struct extent *exten
 static void print_largest(const struct damage *damage)
 {
     const struct largest *largest = &damage->largest;
-    const bool is_whole = dtype_is_integer(damage->plan->dtype);
+    const bool is_integer = dtype_is_integer(damage->plan->dtype);
     if (!largest->is_known)
         return;
-    if (is_whole)
+    if (is_integer)
         printf("  largest difference: absolute %" PRIu64, largest->ulps);
     else
         printf("  largest difference: absolute %.6g", largest->absolute);
     printf(" at [%s]", damage_coordinates(damage, largest->index).text);
     if (largest->has_relative)
         printf(", relative %.6g", largest->relative);
-    if (!is_whole)
+    if (!is_integer)
         printf(", %" PRIu64 " in units of the last place", largest->ulps);
     putchar('\n');
 }
@@ -93,7 +84,7 @@ static void print_damage(const struct findings *findings, const char *tensor,
            damage_offset(damage, damage->first));
     print_value("expected", damage->plan->dtype, damage->first_expected);
     print_value("found   ", damage->plan->dtype, damage->first_found);
-    /* Of one lone element, everything has been said. */
+    /* A single wrong element needs no more lines. */
     if (damage->differing + damage->tolerated > 1 ||
         damage->non_finite_expected + damage->non_finite_found > 0)
         print_details(damage);
@@ -101,23 +92,31 @@ static void print_damage(const struct findings *findings, const char *tensor,
     printf("%" PRIu64 " of %" PRIu64 " elements differ\n", damage->differing, damage->elements);
 }
 
-static void print_file_fault(const struct findings *findings, const struct file_fault *fault,
-                             const char *message)
+static void print_byte_extent(const struct extent *extent, const struct file_location *element)
 {
-    (void)findings;
+    printf("  extent: bytes %" PRIu64 ":%" PRIu64 ", with %" PRIu64 " of its %" PRIu64 " wrong\n",
+           extent->first, extent->last + 1, extent->count, extent->last + 1 - extent->first);
+    if (!element->name)
+        return;
+    fputs("    ", stdout);
+    print_label(element->name);
+    printf("first difference at element %" PRIu64 ", coordinates [%s]\n", element->element,
+           location_coordinates(element).text);
+}
+
+static void print_fault(const struct findings *findings, const struct fault *fault,
+                        const char *message)
+{
     print_label(fault->path);
+    start_line(findings, fault->tensor);
     print_plain(message);
     if (fault->original) {
         fputs("; it holds the bytes of ", stdout);
         print_plain(fault->original);
     }
     putchar('\n');
-    for (size_t k = 0; fault->extents && k < fault->extents->count; k++) {
-        const struct extent *extent = &fault->extents->list[k];
-        printf("  extent: bytes %" PRIu64 ":%" PRIu64 ", with %" PRIu64 " of its %" PRIu64
-               " wrong\n",
-               extent->first, extent->last + 1, extent->count, extent->last + 1 - extent->first);
-    }
+    for (size_t k = 0; fault->damage && k < fault->damage->extents.count; k++)
+        print_byte_extent(&fault->damage->extents.list[k], &fault->elements[k]);
 }
 
 static void print_verdict(const struct findings *findings, const struct error *error)
@@ -135,6 +134,5 @@ static void print_verdict(const struct findings *findings, const struct error *e
 const struct findings_style text_style = {
     .fault = print_fault,
     .damage = print_damage,
-    .file_fault = print_file_fault,
     .finish = print_verdict,
 };

@@ -89,10 +89,10 @@ def test_names_that_need_no_word(out, name, format):
     "name", ["x.pt", "x.npz", "x.parquet", "x.CSV", "x.npy.gz", "x.txt", "x.safetensor"]
 )
 def test_the_extension_of_another_format_needs_format(out, name):
-    out = "-o", out / name
+    option = "-o", out / name
     for spec in ("shape=4", "/v1/tensor?shape=4&format=raw"):
-        assert b"give format=raw " in cli("get", spec, *out, status=2).stderr
+        assert b"give format=raw " in cli("get", spec, *option, status=2).stderr
         assert not os.listdir(out)
     for spec in (["shape=4", "format=raw"], ["shape=4&format=raw"]):
-        assert not cli("get", *spec, *out).stderr
+        assert not cli("get", *spec, *option).stderr
         assert contents(out) == {name: cli("get", "shape=4").stdout}

@@ -47,7 +47,7 @@ def test_every_fault_in_one_run(tmp_path):
         ("renamed", "extra", "006.tar"),
     ]
     assert (findings[3]["expected_size"], findings[3]["found_size"]) == (size, 700)
-    assert findings[5]["extents"] == [{"bytes": [size - 1, size], "differing": 1}]
+    assert findings[5]["extents"] == [{"bytes": [size - 1, size], "differing": 1, "first": None}]
     text = data.verify(status=1)
     assert text == data.verify("--threads", 9, status=1)
     assert re.search(r"^001.tar: .* it holds the bytes of 002.tar$", text, re.M)
