@@ -1,7 +1,6 @@
-#include "client/lib/address.h"
+#include "client/lib/client.h"
 
 #include <arpa/inet.h>
-#include <curl/curl.h>
 #include <string.h>
 
 static bool is_local_ipv4(struct in_addr address)

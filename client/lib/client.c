@@ -1,12 +1,8 @@
 #include "client/lib/client.h"
 
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "client/lib/address.h"
-#include "client/lib/status.h"
 
 static void start_curl(void)
 {

@@ -5,9 +5,6 @@
 #include <string.h>
 
 #include "client/lib/client.h"
-#include "client/lib/info.h"
-#include "client/lib/query.h"
-#include "client/lib/status.h"
 #include "kernels/base/clock.h"
 
 #define FIRST_PAUSE_S 0.05
@@ -31,12 +28,12 @@ struct download {
     /* About the current reply. */
     bool accepted;
     uint64_t arriving; /* the offset of its next byte */
-    tw_status verdict; /* why we stopped it */
+    tw_status verdict; /* why this client stopped the reply */
     char headers[16384], problem[4096];
     size_t headers_length, problem_length;
 };
 
-/* Keeps the lines as strings, one after another. curl_easy_header would, but needs curl 7.83. */
+/* Keeps the lines as strings, one after another. curl_easy_header needs curl 7.83. */
 static size_t on_header(char *line, size_t one, size_t length, void *context)
 {
     (void)one;

@@ -1,9 +1,7 @@
-#include "client/lib/import.h"
+#include "client/lib/libcuda.h"
 
 #include <pthread.h>
 #include <string.h>
-
-#include "client/lib/libcuda.h"
 
 #define LAZY_PEER_ACCESS 1
 

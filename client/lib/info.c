@@ -1,4 +1,4 @@
-#include "client/lib/info.h"
+#include "client/lib/common.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,8 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/lib/status.h"
-
 #define LIBRARY "libcuda.so.1"
 #define CUDA_NOT_INITIALIZED 3
 #define CUDA_INVALID_CONTEXT 201
@@ -50,7 +48,7 @@ bool libcuda_is_running(void)
     return running;
 }
 
-/* Loads and initialises the driver, which makes no context. Gives a result. */
+/* Loads and initialises the driver, which makes no context. Gives a result for libcuda_check. */
 static int start(void)
 {
     if (libcuda_is_lost_to_fork())

@@ -1,10 +1,7 @@
-/* NVIDIA's driver, which is loaded on first use, and the GPUs that it shows this process. */
+/* NVIDIA's driver, which is loaded on first use: this process's GPUs, and CUDA IPC handles. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
+#include "client/lib/common.h"
 #include "kernels/base/uuid.h"
 
 #define MAX_GPUS 256
@@ -46,7 +43,7 @@ extern struct libcuda {
 bool libcuda_is_running(void);
 /* Whether this library saw CUDA running in a process that this one was forked from. */
 bool libcuda_is_lost_to_fork(void);
-/* Whether `result` is 0. If not, it becomes the thread's last failure. */
+/* Whether `result` is 0. Any other result becomes the thread's last failure. */
 bool libcuda_check(int result, const char *call);
 #define LIBCUDA_CALL(name, ...) libcuda_check(libcuda.name(__VA_ARGS__), #name)
 
@@ -55,3 +52,16 @@ bool libcuda_check(int result, const char *call);
 size_t libcuda_list_gpus(uint8_t uuids[MAX_GPUS * UUID_BYTES]);
 /* Starts CUDA, and finds a GPU by UUID, since each process numbers them in its own way. */
 bool libcuda_find_gpu(const uint8_t uuid[UUID_BYTES], int *ordinal, int *device);
+
+/* ---- import.c ---- */
+
+/* A GPU buffer, opened in this process, in the GPU's primary context. */
+struct import {
+    void *context, *memory;
+    int ordinal;
+};
+
+/* If `handle` is NULL, this only finds the GPU's ordinal. */
+tw_status import_open(struct import *import, const uint8_t uuid[UUID_BYTES], const uint8_t *handle);
+tw_status import_synchronize(const struct import *import);
+tw_status import_close(const struct import *import);

@@ -1,10 +1,7 @@
-#include "client/lib/query.h"
+#include "client/lib/common.h"
 
 #include <curl/curl.h>
-#include <stdbool.h>
 #include <string.h>
-
-#include "client/lib/status.h"
 
 #define SPACE " \t\r\n"
 #define ROUTE "/v1/tensor?"

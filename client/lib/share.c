@@ -9,11 +9,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "client/lib/import.h"
-#include "client/lib/info.h"
+#include "client/lib/common.h"
 #include "client/lib/libcuda.h"
-#include "client/lib/query.h"
-#include "client/lib/status.h"
 #include "tensorwell.pb-c.h"
 
 #define MAX_MESSAGE_BYTES 65536
@@ -24,14 +21,13 @@ typedef Tensorwell__V1__BufferReply reply_message;
 
 struct tw_connection {
     int fd;
-    size_t users;    /* the caller, and each buffer */
-    bool old_daemon; /* it refuses the fields that name a client's GPUs */
+    size_t users; /* the caller, and each buffer */
     uint8_t bytes[MAX_MESSAGE_BYTES];
 };
 
 struct tw_buffer {
     tw_connection *connection;
-    reply_message *shared; /* the reply that made it */
+    reply_message *shared; /* the reply to SHARE */
     void *host_memory;
     struct import import; /* open if it has a context */
     pid_t shared_by;
@@ -51,7 +47,6 @@ tw_status tw_connect(const char *share_socket, tw_connection **connection)
     if (!made)
         return out_of_memory();
     made->users = 1;
-    made->old_daemon = false;
     made->fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (made->fd < 0 || connect(made->fd, (struct sockaddr *)&address, sizeof address) != 0) {
         failure(TW_ERROR_CONNECTION, "cannot reach the share socket %s: %s", share_socket,
@@ -76,7 +71,7 @@ static ssize_t receive(tw_connection *connection, int *attached)
 {
     union {
         struct cmsghdr header;
-        char room[CMSG_SPACE(sizeof *attached)];
+        char space[CMSG_SPACE(sizeof *attached)];
     } control;
     struct iovec bytes = {.iov_base = connection->bytes, .iov_len = sizeof connection->bytes};
     struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1};
@@ -101,7 +96,7 @@ static request_message request_for(unsigned operation, uint64_t id, const char *
 }
 
 /* A forked child has its parent's socket, and either could take the other's reply. A record lock
- * belongs to one process, so it makes the two take turns. */
+ * belongs to one process, so the two send their requests one at a time. */
 static void set_lock(const tw_connection *connection, short type)
 {
     const int cause = errno;
@@ -110,7 +105,7 @@ static void set_lock(const tw_connection *connection, short type)
     errno = cause;
 }
 
-/* Replaces *reply, which is for the caller to free, whatever the status. It may hold a problem. */
+/* Replaces *reply, which is for the caller to free, whatever the status. A refusal is TW_OK. */
 static tw_status exchange(tw_connection *connection, const request_message *request,
                           reply_message **reply, int *attached)
 {
@@ -154,12 +149,6 @@ static tw_status call(const tw_buffer *buffer, unsigned operation, const char *s
     return status_of(*reply);
 }
 
-static bool refuses_unknown_field(const reply_message *reply)
-{
-    return reply->problem && reply->problem->status == 400 &&
-           strstr(reply->problem->detail, "BufferRequest has no field number");
-}
-
 /* Names this process's GPUs if CUDA is running. If not, CUDA is started only when the daemon says
  * that the buffer will be on a GPU. *reply is for the caller to free, whatever the status. */
 static tw_status request_share(tw_connection *connection, const char *spec, reply_message **reply,
@@ -168,26 +157,17 @@ static tw_status request_share(tw_connection *connection, const char *spec, repl
     uint8_t uuids[MAX_GPUS * UUID_BYTES];
     request_message request = request_for(OPERATION(SHARE), 0, spec);
     request.client_gpus.data = uuids;
-    if (!connection->old_daemon) {
-        if (libcuda_is_running())
-            request.client_gpus.len = libcuda_list_gpus(uuids);
-        else
-            request.ask_for_gpus = !libcuda_is_lost_to_fork();
-    }
-    for (;;) {
-        const tw_status status = exchange(connection, &request, reply, attached);
-        if (status != TW_OK || !*reply)
-            return status;
-        if (request.ask_for_gpus && (*reply)->needs_gpus) {
-            request.client_gpus.len = libcuda_list_gpus(uuids);
-        } else if (!connection->old_daemon && refuses_unknown_field(*reply)) {
-            connection->old_daemon = true;
-            request.client_gpus.len = 0;
-        } else {
-            return status_of(*reply);
-        }
+    if (libcuda_is_running())
+        request.client_gpus.len = libcuda_list_gpus(uuids);
+    else
+        request.ask_for_gpus = !libcuda_is_lost_to_fork();
+    tw_status status = exchange(connection, &request, reply, attached);
+    if (status == TW_OK && *reply && request.ask_for_gpus && (*reply)->needs_gpus) {
+        request.client_gpus.len = libcuda_list_gpus(uuids);
         request.ask_for_gpus = false;
+        status = exchange(connection, &request, reply, attached);
     }
+    return status == TW_OK && *reply ? status_of(*reply) : status;
 }
 
 static void export_reply(const reply_message *reply, tw_info *to)

@@ -1,4 +1,4 @@
-#include "client/lib/status.h"
+#include "client/lib/common.h"
 
 #include <stdarg.h>
 #include <stdio.h>

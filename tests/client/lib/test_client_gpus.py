@@ -3,17 +3,12 @@
 The stand-in driver numbers the two GPUs backwards, so a client's cuda:0 is the daemon's cuda:1.
 """
 
-import contextlib
 import os
-import socket
-import tempfile
-import threading
 from types import SimpleNamespace
 
 import pytest
-from harness import BUILD, TIMEOUT
+from harness import BUILD
 from installed import standin_driver
-from messages import BufferReply, BufferRequest
 from sharing import ShareDaemon
 
 from clients import OK, UNAVAILABLE, in_process, probe, succeed
@@ -164,50 +159,6 @@ def test_client_with_no_gpu_is_told_so(gpus):
     assert mapped.message == message
     output = in_process(gpus, "print(error_of(lambda: share(4)), held())", env)
     assert output == f"UnavailableError: {message} 0\n"
-
-
-@contextlib.contextmanager
-def as_first_release(daemon):
-    """Relays one connection, but refuses client_gpus and ask_for_gpus as version 1.0.0 does."""
-
-    def relay():
-        with listener.accept()[0] as client, socket.socket(socket.AF_UNIX, kind) as upstream:
-            upstream.connect(daemon.socket)
-            while message := client.recv(65536):
-                newest = BufferRequest.FromString(message).ListFields()[-1][0].number
-                if newest > 4:
-                    old.refusals += 1
-                    detail = f"BufferRequest has no field number {newest}"
-                    reply = BufferReply(problem={"status": 400, "detail": detail})
-                    client.send(reply.SerializeToString())
-                else:
-                    upstream.send(message)
-                    client.send(upstream.recv(65536))
-
-    kind = socket.SOCK_SEQPACKET
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, kind) as listener:
-        old = SimpleNamespace(
-            socket=f"{folder}/old", url=daemon.url, shared_bytes=daemon.shared_bytes, refusals=0
-        )
-        listener.bind(old.socket)
-        listener.listen()
-        listener.settimeout(TIMEOUT)
-        thread = threading.Thread(target=relay, daemon=True)
-        thread.start()
-        yield old
-        thread.join(TIMEOUT)
-
-
-@pytest.mark.parametrize("running", [False, True])
-def test_daemon_that_does_not_know_the_fields(gpus, running):
-    with as_first_release(gpus) as old:
-        steps = ["set-device 0"] * running + ["share shape=4", "dump", "release"] * 2
-        data, _ = succeed(f"connect {old.socket}", *steps, env=standin_driver())
-    assert (data, old.refusals) == (gpus.get("shape=4").body * 2, 1)
-    with as_first_release(gpus) as old:
-        code = "framework.set_device(0);" * running + "print(share(4).shape, share(5).shape)"
-        output = in_process(old, code, standin_driver())
-    assert (output, old.refusals) == ("(4,) (5,)\n", 1)
 
 
 # ---- Naming a GPU ----
