@@ -26,7 +26,7 @@ from timing import Task, seconds
 sys.path.append(str(ROOT / "client" / "python" / "src"))
 
 import tensorwell  # noqa: E402
-from tensorwell._layout import DTYPES  # noqa: E402
+from tensorwell._tables import DTYPES  # noqa: E402
 
 ROUNDS = 3
 COLUMNS = ["`cudaMemset`", "cuRAND", "PyTorch", "HTTP from the CPU"]
@@ -228,7 +228,7 @@ def method(size: int, side: int, body_size: int) -> str:
 
 
 def fitted_sizes(budget: int) -> tuple[int, int]:
-    """A plain fill's bytes and a matrix's side, with room for PyTorch's temporary tensors."""
+    """A plain fill's bytes and a matrix's side, leaving memory for PyTorch's temporary tensors."""
     size, side = 4 << 30, 1 << 14
     while 4 * size > budget:  # its float8 takes three times the size
         size //= 2

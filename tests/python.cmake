@@ -5,6 +5,7 @@ set(TENSORWELL_PYTHON ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH
 
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/client/python/src/tensorwell/*.py*
   ${PROJECT_SOURCE_DIR}/client/python/src/tensorwell/py.typed
+  ${PROJECT_SOURCE_DIR}/client/python/src/tensorwell/_sharing
   ${PROJECT_SOURCE_DIR}/client/python/src/tensorwell/model)
 foreach(folder python python-standin)
   set(package ${PROJECT_BINARY_DIR}/${folder}/tensorwell)
@@ -31,6 +32,11 @@ set(Python_EXECUTABLE ${TENSORWELL_PYTHON})
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 set(engine_root ${PROJECT_SOURCE_DIR})
 include(${PROJECT_SOURCE_DIR}/client/python/extension.cmake)
+
+# What scripts/python_tables.py reads.
+add_executable(python_tables ${PROJECT_SOURCE_DIR}/scripts/python_tables.c)
+target_include_directories(python_tables SYSTEM PRIVATE ${tvm_ffi}/3rdparty/dlpack/include)
+target_link_libraries(python_tables PRIVATE spec gpu)
 
 # pytest itself imports this one, and would abort without the sanitizer's runtime preloaded.
 if(NOT TENSORWELL_SANITIZE)

@@ -5,7 +5,7 @@
 #include "proto/spec/engine_words.h"
 #include "proto/spec/text.h"
 
-/* No lock guards it, since a fork could leave one held. */
+/* Atomic, since a fork could leave a lock held. */
 static _Atomic(struct engine *) shared_engine;
 
 /* NULL if the variable is unset or blank. */
@@ -45,7 +45,7 @@ static struct engine *process_engine(struct error *error)
     if (engine_open(engine, &options, error) &&
         atomic_compare_exchange_strong(&shared_engine, &open, engine))
         return engine;
-    /* It failed, or another thread was first and its engine is now in `open`. */
+    /* Opening failed, or another thread was first and its engine is now in `open`. */
     engine_close(engine);
     free(engine);
     return open;

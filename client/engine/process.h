@@ -6,7 +6,7 @@
 
 #define HOST_MEMORY (-1)
 
-/* A tensor that can fill the memory of the GPU with this ordinal, or HOST_MEMORY; or NULL. For host
- * memory it runs where the spec says, by default on the CPU. For a GPU's it runs on that GPU, and
- * the spec may name no other device. Close it with tensor_close. */
+/* Opens a tensor that can fill the memory of the GPU with this ordinal, or HOST_MEMORY. NULL is a
+ * failure. For host memory, the tensor runs where the spec says, by default on the CPU. For a GPU's
+ * memory it runs on that GPU, and the spec may name no other device. Close it with tensor_close. */
 struct tensor *process_open_tensor(const struct plan *plan, int gpu, struct error *error);

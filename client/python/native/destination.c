@@ -1,51 +1,14 @@
-#include "client/python/native/destination.h"
-
-#include <dlpack/dlpack.h>
+#include "client/python/native/native.h"
 
 #include "client/engine/process.h"
-#include "client/python/native/report.h"
+#include "client/python/native/dlpack_types.h"
 #include "proto/spec/values.h"
-
-/* DLPack 1.1 numbered these, and headers of 1.0 are still about. */
-#define CODE_FLOAT8_E4M3FN 10
-#define CODE_FLOAT8_E4M3FNUZ 11
-#define CODE_FLOAT8_E5M2 12
-#define CODE_FLOAT8_E5M2FNUZ 13
-#define CODE_FLOAT8_E8M0FNU 14
-#define CODE_FLOAT4_E2M1FN 17
-
-static int dlpack_code(const struct dtype *dtype)
-{
-    static const int by_kind[] = {
-        [KIND_BOOL] = kDLBool,   [KIND_SIGNED] = kDLInt,      [KIND_UNSIGNED] = kDLUInt,
-        [KIND_FLOAT] = kDLFloat, [KIND_COMPLEX] = kDLComplex,
-    };
-    switch (dtype_id(dtype)) {
-    case DTYPE_BFLOAT16:
-        return kDLBfloat;
-    case DTYPE_E4M3:
-        return CODE_FLOAT8_E4M3FN;
-    case DTYPE_E5M2:
-        return CODE_FLOAT8_E5M2;
-    case DTYPE_E4M3FNUZ:
-        return CODE_FLOAT8_E4M3FNUZ;
-    case DTYPE_E5M2FNUZ:
-        return CODE_FLOAT8_E5M2FNUZ;
-    case DTYPE_E8M0:
-        return CODE_FLOAT8_E8M0FNU;
-    case DTYPE_E2M1_X2:
-        return CODE_FLOAT4_E2M1FN;
-    default:
-        return by_kind[dtype->kind];
-    }
-}
 
 static bool find_dtype(DLDataType type, const struct dtype **found, struct error *error)
 {
     for (const struct dtype *dtype = dtypes; dtype < dtypes + DTYPE_COUNT; dtype++) {
-        const unsigned lanes = dtype->is_pair ? 2 : 1;
-        if (type.lanes == lanes && type.bits == 8 * dtype->size / lanes &&
-            type.code == dlpack_code(dtype)) {
+        const DLDataType ours = dlpack_type(dtype);
+        if (type.code == ours.code && type.bits == ours.bits && type.lanes == ours.lanes) {
             *found = dtype;
             return true;
         }
@@ -78,7 +41,7 @@ static bool check_rank(Py_ssize_t rank, struct error *error)
 }
 
 /* False on overflow. CuPy 14.2 divides a negative stride by the element's size as unsigned, so a
- * product from 2^63 to 2^64, which no array could have, stands for the negative one that it
+ * product from 2^63 to 2^64, which no array could have, stands for the negative stride that it
  * wraps to. */
 static bool stride_in_bytes(int64_t stride, size_t element_bytes, int64_t *bytes)
 {
@@ -90,7 +53,7 @@ static bool stride_in_bytes(int64_t stride, size_t element_bytes, int64_t *bytes
 static bool read_axes(const DLTensor *tensor, struct destination *destination, struct error *error)
 {
     bool is_empty = false, too_large = false;
-    int64_t row_major_stride = 1; /* which is what no strides mean */
+    int64_t row_major_stride = 1; /* DLPack's meaning of NULL strides */
     destination->shape.rank = tensor->ndim;
     for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
         const int64_t extent = tensor->shape[axis];

@@ -1,4 +1,4 @@
-#include "client/python/native/fit.h"
+#include "client/python/native/native.h"
 
 #include "client/engine/process.h"
 #include "kernels/core/generator.h"
@@ -49,9 +49,9 @@ static bool supply_shape(struct request *request, const struct shape *shape,
                          const struct dtype *dtype, struct error *error)
 {
     struct spec *spec = &request->spec;
-    /* With a slice, `out` is not the whole, and a range's `stop` can say how long that is. */
-    const bool is_part_of_range = request_has(request, KEY_SLICE) && spec_stop_gives_shape(spec);
-    if (request_has(request, KEY_SHAPE) || is_part_of_range)
+    /* With a slice, `out` is not the whole tensor, whose length a range's `stop` may give. */
+    const bool is_slice_of_range = request_has(request, KEY_SLICE) && spec_stop_gives_shape(spec);
+    if (request_has(request, KEY_SHAPE) || is_slice_of_range)
         return true;
     request->given |= KEY_BIT(KEY_SHAPE);
     spec->has_shape = true;
@@ -95,7 +95,7 @@ static bool plan_for(struct request *request, const struct shape *shape, const s
            plan_in_cheap_order(request, plan, error) && check_fit(plan, shape, dtype, error);
 }
 
-/* Whether it is column-major, as a transposed matrix is, with columns that are not short. */
+/* Whether the array is column-major, as a transposed matrix is, with columns that are not short. */
 static bool has_long_columns(const struct destination *destination)
 {
     uint64_t stride = destination->dtype->size;
@@ -127,9 +127,9 @@ static void narrow(struct slice *slice, uint64_t first, uint64_t count)
     slice->stop = slice->start + (int64_t)(count - 1) * slice->step + 1;
 }
 
-bool fit_part(struct request *request, const struct destination *destination,
-              const struct shape *whole, const struct shape *corner, struct plan *plan,
-              struct plan *part, struct error *error)
+bool fit_box(struct request *request, const struct destination *destination,
+             const struct shape *whole, const struct shape *corner, struct plan *whole_plan,
+             struct plan *box_plan, struct error *error)
 {
     const struct shape *box = &destination->shape;
     if (request->random_seed)
@@ -138,21 +138,22 @@ bool fit_part(struct request *request, const struct destination *destination,
     if (box->rank != whole->rank || corner->rank != whole->rank)
         return fail_key(error, "out", "its local part has %d axes, and the whole %d", box->rank,
                         whole->rank);
-    if (!plan_for(request, whole, destination->dtype, plan, error))
+    if (!plan_for(request, whole, destination->dtype, whole_plan, error))
         return false;
 
     struct request narrowed = *request;
-    narrowed.spec.slice_count = plan->spec.slice_count;
+    narrowed.spec.slice_count = whole_plan->spec.slice_count;
     int axis = 0; /* of the output, which lacks those that the spec's slice indexes */
-    for (int at = 0; at < plan->spec.slice_count; at++) {
+    for (int at = 0; at < whole_plan->spec.slice_count; at++) {
         struct slice *slice = &narrowed.spec.slices[at];
-        *slice = plan->spec.slices[at];
+        *slice = whole_plan->spec.slices[at];
         if (slice->kind == SLICE_RANGE) {
             narrow(slice, corner->extents[axis], box->extents[axis]);
             axis++;
         }
     }
-    return request_plan(&narrowed, part, error) && check_fit(part, box, destination->dtype, error);
+    return request_plan(&narrowed, box_plan, error) &&
+           check_fit(box_plan, box, destination->dtype, error);
 }
 
 bool fit_new_array(struct request *request, const struct destination *destination,

@@ -1,9 +1,8 @@
-#include "client/python/native/keywords.h"
+#include "client/python/native/native.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "client/python/native/report.h"
 #include "kernels/base/default_env.h"
 
 static bool set_text(struct request *request, enum key key, struct text value)
@@ -59,17 +58,17 @@ static bool set_object(struct request *request, enum key key, PyObject *value)
     return ok;
 }
 
-/* False, with no exception, unless it is an int of 64 bits. */
-static bool read_int(PyObject *value, long long *whole)
+/* False, with no exception, unless the value is an int of 64 bits. */
+static bool read_int(PyObject *value, long long *integer)
 {
     int overflow = 0;
     if (!PyLong_CheckExact(value))
         return false;
-    *whole = PyLong_AsLongLongAndOverflow(value, &overflow);
+    *integer = PyLong_AsLongLongAndOverflow(value, &overflow);
     return !overflow;
 }
 
-/* False, with no exception, unless it is a tuple of ints that could be a shape. */
+/* False, with no exception, unless the value is a tuple of ints that could be a shape. */
 static bool read_extents(PyObject *value, struct shape_text *text)
 {
     uint64_t extents[MAX_RANK] = {0};
@@ -96,9 +95,9 @@ static bool set_value(struct request *request, enum key key, PyObject *value)
 {
     if (PyUnicode_Check(value))
         return set_string(request, key, value);
-    long long whole = 0;
-    if (takes_number(key) && read_int(value, &whole)) {
-        const struct digits digits = integer_digits(whole);
+    long long integer = 0;
+    if (takes_number(key) && read_int(value, &integer)) {
+        const struct digits digits = integer_digits(integer);
         return set_text(request, key, text_of(digits.text));
     }
     struct shape_text extents;
@@ -106,7 +105,7 @@ static bool set_value(struct request *request, enum key key, PyObject *value)
         return set_text(request, key, text_of(extents.text));
     if (takes_number(key) && PyFloat_CheckExact(value)) {
         const double real = PyFloat_AsDouble(value);
-        if (isless(fabs(real), 0x1p53)) /* above, the shortest digits name another whole number */
+        if (isless(fabs(real), 0x1p53)) /* above, the shortest digits name another integer */
             return set_float(request, key, real);
     }
     return set_object(request, key, value);

@@ -1,8 +1,6 @@
 /* tensorwell._engine: the engine in Python's process. _engine.pyi describes each function. */
-#include "client/python/native/fit.h"
-#include "client/python/native/keywords.h"
-#include "client/python/native/pieces.h"
-#include "client/python/native/report.h"
+#include "client/python/native/native.h"
+
 #include "kernels/base/default_env.h"
 
 /* What each kind of fill begins with: its arguments `spec`, `destination` and `stream`. */
@@ -25,18 +23,18 @@ static bool call_read(struct call *call, PyObject *spec, PyObject *destination, 
            destination_read(destination, &call->destination);
 }
 
-/* Writes `part`, and warns about `plan`. A warning may be an error, so it comes first. */
+/* Warns about `plan`, and writes `box`. A warning may be an error, so warnings come first. */
 static PyObject *call_finish(const struct call *call, const struct plan *plan,
-                             const struct plan *part)
+                             const struct plan *box)
 {
     struct layout layout;
     struct error error;
-    if (!layout_create(&layout, part, call->destination.strides, &error)) {
+    if (!layout_create(&layout, box, call->destination.strides, &error)) {
         report_error(&error);
         return NULL;
     }
     if (!report_warnings(&call->request, plan) ||
-        !fill_in_pieces(part, &layout, &call->destination, &call->queue))
+        !fill_in_chunks(box, &layout, &call->destination, &call->queue))
         return NULL;
     return Py_NewRef(Py_None);
 }
@@ -72,24 +70,24 @@ static PyObject *fill_new(PyObject *module, PyObject *arguments)
     return fill_whole(arguments, fit_new_array);
 }
 
-static PyObject *fill_part(PyObject *module, PyObject *arguments)
+static PyObject *fill_box(PyObject *module, PyObject *arguments)
 {
     (void)module;
     PyObject *spec = NULL, *destination = NULL, *stream = NULL, *extents = NULL, *starts = NULL;
     struct call call;
     struct shape whole, corner;
-    struct plan plan, part;
+    struct plan plan, box;
     struct error error;
     if (!PyArg_ParseTuple(arguments, "O!OOOO", &PyDict_Type, &spec, &destination, &stream, &extents,
                           &starts) ||
         !call_read(&call, spec, destination, stream) || !shape_read(extents, &whole) ||
         !shape_read(starts, &corner))
         return NULL;
-    if (!fit_part(&call.request, &call.destination, &whole, &corner, &plan, &part, &error)) {
+    if (!fit_box(&call.request, &call.destination, &whole, &corner, &plan, &box, &error)) {
         report_error(&error);
         return NULL;
     }
-    return call_finish(&call, &plan, &part);
+    return call_finish(&call, &plan, &box);
 }
 
 static PyObject *output_shape(const struct plan *plan)
@@ -132,7 +130,7 @@ static PyObject *in_default_modes(PyObject *module, PyObject *function)
 static PyMethodDef functions[] = {
     {.ml_name = "fill", .ml_meth = fill, .ml_flags = METH_VARARGS},
     {.ml_name = "fill_new", .ml_meth = fill_new, .ml_flags = METH_VARARGS},
-    {.ml_name = "fill_part", .ml_meth = fill_part, .ml_flags = METH_VARARGS},
+    {.ml_name = "fill_box", .ml_meth = fill_box, .ml_flags = METH_VARARGS},
     {.ml_name = "describe", .ml_meth = describe, .ml_flags = METH_VARARGS},
     {.ml_name = "in_default_modes", .ml_meth = in_default_modes, .ml_flags = METH_O},
     {0},

@@ -4,6 +4,8 @@ import itertools
 import os
 import pickle
 import socket
+import subprocess
+import sys
 import tempfile
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +16,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 from checkpoints import assert_same
-from harness import Daemon, numpy_dtype
+from harness import BUILD, ROOT, TIMEOUT, Daemon, numpy_dtype
 from proxy import CuttingProxy, Fault
 
 import tensorwell
-from tensorwell import _layout, _spec
+from tensorwell import _tables
 
 SIZE = 3_000_000
 SPEC = {"shape": (750, 1000), "dist": "normal", "seed": 5}
@@ -30,21 +32,28 @@ def client(daemon):
         yield opened
 
 
+def test_the_generated_tables_are_current():
+    command = [sys.executable, ROOT / "scripts" / "python_tables.py", "--check", "--build", BUILD]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+    assert done.returncode == 0, done.stderr
+
+
 def test_client_knows_the_daemons_dtypes_and_keys(client):
     info = client.info()
-    assert (info["version"], info["dtypes"]) == (tensorwell.__version__, list(_layout.DTYPES))
+    assert (info["version"], info["dtypes"]) == (tensorwell.__version__, list(_tables.DTYPES))
     dists = info["generators"]["philox"]["distributions"]
-    assert {key for dist in dists.values() for key in dist["parameters"]} == _spec.DIST_PARAMETERS
+    taken = {key for dist in dists.values() for key in dist["parameters"]}
+    assert taken == _tables.PARAMETERS["distribution"]
 
 
 def test_aliases_are_the_daemons(daemon):
-    for alias, key in _spec.KEY_ALIASES.items():
+    for alias, key in _tables.KEY_ALIASES.items():
         assert daemon.get(f"{alias}=?").json()["field"] == key
-    for alias, dist in _spec.DIST_ALIASES.items():
+    for alias, dist in _tables.DIST_ALIASES.items():
         assert f"&dist={dist}&" in daemon.get(f"shape=1,1&dist={alias}").headers["Content-Location"]
 
 
-@pytest.mark.parametrize("name", _layout.DTYPES)
+@pytest.mark.parametrize("name", _tables.DTYPES)
 def test_every_dtype_by_name_and_by_type(daemon, client, name):
     expected, dtype = daemon.tensor(shape=(5, 7), dtype=name, seed=1), numpy_dtype(name)
     # NumPy has no type for pairs of float4.
@@ -353,7 +362,7 @@ def test_zarr_url(daemon, client):
 
 def test_values_of_torch(client):
     torch = pytest.importorskip("torch")
-    for name in _layout.DTYPES:
+    for name in _tables.DTYPES:
         spec = {"dtype": getattr(torch, name), "device": torch.device("cpu")}
         array = client.tensor(torch.Size([2, 3]), seed=torch.tensor(7), **spec)
         assert_same(array, client.tensor((2, 3), dtype=name, seed=7))

@@ -16,7 +16,7 @@ from exporters import Exporter, LegacyExporter, UnsignedExporter, run_python
 from harness import PROGRAMS, ROOT, numpy_dtype
 
 import tensorwell
-from tensorwell._layout import DTYPES
+from tensorwell._tables import DTYPES
 
 JUNK = 0xA5
 

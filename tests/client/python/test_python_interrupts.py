@@ -1,8 +1,7 @@
-"""Whatever stops `share`, `refill` or `close`, nothing leaks and no buffer misleads."""
+"""Ctrl-C while `share`, `refill` or `close` waits: nothing leaks, and no buffer misleads."""
 
 import os
 import signal
-import textwrap
 import threading
 
 import numpy as np
@@ -12,70 +11,56 @@ from sharing import ShareDaemon, eventually, memfd_mappings
 
 import tensorwell
 from clients import in_process
-
-SETUP = """
-from interrupts import at_every_step, on_another_thread
-def holdings():
-    context = ctypes.c_void_p()
-    if kept.gpu_uuid:
-        tensorwell.collect()
-        framework.call("cuCtxGetCurrent", ctypes.byref(context))
-    maps = open("/proc/self/maps").read()
-    return held(), len(os.listdir("/proc/self/fd")), maps.count("/memfd:"), context.value
-def contents(buffer):
-    if not buffer.gpu_uuid:
-        return buffer.numpy().tobytes()
-    ordinal, address = buffer.__dlpack_device__()[1], buffer.__cuda_array_interface__["data"][0]
-    return framework.read(ordinal, address, buffer.nbytes)
-def nothing_leaked():
-    assert holdings() == before, (holdings(), before)
-    on_another_thread(lambda: kept.refill(seed=1))
-    assert (kept.seed, contents(kept)) == (1, first)
-kept = share(64, seed=1)
-first = contents(kept)
-before = holdings()
-"""
-
-CALLS = {
-    "share": """
-        made = []
-        def check():
-            while made:
-                made.pop().close()
-            nothing_leaked()
-        at_every_step(lambda: made.append(share(64)), check)
-    """,
-    "refill": """
-        states = set()
-        def check():
-            states.add(kept.seed if kept.defined else None)
-            if kept.defined:
-                share(0).close()  # by its end, the daemon has done whatever it was asked
-                assert contents(kept) == client.tensor(64, seed=kept.seed).tobytes()
-            else:
-                assert "undefined" in error_of(lambda: kept.url) and "undefined" in repr(kept)
-            nothing_leaked()
-        at_every_step(lambda: kept.refill(seed=2), check)
-        assert states == {1, None, 2}
-    """,
-    "close": """
-        made = []
-        def check():
-            if not made[-1].closed:
-                made[-1].close()
-            nothing_leaked()
-        at_every_step(lambda: made[-1].close(), check, lambda: made.append(share(64)))
-    """,
-}
+from tensorwell._sharing import channel, wire
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
-@pytest.mark.parametrize("call", CALLS)
-def test_interrupt_at_every_step(call, device):
-    with ShareDaemon(device=device) as daemon:
-        env = standin_driver() if daemon.on_gpu else None
-        in_process(daemon, SETUP + textwrap.dedent(CALLS[call]), env)
+def test_ctrl_c_while_the_driver_waits():
+    """Python raises KeyboardInterrupt once a call of the driver has returned."""
+    code = """
+        def interrupt(name, call):
+            driver = tensorwell._sharing.cuda._driver()
+            function = getattr(driver, name)
+            def interrupted(*arguments):
+                setattr(driver, name, function)
+                function(*arguments)
+                raise KeyboardInterrupt
+            setattr(driver, name, interrupted)
+            try:
+                call()
+                raise AssertionError("the interrupt was swallowed")
+            except KeyboardInterrupt:
+                assert framework.current_device() is None
+            tensorwell.collect()
+            assert held() == before and kept.seed == 1
+        kept = share(64, seed=1)
+        before = held()
+        interrupt("cuIpcOpenMemHandle_v2", lambda: share(64))
+        interrupt("cuCtxSynchronize", lambda: kept.refill(seed=2))
+        interrupt("cuCtxSynchronize", share(64).close)
+        interrupt("cuIpcCloseMemHandle", share(64).close)
+        address = kept.__cuda_array_interface__["data"][0]
+        assert framework.read(0, address, 256) == client.tensor(64, seed=1).tobytes()
+    """
+    with ShareDaemon(device="cuda") as daemon:
+        in_process(daemon, code, standin_driver())
+
+
+def test_ctrl_c_at_any_time_leaves_each_request_with_its_own_reply():
+    code = """
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        buffer = share(64)
+        for step in range(1, 1000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, step * 1e-6)
+                while True:
+                    buffer.refill(seed=0)
+            except KeyboardInterrupt:
+                buffer.refill(seed=step)
+            assert buffer.seed == step and np.array_equal(buffer, tensorwell.tensor(64, seed=step))
+    """
+    with ShareDaemon() as daemon:
+        in_process(daemon, code)
 
 
 LONG = {"shape": 1 << 24, "dtype": "f64", "dist": "lognormal"}
@@ -142,13 +127,12 @@ def test_refill_that_stops_partway_leaves_the_buffer_undefined(slow_daemon, fail
 
 def test_refill_that_the_daemon_gives_up_leaves_the_buffer_undefined(monkeypatch):
     with ShareDaemon() as daemon, tensorwell.share(64, socket=daemon.socket) as buffer:
-        unpack = tensorwell._channel.unpack_reply
-        problem = tensorwell._wire.Problem(500, "the device failed", "")
+        problem = wire.Problem(500, "the device failed", "")
         with monkeypatch.context() as patch, pytest.raises(tensorwell.Error, match="device failed"):
             patch.setattr(
-                tensorwell._channel,
+                channel,
                 "unpack_reply",
-                lambda data: unpack(data)._replace(problem=problem),
+                lambda data: wire.unpack_reply(data)._replace(problem=problem),
             )
             buffer.refill(seed=1)
         assert not buffer.defined

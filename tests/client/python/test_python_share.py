@@ -4,8 +4,10 @@ import contextlib
 import copy
 import ctypes
 import gc
+import inspect
 import multiprocessing
 import os
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +21,7 @@ from sharing import ShareDaemon, descriptors, memfd_mappings
 
 import tensorwell
 from clients import in_process
-from tensorwell import _channel, _wire
+from tensorwell._sharing import channel, wire
 
 DLPACK_TYPES = {
     "bool": (6, 8),
@@ -47,7 +49,8 @@ def running():
 @pytest.fixture
 def server(running):
     yield running
-    gc.collect()
+    if running.shared_bytes():  # a collection takes half a second once PyTorch is imported
+        gc.collect()
     assert running.shared_bytes() == 0
 
 
@@ -63,13 +66,13 @@ def gpus():
 
 
 def test_wire_format_is_googles():
-    sent = BufferRequest.FromString(_wire.pack_request(_wire.REFILL, 2**64 - 1, "é" * 200))
+    sent = BufferRequest.FromString(wire.pack_request(wire.REFILL, 2**64 - 1, "é" * 200))
     assert sent == BufferRequest(operation=BufferRequest.REFILL, buffer=2**64 - 1, query="é" * 200)
-    sent = BufferRequest.FromString(_wire.pack_request(_wire.SHARE, 0, "", bytes(range(160)), True))
+    sent = BufferRequest.FromString(wire.pack_request(wire.SHARE, 0, "", bytes(range(160)), True))
     assert sent == BufferRequest(
         operation=BufferRequest.SHARE, client_gpus=bytes(range(160)), ask_for_gpus=1
     )
-    assert _wire.unpack_reply(BufferReply(needs_gpus=True).SerializeToString()).needs_gpus
+    assert wire.unpack_reply(BufferReply(needs_gpus=True).SerializeToString()).needs_gpus
     fields = {"shape": [0, 128, 2**62], "dtype": "int8", "order": "F", "gpu_uuid": bytes(16)}
     fields["warnings"] = ["a", "é"]
     data = BufferReply(
@@ -78,9 +81,9 @@ def test_wire_format_is_googles():
     from_a_later_release = b"\x79" + bytes(8) + b"\x7d" + bytes(4) + b"\x7a\x01x"
     layout = (0, 128, 2**62), "int8", "F"
     expected = None, 300, layout, 2**40, b"", bytes(16), "/u", "cuda:7", False, ("a", "é")
-    assert _wire.unpack_reply(from_a_later_release + data) == expected
+    assert wire.unpack_reply(from_a_later_release + data) == expected
     with pytest.raises(ValueError):
-        _wire.unpack_reply(data[:-1])
+        wire.unpack_reply(data[:-1])
 
 
 @pytest.mark.slow
@@ -271,7 +274,7 @@ def test_threads_and_the_garbage_collector(server, share):
 def test_buffer_that_dies_inside_another_request(server, share, monkeypatch):
     doomed = [share(1024)]
     monkeypatch.setattr(
-        _channel, "unpack_reply", lambda data: doomed.clear() or _wire.unpack_reply(data)
+        channel, "unpack_reply", lambda data: doomed.clear() or wire.unpack_reply(data)
     )
     with share(2048, seed=1) as buffer:
         assert server.shared_bytes() == 8192
@@ -284,7 +287,7 @@ def interrupted_while_waiting(daemon):
 
     def interrupt(number, frame):
         # Behind an earlier interrupted request, the wait is for the channel's lock.
-        if frame.f_back.f_code.co_name in ("_receive", "acquire_and_work"):
+        if re.search(r"MSG_PEEK|with self\._lock", inspect.getframeinfo(frame).code_context[0]):
             signal.signal(number, signal.SIG_IGN)
             raise KeyboardInterrupt
 
@@ -316,6 +319,31 @@ def test_interrupted_requests_leave_the_other_buffers_working(server, share):
             buffer.refill(seed=seed + 1)
             assert buffer.seed == seed + 1 and server.shared_bytes() == 4096
             assert buffer.numpy().tobytes() == server.get(f"shape=1024&seed={seed + 1}").body
+
+
+def test_ctrl_c_during_close_is_not_swallowed(server, share):
+    mappings = memfd_mappings()
+    with share(1024) as kept:
+        buffer = share(5000)
+        with interrupted_while_waiting(server):
+            buffer.close()
+        assert buffer.closed and memfd_mappings() == mappings + 1
+        kept.refill(seed=1)
+        assert kept.seed == 1 and server.shared_bytes() == 4096
+
+
+def test_a_del_in_a_dead_cycle_finds_the_buffer_closed(share):
+    class Holder:
+        def __del__(self):
+            with pytest.raises(tensorwell.Error, match="closed") as caught:
+                self.buffer.numpy()
+            refusals.append(caught.type)
+
+    refusals, holder = [], Holder()
+    holder.buffer, holder.cycle = share(1024), holder
+    del holder
+    gc.collect()
+    assert refusals == [tensorwell.Error]
 
 
 def test_fork(server):

@@ -4,8 +4,6 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ._buffer import Buffer, share
-from ._channel import collect
 from ._client import Client
 from ._download import Fetched
 from ._errors import (
@@ -18,6 +16,8 @@ from ._errors import (
     UnavailableError,
 )
 from ._local import fill, tensor
+from ._sharing.buffer import Buffer, share
+from ._sharing.channel import collect
 
 __version__ = "1.1.0"
 

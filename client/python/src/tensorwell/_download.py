@@ -15,17 +15,18 @@ from numpy.typing import NDArray
 
 from ._errors import BusyError, Error, TransportError, bad_key, warn
 from ._http import Pool
-from ._layout import DTYPES, Layout
+from ._layout import Layout
 from ._pages import faulted_ahead
 from ._spec import Spec, seed_in, to_query, word
+from ._tables import DTYPES
 
 _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 0.5
 _PATIENCE_S = 60  # for a daemon that is away, if the client has no timeout
 _MAX_EMPTY_REPLIES = 4  # a server that accepts the range and sends none of it is not restarting
-_READ_BYTES = 1 << 20  # a read that fails does not say how far it came
+_READ_BYTES = 1 << 20  # bounded, since a read that fails does not say how many bytes it stored
 _BATCH_BYTES = 1 << 19
-_TAIL_BYTES = 4 * _READ_BYTES  # read as it comes, since a last batch would never fill
+_TAIL_BYTES = 4 * _READ_BYTES  # the end is not read in batches, since the last would never fill
 _MAX_QUERY_BYTES = 4096  # proxies limit a URL
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
@@ -127,7 +128,7 @@ class _Download:
         return position
 
     def _read_rest(self) -> None:
-        """Not in batches: the link may be too slow to fill one within the timeout."""
+        """Not in batches: the link may be too slow to fill a batch within the timeout."""
         size = len(self._bytes)
         headers = {"Range": f"bytes={self._received}-", "If-Range": self._etag}
         with self._pool.request(self.result.url, headers) as response:
@@ -165,7 +166,7 @@ class _Download:
 
 
 def download(pool: Pool, spec: Spec, out: object, out_dtype: str | None = None) -> Fetched:
-    """If `out` is a view of another framework's tensor, `out_dtype` names that one's dtype."""
+    """If `out` is a view of another framework's tensor, `out_dtype` names that tensor's dtype."""
     if word(spec, "format", "raw") != "raw":
         raise bad_key("format", "an array is always raw")
     query = to_query(spec)

@@ -1,8 +1,8 @@
 """The engine, in this process. Its source is in client/python/native.
 
 A `spec` holds a call's keywords. A `destination` is a DLPack capsule, or (address, dtype, shape,
-strides in bytes) of writable host memory. On a GPU the work is queued on `stream`; if that is None,
-on the legacy default stream, and the call waits for it.
+strides in bytes) of writable host memory. On a GPU the work is queued on `stream`. With None, the
+work goes to the legacy default stream, and the call waits for it.
 """
 
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ def fill(spec: Mapping[str, object], destination: object, stream: int | None, /)
 def fill_new(spec: Mapping[str, object], destination: object, stream: int | None, /) -> None:
     """For a destination that was made as `describe` said."""
 
-def fill_part(
+def fill_box(
     spec: Mapping[str, object],
     destination: object,
     stream: int | None,

@@ -1,4 +1,4 @@
-"""The exceptions, which of them a status becomes, and the warnings."""
+"""The exceptions and warnings, and the exception for each HTTP status."""
 
 import inspect
 import warnings
@@ -43,7 +43,7 @@ def warn(messages: Iterable[str], category: type[Warning] = SpecWarning) -> None
     """Each message once, at the line that called into this package."""
     for message in dict.fromkeys(messages):
         frame, level = inspect.currentframe(), 1
-        while frame and frame.f_globals.get("__package__") == __package__:
+        while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == __package__:
             frame, level = frame.f_back, level + 1
         warnings.warn(message, category, stacklevel=level)
 

@@ -12,7 +12,7 @@ from ._native import engine
 _CUDA, _CUDA_MANAGED = 2, 13
 _LEGACY_STREAM = 1  # DLPack's name for CUDA's stream 0
 _MAX_VERSION = (1, 1)
-# Their capsules do not say so, and one buffer may stand behind many arrays.
+# These frameworks' arrays are read-only and may share a buffer, though their capsules have no flag.
 _IMMUTABLE = frozenset({"jax", "jaxlib", "tensorflow"})
 
 

@@ -6,38 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ._errors import UnavailableError
-
-
-class DType(NamedTuple):
-    size: int
-    dlpack_code: int
-    typestr: str  # as in the array interfaces, which have only "V" for the types of ml_dtypes
-    lanes: int = 1  # how many numbers an element holds
-
-
-DTYPES = {
-    "bool": DType(1, 6, "|b1"),
-    "int8": DType(1, 0, "|i1"),
-    "int16": DType(2, 0, "<i2"),
-    "int32": DType(4, 0, "<i4"),
-    "int64": DType(8, 0, "<i8"),
-    "uint8": DType(1, 1, "|u1"),
-    "uint16": DType(2, 1, "<u2"),
-    "uint32": DType(4, 1, "<u4"),
-    "uint64": DType(8, 1, "<u8"),
-    "float16": DType(2, 2, "<f2"),
-    "bfloat16": DType(2, 4, "<V2"),
-    "float32": DType(4, 2, "<f4"),
-    "float64": DType(8, 2, "<f8"),
-    "float8_e4m3fn": DType(1, 10, "|V1"),
-    "float8_e5m2": DType(1, 12, "|V1"),
-    "complex64": DType(8, 5, "<c8"),
-    "complex128": DType(16, 5, "<c16"),
-    "float8_e4m3fnuz": DType(1, 11, "|V1"),
-    "float8_e5m2fnuz": DType(1, 13, "|V1"),
-    "float8_e8m0fnu": DType(1, 14, "|V1"),
-    "float4_e2m1fn_x2": DType(1, 17, "|u1", lanes=2),
-}
+from ._tables import DTYPES
 
 Order = Literal["C", "F"]
 

@@ -11,8 +11,9 @@ import tensorwell
 
 from . import _exporters
 from ._errors import bad_key
-from ._layout import DTYPES, Layout
+from ._layout import Layout
 from ._native import engine, spec_of
+from ._tables import DTYPES
 
 _Array = TypeVar("_Array")
 
@@ -44,7 +45,7 @@ def fill(out: _Array, shape: object = None, **spec: object) -> _Array:
     only for the parts "values" and "dequantized". An array of uint8 may take float4 pairs.
 
     On a GPU the work is queued on the framework's current stream. A DTensor gets, on each rank, its
-    own part of the whole, with no communication. Autograd records nothing, as with `torch.nn.init`.
+    own shard, with no communication. Autograd records nothing, as with `torch.nn.init`.
     A PyTorch tensor may be filled in code that is traced, compiled or exported.
 
     Bad input raises `SpecError` and leaves `out` untouched. Ctrl-C leaves it partly filled.

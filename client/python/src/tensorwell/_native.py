@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _spec
 from ._errors import UnavailableError
+from ._tables import MAX_LIST
 
 __all__ = ["engine", "rereadable", "spec_of"]
 
@@ -40,7 +41,7 @@ def rereadable(keywords: Mapping[str, Any]) -> Mapping[str, object]:
     spec = dict(keywords)
     for key, value in keywords.items():
         if hasattr(value, "__next__"):
-            spec[key] = tuple(itertools.islice(value, _spec.MAX_LIST + 1))  # enough to be refused
+            spec[key] = tuple(itertools.islice(value, MAX_LIST + 1))  # enough to be refused
     return spec
 
 

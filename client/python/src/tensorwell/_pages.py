@@ -15,7 +15,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ._errors import Error
-from ._interrupts import Once
 
 _MAP_FAILED = c_void_p(-1).value
 _MADV_POPULATE_WRITE = 23  # Linux 5.14; it changes no data
@@ -33,20 +32,19 @@ def _libc() -> ctypes.CDLL:
     return libc
 
 
-def map_shared(mapped: Once, fd: int | None, nbytes: int) -> int:
+def map_shared(fd: int | None, nbytes: int) -> int:
     """Before Python 3.13, the mmap module would keep a descriptor open for each mapping."""
-    if fd is None:  # the kernel drops one that does not fit in the table
+    if fd is None:  # the kernel drops a descriptor that does not fit in the process's table
         raise Error(f"cannot map the buffer: {os.strerror(errno.EMFILE)}")
     access = mmap.PROT_READ | mmap.PROT_WRITE
-    address: int = mapped.call(_libc().mmap, None, nbytes, access, mmap.MAP_SHARED, fd, 0)
+    address: int = _libc().mmap(None, nbytes, access, mmap.MAP_SHARED, fd, 0)
     if address == _MAP_FAILED:
         raise Error(f"cannot map the buffer: {os.strerror(ctypes.get_errno())}")
     return address
 
 
-def unmap(unmapped: Once, mapped: Once, nbytes: int) -> None:
-    if mapped.done and mapped.result != _MAP_FAILED:
-        unmapped.call(_libc().munmap, mapped.result, nbytes)
+def unmap(address: int, nbytes: int) -> None:
+    _libc().munmap(address, nbytes)
 
 
 def _populate(array: NDArray[Any], done: threading.Event) -> None:

@@ -39,15 +39,15 @@ def local_runs(tensor: "DTensor") -> list[Runs] | None:
         axis = getattr(placement, "dim", None)
         if axis is None:
             continue
-        # FSDP's strided shard cuts the axis into pieces first, and takes its chunk of each.
+        # FSDP's strided shard cuts the axis into segments first, and takes its chunk of each.
         factor = getattr(placement, "split_factor", 1)
-        pieces = [_chunk(runs[axis], factor, piece) for piece in range(factor)]
-        runs[axis] = [run for piece in pieces for run in _chunk(piece, count, index)]
+        segments = [_chunk(runs[axis], factor, at) for at in range(factor)]
+        runs[axis] = [run for segment in segments for run in _chunk(segment, count, index)]
     return [axis_runs or [range(0)] for axis_runs in runs]
 
 
 def placed(runs: Runs) -> Iterator[tuple[slice, range]]:
-    """Each run, after its place along the local tensor's axis."""
+    """For each run: its place along the local tensor's axis, and the run."""
     start = 0
     for run in runs:
         yield slice(start, start + len(run)), run

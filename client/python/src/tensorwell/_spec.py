@@ -15,40 +15,9 @@ from urllib.parse import parse_qsl, urlencode
 import numpy as np
 
 from ._errors import bad_key
+from ._tables import DIST_ALIASES, KEY_ALIASES, MAX_LIST, PARAMETERS, STREAMLESS, SYNTAXES
 
 Spec = dict[str, str]
-
-KEY_ALIASES = {
-    "distribution": "dist",
-    "min": "low",
-    "minval": "low",
-    "max": "high",
-    "maxval": "high",
-    "mu": "mean",
-    "loc": "mean",
-    "std": "stddev",
-    "sigma": "stddev",
-    "lambda": "rate",
-    "lam": "rate",
-    "delta": "step",
-    "limit": "stop",
-    "probs": "weights",
-}
-DIST_ALIASES = {
-    "rand": "uniform",
-    "gaussian": "normal",
-    "randn": "normal",
-    "arange": "range",
-    "eye": "identity",
-    "randperm": "permutation",
-}
-DIST_PARAMETERS = frozenset(
-    {"low", "high", "mean", "stddev", "rate", "p", "start", "step", "stop"}
-    | {"offset", "delta_row", "delta_column", "value", "int_scale"}
-    | {"trials", "alpha", "beta", "df", "exponent", "weights", "distinct", "values"}
-    | {"compress", "dedup", "dedup_bytes"}
-)
-MAX_LIST = 256  # known here too, so that a huge or endless list is not read to its end
 
 
 def _number(value: Any) -> str:
@@ -62,7 +31,7 @@ def _number(value: Any) -> str:
         return repr(real)
     if isinstance(value, Decimal | Fraction):  # these have more digits than a float
         return str(int(value))
-    return str(int(real))  # the shortest digits of 2.0**63 name another whole number
+    return str(int(real))  # the shortest digits of 2.0**63 name another integer
 
 
 def _is_many(value: Any) -> bool:
@@ -78,9 +47,9 @@ def _items(value: Any) -> str:
         return _number(value)
     if isinstance(value, Mapping | bytes | bytearray) or getattr(value, "ndim", 1) > 1:
         raise TypeError
-    if hasattr(value, "ndim") and hasattr(value, "tolist"):  # one copy from a GPU, not one an item
+    if hasattr(value, "ndim") and hasattr(value, "tolist"):  # a single copy from a GPU
         value = value[: MAX_LIST + 1].tolist()
-    items = itertools.islice(value, MAX_LIST + 1)
+    items = itertools.islice(value, MAX_LIST + 1)  # enough to refuse a huge or endless list
     return ",".join(item if isinstance(item, str) else _number(item) for item in items)
 
 
@@ -126,28 +95,25 @@ def _text_only(value: Any) -> str:
     raise TypeError
 
 
-_Encoder = tuple[Callable[[Any], str], str]  # and what it takes, besides a string
+_Encoder = tuple[Callable[[Any], str], str]  # with the values that it takes, for an error's text
 _NUMBER: _Encoder = (_number, "a real number or a string")
 _EXTENTS: _Encoder = (_extents, "a number or a sequence of numbers")
-_LIST: _Encoder = (_ordered_items, "a flat sequence of real numbers")
-_TEXT: _Encoder = (_text_only, "a string")
+_BY_SYNTAX: dict[str, _Encoder] = {
+    "list": (_ordered_items, "a flat sequence of real numbers"),
+    "truth": (_truth, "True or False"),
+    "word": (_text_only, "a string"),
+    "words": (_items, "a sequence of words and numbers"),
+    "extents": (_extents, '(rows, columns) or "row"'),
+}
 _ENCODERS: dict[str, _Encoder] = {
+    **{key: _BY_SYNTAX[syntax] for key, syntax in SYNTAXES.items()},
     "shape": _EXTENTS,
     "chunks": _EXTENTS,
     "slice": (_slices, "a slice, an index, ... or a tuple of them"),
     "dtype": (_dtype, "a little-endian dtype or its name"),
     "seed_bytes": (lambda value: memoryview(value).hex(), "bytes or hex digits"),
     "device": (str, ""),
-    "name": _TEXT,
-    "weights": _LIST,
-    "values": _LIST,
-    "distinct": (_truth, "True or False"),
-    "specials": (_items, "a sequence of words and numbers"),
-    "triangle": _TEXT,
-    "quant": _TEXT,
-    "part": _TEXT,
-    "block": (_extents, '(rows, columns) or "row"'),
-    "scale_rounding": _TEXT,
+    "name": _BY_SYNTAX["word"],
     "scale_dtype": (_dtype, "a dtype or its name"),
 }
 
@@ -211,15 +177,15 @@ def _dist(spec: Spec) -> str:
 
 
 def _outdated(spec: Spec, given: Spec, touched: set[str]) -> set[str]:
-    """The keys that belong to one that is being replaced or removed."""
+    """The keys that depend on a key which is being replaced or removed."""
     keys: set[str] = set()
     if "dist" in touched and _dist(given) != _dist(spec):
-        keys |= DIST_PARAMETERS
+        keys |= PARAMETERS["distribution"]
     if "specials" in touched and "specials" not in given:
         keys.add("special_rate")
     quant = word(given, "quant", "none")
     if "quant" in touched and quant != word(spec, "quant", "none"):
-        keys |= {"block", "global_scale", "scale_rounding", "scale_dtype"}
+        keys |= PARAMETERS["quant"] - {"part"}
         if quant == "none":
             keys.add("part")
     return keys
@@ -237,7 +203,7 @@ def _changed(spec: Spec, canonical: Spec, changes: Mapping[str, object]) -> Spec
     if "seed_bytes" in given:
         touched |= {"seed", "stream"}
     elif "seed_bytes" in kept and touched & {"seed", "stream"}:
-        touched.add("seed_bytes")  # it stood for both, and the other stays
+        touched.add("seed_bytes")  # it stood for seed and stream; keep the unchanged half
         if "seed_bytes" not in map(_key, changes):
             kept |= {key: canonical[key] for key in ("seed", "stream") if key in canonical}
     touched |= _outdated(spec, given, touched)
@@ -278,9 +244,7 @@ def _keys_in(url: str) -> Spec:
 def _name_is_label(spec: Spec) -> bool:
     """Whether `name` would only label the tensor in a safetensors file, and choose no stream."""
     return word(spec, "format") == "safetensors" and (
-        "stream" in spec
-        or "seed_bytes" in spec
-        or word(spec, "generator").startswith(("torch-", "jax", "curand-"))
+        "stream" in spec or "seed_bytes" in spec or word(spec, "generator") in STREAMLESS
     )
 
 
@@ -295,11 +259,10 @@ def from_arguments(shape: object, keywords: Mapping[str, object]) -> Spec:
     spec, given = _keys_in(shape.strip()), encode(keywords)
     if _name_is_label(spec):
         spec.pop("name", None)
-    spec.pop("format", None)  # it says how the tensor travels, which is for this client to choose
-    if "gpu" in given:  # a canonical URL spells out what it stands for, which would outrank it
-        spec.pop("sm_count", None)
-        spec.pop("threads_per_sm", None)
-    # A canonical URL writes randint as uniform integers, so that is no new distribution.
+    spec.pop("format", None)  # this client chooses how the tensor travels
+    if "gpu" in given:  # a canonical URL spells out the GPU's geometry, which would outrank `gpu`
+        spec = {key: text for key, text in spec.items() if key not in PARAMETERS["geometry"]}
+    # A canonical URL writes randint as uniform integers, so randint is no change of distribution.
     if _dist(given) == "randint" and _dist(spec) == "uniform" and "int" in word(spec, "dtype"):
         spec["dist"] = "randint"
     if "seed_bytes" in spec and given.keys() & {"seed", "stream", "name"}:

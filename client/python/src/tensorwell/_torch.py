@@ -14,8 +14,9 @@ from torch.utils.dlpack import to_dlpack
 
 from . import _shards
 from ._errors import SpecError, SpecWarning, UnavailableError, bad_key
-from ._layout import DTYPES, Layout, Order, dtype_in
+from ._layout import Layout, Order, dtype_in
 from ._native import engine, rereadable, spec_of
+from ._tables import DTYPES
 
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor
@@ -29,7 +30,7 @@ _SAME_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16:
 
 def is_traced() -> bool:
     """Whether PyTorch is recording, faking or transforming this thread's operations. A write to a
-    tensor's memory would then go unseen. PyTorch has no public call that tells."""
+    tensor's memory would then go unseen. PyTorch has no public call for this."""
     if torch.compiler.is_dynamo_compiling():  # Dynamo breaks its graph at such a write
         return False
     return (
@@ -41,7 +42,7 @@ def is_traced() -> bool:
 
 
 def _has_tracing_mode() -> bool:
-    """Other modes, such as a counter of FLOPs, only watch."""
+    """Other modes, such as a counter of FLOPs, record nothing."""
     keys = torch._C._TorchDispatchModeKey
     return any(map(torch._C._get_dispatch_mode, (keys.PROXY, keys.FAKE, keys.FUNCTIONAL)))
 
@@ -164,7 +165,7 @@ def _filler_for(kind: type[torch.Tensor]) -> Callable[[Any, Mapping[str, object]
 
 def _fill_tensor(out: torch.Tensor, spec: Mapping[str, object]) -> None:
     destination, stream = export(out)
-    # This is `changing`, which would cost a small fill a quarter of its time.
+    # `changing`, written out: the context manager would add a quarter to a small fill's time.
     try:
         engine.fill(spec, destination, stream)
     except _REFUSALS:
@@ -191,9 +192,9 @@ def _fill_dtensor(out: "DTensor", spec: Mapping[str, object]) -> None:
         )
     with changing(out, local):
         for box in itertools.product(*map(_shards.placed, runs)):
-            part = local.detach()[tuple(place for place, _ in box)]
+            view = local.detach()[tuple(place for place, _ in box)]
             corner = tuple(run.start for _, run in box)
-            engine.fill_part(spec, *export(part), whole, corner)
+            engine.fill_box(spec, *export(view), whole, corner)
 
 
 def as_numpy(out: torch.Tensor) -> tuple[NDArray[Any], str]:

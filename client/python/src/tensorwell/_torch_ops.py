@@ -93,8 +93,8 @@ def _tensor(
 def _fake_tensor(
     beside: torch.Tensor, query: str, integers: Sequence[Any], tensors: Sequence[torch.Tensor]
 ) -> torch.Tensor:
-    """The engine describes one sample of the spec. An extent stays symbolic where it is the
-    result's own; otherwise `int` ties the graph to the sample."""
+    """The engine describes the spec with sample values. Without `slice` or `quant`, the shape's
+    extents are the result's, and stay symbolic. Otherwise `int` ties the graph to the sample."""
     templates = dict(pair.split("=") for pair in query.split("&") if pair)
     is_whole = "shape" in templates and not templates.keys() & {"slice", "quant"}
     sample = [(each.node.hint or 1) if _varies(each) else each for each in integers]
@@ -156,7 +156,7 @@ def fill(out: torch.Tensor, shape: object, keywords: Mapping[str, object]) -> No
     _torch.check_traced(out)
     spec = _Arguments(shape, keywords)
     target = out.detach()
-    if out.requires_grad and _is_plain_make_fx():  # whose graph loses the detach that copy_ needs
+    if out.requires_grad and _is_plain_make_fx():  # its graph drops the detach that copy_ needs
         _fill(target, spec.query, spec.integers, spec.tensors)
     else:
         target.copy_(_tensor_like(target, spec.query, spec.integers, spec.tensors))

@@ -4,6 +4,7 @@ import re
 
 from ._errors import bad_key
 from ._spec import Spec, word
+from ._tables import SYNTAXES
 
 _SAFE = re.compile(r"(?:[A-Za-z0-9._+~@-]|:(?!:))*")
 _SAFE_TEXT = "letters, digits, . _ - + ~ @ and single colons"
@@ -21,11 +22,11 @@ def _extents(key: str, text: str) -> str:
     return "x".join(items)
 
 
-def _pieces(key: str, text: str) -> list[str]:
+def _value_items(key: str, text: str) -> list[str]:
     """Commas separate the keys, so a value has none: extents take x, and lists semicolons."""
-    if key in ("shape", "chunks", "block"):
+    if key in ("shape", "chunks") or SYNTAXES.get(key) == "extents":
         return [_extents(key, text)]
-    if key in ("weights", "values", "specials"):
+    if SYNTAXES.get(key) in ("list", "words"):
         return _items(text, ";" if ";" in text else ",")
     return [text.strip()]
 
@@ -39,10 +40,10 @@ def _pair(key: str, text: str) -> str:
             f"in a Zarr URL it may hold only {_SAFE_TEXT}; for {text!r}, pass stream= instead "
             "(the url that Client.fetch gives for that name has the number)",
         )
-    pieces = _pieces(key, text)
-    if not all(map(_SAFE.fullmatch, [key, *pieces])):
+    items = _value_items(key, text)
+    if not all(map(_SAFE.fullmatch, [key, *items])):
         raise bad_key(key, f"in a Zarr URL it may hold only {_SAFE_TEXT}, not {text!r}")
-    return f"{key}={';'.join(pieces)}"
+    return f"{key}={';'.join(items)}"
 
 
 def segment(spec: Spec) -> str:

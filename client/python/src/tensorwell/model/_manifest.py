@@ -1,4 +1,4 @@
-"""Writes a manifest: a line for each tensor, with what several share said once."""
+"""Writes a manifest: a line for each tensor, and rules for the keys that several have in common."""
 
 import json
 import math

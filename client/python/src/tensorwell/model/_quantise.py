@@ -11,7 +11,7 @@ FP8_TILE = 128
 GROUP = {"fp8": 1, "w4a16": 128, "nvfp4": 16, "mxfp4": 32}  # a row's length is a multiple of this
 SOURCE_DTYPES = ("float32", "bfloat16", "float16")
 NVFP4_RANGE = 448 * 6  # the greatest scale times the greatest code
-GREATEST_GLOBAL_SCALE = 2**53  # JSON's readers all take it
+GREATEST_GLOBAL_SCALE = 2**53  # the greatest that every JSON reader keeps exact
 GREATEST_NORMAL = 7  # in standard deviations; a float32 normal stays below this
 
 
@@ -47,7 +47,7 @@ def nvfp4_parts(name: str, model: Model) -> dict[str, Json]:
     if "expert" in name:
         scale = 1  # transformers ignores an expert's global scale
     else:
-        # The greatest power of two that clips nothing. Loaders that fuse layers want one for all.
+        # The greatest power of two that clips nothing. Fused layers need the same scale.
         ratio = NVFP4_RANGE / (GREATEST_NORMAL * model.stddev)
         scale = 2 ** math.floor(math.log2(min(ratio, GREATEST_GLOBAL_SCALE)))
     source = {"source": name, **model.tensors[name].keys(), "quant": "nvfp4", "global_scale": scale}

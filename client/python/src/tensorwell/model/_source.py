@@ -152,7 +152,7 @@ def read_local(path: Path, layers: int | None = None) -> Source:
     config.pop("auto_map", None)
     config.pop("transformers_weights", None)  # it names a file of the source
 
-    # Under another name, a config is not part of a model's folder, and its neighbours are not its.
+    # A config under another name is not in a model's folder, so the files beside it are unrelated.
     if path.name != "config.json":
         return Source(config, files={}, has_tokenizer=False)
     folder = path.parent

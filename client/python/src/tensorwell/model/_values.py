@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import torch
 from transformers import PreTrainedModel
 
-from .._spec import MAX_LIST
+from .._tables import MAX_LIST
 from ._model import Json
 
 MAX_ELEMENTS = 1 << 20  # of a tensor that is initialised
@@ -71,7 +71,7 @@ def run_initialisers(model: PreTrainedModel, small: list[torch.Tensor], seed: in
         # Its initialiser would compute that buffer, such as a mask of every pair of positions.
         if any(buffer.numel() > MAX_ELEMENTS for buffer in module.buffers(recurse=False)):
             continue
-        # One that reads a weight fails, as weights have no data. What it leaves is still NaN.
+        # An initialiser that reads a weight fails, as weights have no data. Its tensors stay NaN.
         with contextlib.suppress(Exception):
             owner._init_weights(module)
 

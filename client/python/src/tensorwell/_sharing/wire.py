@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ._layout import Layout
+from .._layout import Layout
 
 SHARE, REFILL, RELEASE = 1, 2, 3
 
@@ -39,7 +39,6 @@ def _varint(value: int) -> bytes:
 def pack_request(
     operation: int, buffer: int, query: str, client_gpus: bytes = b"", ask_for_gpus: bool = False
 ) -> bytes:
-    """The last two are left out unless they are set, since a daemon may not know them."""
     text = query.encode()
     message = b"\x08%c\x10%b\x22%b%b" % (operation, _varint(buffer), _varint(len(text)), text)
     if client_gpus:
@@ -65,34 +64,24 @@ def _varints(data: bytes) -> Iterator[int]:
         yield value
 
 
-def _each_field(data: bytes) -> Iterator[tuple[int, int | bytes]]:
-    """The varints and the strings, with their numbers. A later release may add other fields."""
-    at = 0
-    while at < len(data):
-        tag, at = _read_varint(data, at)
-        if tag & 7 == 0:
-            value, at = _read_varint(data, at)
-            yield tag >> 3, value
-        elif tag & 7 == 2:
-            length, start = _read_varint(data, at)
-            at = start + length
-            yield tag >> 3, data[start:at]
-        else:
-            at += {1: 8, 5: 4}[tag & 7]
-    if at > len(data):
-        raise ValueError("the last field is cut short")
-
-
 def _fields(data: bytes) -> tuple[dict[int, int], dict[int, bytes], dict[int, list[bytes]]]:
     """By field number: the varints, the strings, and each repeat of the strings."""
-    numbers, strings = {}, {}
+    numbers, strings, at = {}, {}, 0
     repeats: dict[int, list[bytes]] = {}
-    for field, value in _each_field(data):
-        if isinstance(value, int):
-            numbers[field] = value
-        else:
-            strings[field] = value
-            repeats.setdefault(field, []).append(value)
+    while at < len(data):
+        tag, at = _read_varint(data, at)
+        field, wire_type = tag >> 3, tag & 7
+        if wire_type == 0:
+            numbers[field], at = _read_varint(data, at)
+        elif wire_type == 2:
+            length, start = _read_varint(data, at)
+            at = start + length
+            strings[field] = data[start:at]
+            repeats.setdefault(field, []).append(strings[field])
+        else:  # a fixed-width field of a later release
+            at += {1: 8, 5: 4}[wire_type]
+    if at > len(data):
+        raise ValueError("the last field is cut short")
     return numbers, strings, repeats
 
 
@@ -102,7 +91,7 @@ def _problem(data: bytes) -> Problem:
 
 
 def unpack_reply(data: bytes) -> Reply:
-    """Raises LookupError or ValueError if it is not one."""
+    """Raises LookupError or ValueError if the data is no BufferReply."""
     numbers, strings, repeats = _fields(data)
     return Reply(
         problem=_problem(strings[1]) if 1 in strings else None,

@@ -4,12 +4,12 @@ import ctypes
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import byref, c_char_p, c_int, c_ubyte, c_void_p
 from uuid import UUID
 
-from ._errors import UnavailableError
-from ._interrupts import Once, Result, with_cleanup
+from .._errors import UnavailableError
 
 _LIBRARY = "libcuda.so.1"
 _LAZY_PEER_ACCESS = 1
@@ -62,9 +62,9 @@ def refuse_after_fork() -> None:
         )
 
 
-def _call(name: str, *arguments: object, once: Once | None = None) -> None:
+def _call(name: str, *arguments: object) -> None:
     refuse_after_fork()
-    result = (once or Once()).call(getattr(_driver(), name), *arguments)
+    result = getattr(_driver(), name)(*arguments)
     if result != 0:
         text = c_char_p()
         _driver().cuGetErrorString(result, byref(text))
@@ -105,7 +105,7 @@ def _uuid_of(device: int) -> bytes:
 
 
 def _current_ordinal(devices: list[int]) -> int:
-    # PyTorch goes first: it puts off making its device's context current until that is needed.
+    # Ask PyTorch first, since it makes its device's context current only when it needs to.
     torch_cuda = getattr(sys.modules.get("torch"), "cuda", None)
     if torch_cuda is not None and torch_cuda.is_initialized():
         return int(torch_cuda.current_device())
@@ -118,7 +118,7 @@ def _current_ordinal(devices: list[int]) -> int:
 def list_gpus() -> bytes:
     """The UUIDs of this process's GPUs end to end, with the calling thread's current one first.
 
-    This starts CUDA. Where that cannot be done, there are none.
+    This starts CUDA. If CUDA cannot start, the list is empty.
     """
     try:
         devices = _devices()
@@ -140,7 +140,7 @@ def uuid_at(ordinal: int) -> bytes | None:
 
 
 class Gpu:
-    """A GPU's primary context, which PyTorch and CuPy use too. It is slow to make, so it stays."""
+    """A GPU's primary context, which PyTorch and CuPy use too. It is slow to make, so is kept."""
 
     def __init__(self, ordinal: int, device: int, uuid: bytes) -> None:
         self.ordinal = ordinal
@@ -148,38 +148,35 @@ class Gpu:
         self._context = c_void_p()
         _call("cuDevicePrimaryCtxRetain", byref(self._context), device)
 
-    def _in_context(self, work: Callable[[], Result]) -> Result:
-        pushed, popped = Once(), Once()
-
-        def push_and_work() -> Result:
-            _call("cuCtxPushCurrent_v2", self._context, once=pushed)
-            return work()
-
-        def pop() -> None:
-            if pushed.result == 0:
-                popped.call(_driver().cuCtxPopCurrent_v2, byref(c_void_p()))
-
-        return with_cleanup(push_and_work, pop)
+    @contextmanager
+    def _as_current(self) -> Iterator[None]:
+        _call("cuCtxPushCurrent_v2", self._context)
+        try:
+            yield
+        finally:
+            _driver().cuCtxPopCurrent_v2(byref(c_void_p()))
 
     def open(self, handle: bytes, address: c_void_p) -> None:
         """Sets `address`."""
-        arguments = byref(address), _Handle.from_buffer_copy(handle), _LAZY_PEER_ACCESS
-        self._in_context(lambda: _call("cuIpcOpenMemHandle_v2", *arguments))
+        by_value = _Handle.from_buffer_copy(handle)
+        with self._as_current():
+            _call("cuIpcOpenMemHandle_v2", byref(address), by_value, _LAZY_PEER_ACCESS)
 
     def synchronize(self) -> None:
-        self._in_context(lambda: _call("cuCtxSynchronize"))
+        with self._as_current():
+            _call("cuCtxSynchronize")
 
-    def close(self, address: c_void_p, closed: Once) -> bool:
-        """Waits for queued work first. False, with the handle still open, if a graph capture
-        forbids that."""
-
-        def wait_and_close() -> bool:
+    def close(self, address: c_void_p) -> bool:
+        """Waits for queued work, closes the handle and clears `address`. False, with the handle
+        still open, if a graph capture forbids the wait."""
+        with self._as_current():
             if _driver().cuCtxSynchronize() == _STREAM_CAPTURE_UNSUPPORTED:
                 return False
-            _call("cuIpcCloseMemHandle", address, once=closed)
-            return True
-
-        return self._in_context(wait_and_close)
+            try:
+                _call("cuIpcCloseMemHandle", address)
+            finally:
+                address.value = None
+        return True
 
 
 @functools.cache

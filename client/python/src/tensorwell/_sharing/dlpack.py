@@ -1,7 +1,8 @@
 """DLPack capsules for any dtype and device, with no compiled code.
 
 A deleter written in Python is unsafe during an exception and at exit. So NumPy makes the capsule,
-with its own deleter in C, for an array of the right element size; the rest is then written over.
+with its own deleter in C, for an array of the right element size. The capsule's dtype and device
+are then overwritten.
 """
 
 import ctypes
@@ -10,7 +11,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ._layout import DType
+from .._tables import DType
 
 CPU, CUDA = 1, 2
 

@@ -9,21 +9,21 @@ import weakref
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-from ._memory import Memory
+from .memory import Memory
 
-_sizes: weakref.WeakKeyDictionary[Memory, int] = weakref.WeakKeyDictionary()
+_watched: weakref.WeakKeyDictionary[Memory, None] = weakref.WeakKeyDictionary()
 
 
-def watch(memory: Memory, nbytes: int) -> None:
+def watch(memory: Memory) -> None:
     """Has `memory.moved_views` collect the storages that PyTorch moves out of the memory."""
     if "torch.multiprocessing.reductions" in sys.modules:
-        _sizes[memory] = nbytes
+        _watched[memory] = None
         ForkingPickler.register(sys.modules["torch"].UntypedStorage, _reduce_storage)
 
 
 def _reduce_storage(storage: Any) -> Any:  # noqa: ANN401 (this module does not import PyTorch)
-    for reference in _sizes.keyrefs():  # a copy, since a queue pickles on a thread of its own
+    for reference in _watched.keyrefs():  # a copy, since a queue pickles on a thread of its own
         memory = reference()
-        if memory and 0 <= storage.data_ptr() - memory.address < _sizes[memory]:
+        if memory and 0 <= storage.data_ptr() - memory.address < memory.lease.nbytes:
             memory.moved_views.add(storage)
     return sys.modules["torch.multiprocessing.reductions"].reduce_storage(storage)

@@ -1,60 +1,59 @@
-#include "client/python/native/pieces.h"
+#include "client/python/native/native.h"
 
 #include "client/engine/process.h"
-#include "client/python/native/report.h"
 #include "kernels/base/clock.h"
 #include "kernels/core/generator.h"
 #include "kernels/engine/strided.h"
 
-/* A piece is sized by the bytes of a plain tensor that would take as long. The plan's cost is rough
- * and cores differ, so pieces grow while they are quick; but not without end, since costly elements
- * may follow cheap ones. A sequence starts small, since each of its elements may cost a seek. */
-#define FIRST_PIECE_BYTES ((uint64_t)16 << 20)
-#define LARGEST_PIECE_BYTES ((uint64_t)1 << 30)
-#define FIRST_SEQUENCE_PIECE_ELEMENTS ((uint64_t)1 << 10)
-#define PIECE_GROWTH 4
-#define QUICK_PIECE_S 0.02
-/* Taking Python's lock back from a busy thread costs 5 ms, so it is not done after every piece. */
+/* A chunk's size is in bytes of a plain tensor that takes as long to make. The plan's cost is rough
+ * and cores differ, so a chunk that was quick makes the next larger. The growth has a limit, since
+ * costly elements may follow cheap ones. A sequence starts small: each element may cost a seek. */
+#define FIRST_CHUNK_BYTES ((uint64_t)16 << 20)
+#define LARGEST_CHUNK_BYTES ((uint64_t)1 << 30)
+#define FIRST_SEQUENCE_CHUNK_ELEMENTS ((uint64_t)1 << 10)
+#define CHUNK_GROWTH 4
+#define QUICK_CHUNK_S 0.02
+/* Taking Python's lock back from a busy thread costs 5 ms, so signals are checked this seldom. */
 #define SIGNAL_INTERVAL_S 0.05
 
 struct filling {
     struct tensor *tensor;
     const struct layout *layout;
     struct target target;
-    uint64_t done, piece; /* elements */
+    uint64_t done, chunk; /* elements */
 };
 
-static uint64_t first_piece(const struct plan *plan, const struct destination *destination)
+static uint64_t first_chunk(const struct plan *plan, const struct destination *destination)
 {
     if (plan->spec.generator->sequence)
-        return FIRST_SEQUENCE_PIECE_ELEMENTS;
+        return FIRST_SEQUENCE_CHUNK_ELEMENTS;
     if (destination->gpu != HOST_MEMORY) /* the work is only queued */
         return plan->count;
-    return plan_elements_worth(plan, FIRST_PIECE_BYTES);
+    return plan_elements_worth(plan, FIRST_CHUNK_BYTES);
 }
 
 /* Fills until the end, or until it is time to look for signals. */
 static bool fill_for_a_while(struct filling *filling, struct error *error)
 {
     const uint64_t total = filling->tensor->plan.count;
-    const uint64_t largest = plan_elements_worth(&filling->tensor->plan, LARGEST_PIECE_BYTES);
+    const uint64_t largest = plan_elements_worth(&filling->tensor->plan, LARGEST_CHUNK_BYTES);
     const double began_s = seconds_now();
     double last_s = began_s;
     while (filling->done < total && last_s - began_s < SIGNAL_INTERVAL_S) {
-        const uint64_t count = min_u64(filling->piece, total - filling->done);
+        const uint64_t count = min_u64(filling->chunk, total - filling->done);
         if (!tensor_fill_strided(filling->tensor, filling->layout, filling->done, count,
                                  &filling->target, error))
             return false;
         filling->done += count;
         const double ended_s = seconds_now();
-        if (ended_s - last_s < QUICK_PIECE_S && filling->piece <= largest / PIECE_GROWTH)
-            filling->piece *= PIECE_GROWTH;
+        if (ended_s - last_s < QUICK_CHUNK_S && filling->chunk <= largest / CHUNK_GROWTH)
+            filling->chunk *= CHUNK_GROWTH;
         last_s = ended_s;
     }
     return true;
 }
 
-bool fill_in_pieces(const struct plan *plan, const struct layout *layout,
+bool fill_in_chunks(const struct plan *plan, const struct layout *layout,
                     const struct destination *destination, const struct queue *queue)
 {
     const bool on_gpu = destination->gpu != HOST_MEMORY;
@@ -63,7 +62,7 @@ bool fill_in_pieces(const struct plan *plan, const struct layout *layout,
         .target = {.kind = on_gpu ? TARGET_DEVICE_STREAM : TARGET_HOST,
                    .memory = destination->memory,
                    .stream = queue->stream},
-        .piece = first_piece(plan, destination),
+        .chunk = first_chunk(plan, destination),
     };
     struct error error;
     bool interrupted = false;

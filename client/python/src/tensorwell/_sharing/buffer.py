@@ -5,30 +5,18 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from numpy.typing import DTypeLike, NDArray
 
-from . import _cuda, _dlpack, _moved_views, _spec
-from ._channel import collect
-from ._errors import Error, SpecError, TransportError, UnavailableError, warn
-from ._interrupts import holding, with_cleanup
-from ._layout import DTYPES, Order
-from ._lease import Exchange
-from ._memory import Memory, free_when_dead
-from ._wire import REFILL, Reply, pack_request
-
-
-class _Fill(NamedTuple):
-    """The last fill that was completed. One value, so that it changes in one step."""
-
-    spec: _spec.Spec
-    reply: Reply
-    overwrite: Exchange | None = None  # a refill that has begun since
-
-    @property
-    def is_intact(self) -> bool:
-        return self.overwrite is None or not self.overwrite.sent.done
+from .. import _spec
+from .._errors import Error, SpecError, TransportError, UnavailableError, warn
+from .._layout import Order
+from .._tables import DTYPES
+from . import cuda, dlpack, moved_views
+from .channel import channel_to, collect
+from .memory import Memory
+from .wire import REFILL, Reply, pack_request
 
 
 class Buffer:
@@ -39,17 +27,13 @@ class Buffer:
     """
 
     def __init__(self, memory: Memory, spec: _spec.Spec, reply: Reply) -> None:
-        assert memory.lease
         self._channel, self._lease = memory.channel, memory.lease
         self._memory: Memory | None = memory
         self._lent: Memory | None = None
         self._gpu = memory.lease.gpu
-        self._fill = _Fill(spec, reply)
+        self._spec, self._reply = spec, reply  # of the last fill that was completed
+        self._defined = True
         self._refilling = threading.RLock()
-
-    @property
-    def _reply(self) -> Reply:
-        return self._fill.reply
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -79,21 +63,20 @@ class Buffer:
     @property
     def gpu_uuid(self) -> str | None:
         """The GPU as "GPU-xxxxxxxx-...", which `device` takes. None on the CPU."""
-        return _cuda.uuid_text(self._gpu.uuid) if self._gpu else None
+        return cuda.uuid_text(self._gpu.uuid) if self._gpu else None
 
     @property
     def defined(self) -> bool:
-        """False from the start of a refill until one is complete, so after one that was
-        interrupted or broke off. The memory may then hold anything, and `url` and `seed` raise."""
-        return self._fill.is_intact
+        """False during a refill, and after an interrupted or broken one until the next is complete.
+        The memory may then hold anything, and `url` and `seed` raise."""
+        return self._defined
 
     @property
     def url(self) -> str:
         """The canonical path and query of the last fill, which give the same bytes over HTTP."""
-        fill = self._fill
-        if not fill.is_intact:
+        if not self._defined:
             raise Error("the buffer's contents are undefined until a refill is complete")
-        return fill.reply.url
+        return self._reply.url
 
     @property
     def seed(self) -> int | None:
@@ -106,17 +89,17 @@ class Buffer:
 
     def _open_memory(self) -> Memory:
         memory = self._memory
-        # The lease may have ended first, as for a __del__ within a dead cycle.
-        if memory is None or memory.lease is None or memory.lease() is None:
+        # In a dead cycle, the memory's finalizer runs before another object's __del__.
+        if memory is None or not memory.finalizer.alive:
             raise Error("the buffer is closed")
         return memory
 
     def _exported_memory(self) -> Memory:
         memory = self._open_memory()
         if self._gpu:
-            _cuda.refuse_after_fork()
+            cuda.refuse_after_fork()
         else:
-            _moved_views.watch(memory, self.nbytes)
+            moved_views.watch(memory)
         return memory
 
     def refill(self, **changes: object) -> None:
@@ -136,39 +119,34 @@ class Buffer:
             raise Error("a graph cannot refill a buffer; call refill outside the traced function")
         if self._channel.ended:  # before the lock and CUDA, neither of which survives a fork
             raise TransportError(self._channel.ended)
-        holding(self._refilling, lambda: self._refill(changes))
+        with self._refilling:
+            self._refill(_spec.revise(self._spec, self._reply.url, changes))
 
-    def _refill(self, changes: dict[str, object]) -> None:
-        before = self._fill
-        spec = _spec.revise(before.spec, before.reply.url, changes)
+    def _refill(self, spec: _spec.Spec) -> None:
         if self._gpu:
             if _spec.word(spec, "device") == self.device:
-                spec["device"] = before.reply.device  # the daemon's name for the same GPU
+                spec["device"] = self._reply.device  # the daemon's name for the same GPU
             collect()
             self._gpu.synchronize()
-        request = pack_request(REFILL, before.reply.buffer, _spec.to_query(spec))
-        exchange = Exchange()
-        if before.is_intact:
-            self._fill = before._replace(overwrite=exchange)
+        request = pack_request(REFILL, self._lease.buffer, _spec.to_query(spec))
+        was_defined, self._defined = self._defined, False
         try:
-            reply = self._channel.call(exchange, request)
+            reply = self._channel.call(self._lease, request)
         except (SpecError, UnavailableError):  # these refusals come before the first byte
-            self._fill = before
+            self._defined = was_defined
             raise
-        self._fill = _Fill(spec, reply)
+        self._spec, self._reply, self._defined = spec, reply, True
         warn(reply.warnings)
-
-    def _let_go(self) -> None:
-        self._lease.watcher = None  # Python would swallow an interrupt within its callback
-        self._memory = None
 
     def close(self) -> None:
         """Releases the buffer: now if it has no views, and else after the last one dies.
 
         On a GPU, this first waits for the work that this process has queued there.
         """
+        self._lease.is_closing = True
+        self._memory = None  # with no views, this runs the memory's finalizer
+        self._lease.is_closing = False
         try:
-            with_cleanup(self._let_go, lambda: free_when_dead(self._channel, self._lease))
             if self._gpu:
                 collect()
             self._channel.flush(wait=True)
@@ -200,7 +178,7 @@ class Buffer:
         return array.copy("K") if copy and array is view else array
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return (_dlpack.CUDA, self._gpu.ordinal) if self._gpu else (_dlpack.CPU, 0)
+        return (dlpack.CUDA, self._gpu.ordinal) if self._gpu else (dlpack.CPU, 0)
 
     def __dlpack__(
         self,
@@ -217,14 +195,14 @@ class Buffer:
         if copy and self._gpu:
             raise BufferError("a buffer on a GPU is not copied on export; copy the imported tensor")
         array = self._exported_memory().opaque_array(layout)
-        return _dlpack.capsule(array, DTYPES[layout.dtype], device, max_version, bool(copy))
+        return dlpack.capsule(array, DTYPES[layout.dtype], device, max_version, bool(copy))
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if not self._gpu:
             raise AttributeError("a buffer on the CPU has no __cuda_array_interface__")
-        # This interface has no deleter. Its consumers hold this object, so the memory has to last
-        # as long as that, whatever `close` does.
+        # This interface has no deleter. Its consumers hold the Buffer, so the memory has to last
+        # as long as the Buffer, whatever `close` does.
         self._lent = memory = self._exported_memory()
         layout = self._reply.layout
         return layout.interface(memory.address, DTYPES[layout.dtype].typestr) | {"stream": None}
@@ -242,7 +220,7 @@ class Buffer:
 def _is_traced() -> bool:
     if "torch.nn" not in sys.modules:
         return False
-    from . import _torch  # late, since it imports PyTorch
+    from .. import _torch  # late, since it imports PyTorch
 
     return _torch.is_traced()
 
@@ -253,8 +231,8 @@ def _warn_if_renumbered(buffer: Buffer, device: str) -> None:
     if not buffer.gpu_uuid or not number.isdecimal() or buffer.device == f"cuda:{int(number)}":
         return
     advice = f'Write device="{buffer.gpu_uuid}" for that GPU'
-    if own := _cuda.uuid_at(int(number)):
-        advice += f', device="{_cuda.uuid_text(own)}" for this process\'s cuda:{int(number)}'
+    if own := cuda.uuid_at(int(number)):
+        advice += f', device="{cuda.uuid_text(own)}" for this process\'s cuda:{int(number)}'
     message = (
         f'device="{device}" is the daemon\'s number for the GPU that this process calls '
         f"{buffer.device}. {advice}, or leave device out for the current GPU."
@@ -274,14 +252,19 @@ def share(shape: object = None, *, socket: str | os.PathLike[str], **spec: objec
     encoded = _spec.from_arguments(shape, spec)
     device = _spec.word(encoded, "device")
     if device != "cpu":
-        collect()  # first, to make room in the budget
-    memory = Memory()
-    try:
-        reply = memory.acquire(os.fspath(socket), _spec.to_query(encoded))
-        buffer = Buffer(memory, encoded, reply)
-        warn(reply.warnings)
-        _warn_if_renumbered(buffer, device)
-        return buffer
-    except BaseException:  # an interrupt too, or a warning that is an error
-        memory.give_up()
-        raise
+        collect()  # first, since dropped buffers count against the daemon's budget
+    while True:
+        channel, was_open = channel_to(os.fspath(socket))
+        memory = Memory(channel)
+        try:
+            reply = channel.share(memory.lease, _spec.to_query(encoded))
+            memory.lease.open(reply)
+            buffer = Buffer(memory, encoded, reply)
+            warn(reply.warnings)
+            _warn_if_renumbered(buffer, device)
+            return buffer
+        except BaseException as failure:  # Ctrl-C too, or a warning that is an error
+            memory.give_up()
+            # The daemon may have restarted since the channel's last use.
+            if not (was_open and isinstance(failure, TransportError)):
+                raise

@@ -1,0 +1,1 @@
+"""The client of the share socket: buffers in memory that the daemon shares with this process."""
