@@ -1,12 +1,12 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_executable(sweep sweep.c)
+add_executable(sweep programs/sweep.c)
 target_link_libraries(sweep PRIVATE m)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(sweep PRIVATE -mfma) # the same bits as without, many times sooner
 endif()
 
-add_library(mkl_vendor MODULE mkl_vendor.c)
+add_library(mkl_vendor MODULE programs/mkl_vendor.c)
 set_target_properties(mkl_vendor PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # What scripts/bench runs. The GPU's sections build their own programs.

@@ -84,7 +84,7 @@ def mkl(build: Path) -> Iterator[Peer]:
 @contextmanager
 def julia(program: str) -> Iterator[list[Peer]]:
     """One process, which compiles its fills first and then times each that we ask for."""
-    script = Path(__file__).with_name("xoshiro.jl")
+    script = Path(__file__).parent / "programs" / "xoshiro.jl"
     command = [program, "--startup-file=no", "--threads=1", str(script), str(COUNT)]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:

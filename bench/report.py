@@ -18,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import one_core
 import pages
 from results import CHECKS_VARIABLE, EXIT_MISSED, Check
 from servers import BUILD, ROOT
@@ -30,12 +31,7 @@ def script(name: str, *arguments: str) -> list[str]:
 
 SECTIONS = {
     "fill": script("fill", "--chart", str(ROOT / "docs" / "speed.svg")),
-    "cold": script("cold"),
-    "python": script("in_process"),
-    "laws": script("laws"),
-    "choices": script("choices"),
-    "overlays": script("overlays"),
-    "quant": script("quant"),
+    **{name: script("one_core", name) for name in one_core.TABLES},
     "serving": script("serving"),
     "s3": script("s3"),
     "datasets": script("datasets"),
@@ -54,7 +50,7 @@ UNTIMED = {"instructions", "sweep"}  # their figures are the same on any machine
 class Outcome:
     section: str
     seconds: float = 0
-    table: str = ""  # empty unless it is whole
+    table: str = ""  # empty unless it is complete
     checks: list[Check] = field(default_factory=list)
     skipped: str = ""  # why
     failure: str = ""

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 CHECKS_VARIABLE = "BENCH_CHECKS"
-EXIT_MISSED = 3  # the table is whole, but a miss means that something is broken
+EXIT_MISSED = 3  # the table is complete, but a miss means that something is broken
 
 Relation = Literal["at least", "at most", "over", "under"]
 HOLDS = {

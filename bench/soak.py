@@ -214,10 +214,10 @@ class Client:
         return not kind.startswith("abandoned") and self.rng.random() < 0.9
 
     async def small(self) -> None:
-        await self.whole(self.rng.choice(SMALL))
+        await self.download(self.rng.choice(SMALL))
 
     async def large(self) -> None:
-        await self.whole(self.rng.choice(LARGE))
+        await self.download(self.rng.choice(LARGE))
 
     async def ranged(self) -> None:
         await self.part(self.rng.choice(LARGE))
@@ -229,17 +229,17 @@ class Client:
         await self.leave(self.rng.choice(LARGE))
 
     async def json(self) -> None:
-        await self.whole(self.rng.choice(JSON))
+        await self.download(self.rng.choice(JSON))
 
     async def abandoned_json(self) -> None:
         await self.leave(self.rng.choice(JSON))
 
     async def posted_manifest(self) -> None:
         name = self.rng.choice(list(MANIFESTS))
-        await self.whole(name, post(name))
+        await self.download(name, post(name))
 
     async def named_manifest(self) -> None:
-        await self.whole(self.rng.choice(list(MANIFESTS)))
+        await self.download(self.rng.choice(list(MANIFESTS)))
 
     async def ranged_manifest(self) -> None:
         await self.part(self.rng.choice(list(MANIFESTS)))
@@ -249,10 +249,10 @@ class Client:
         await self.leave(name, self.rng.choice([post(name), request(name)]))
 
     async def listing(self) -> None:
-        await self.whole(self.rng.choice(LISTINGS))
+        await self.download(self.rng.choice(LISTINGS))
 
     async def folder_file(self) -> None:
-        await self.whole(self.rng.choice(self.files))
+        await self.download(self.rng.choice(self.files))
 
     async def ranged_file(self) -> None:
         await self.part(self.rng.choice(self.files))
@@ -261,7 +261,7 @@ class Client:
         await self.leave(self.rng.choice(self.files + LISTINGS))
 
     async def curand(self) -> None:
-        await self.whole(self.rng.choice(CURAND), pause=0.02)
+        await self.download(self.rng.choice(CURAND), pause=0.02)
 
     async def seeking_curand(self) -> None:
         await self.part(self.rng.choice(CURAND))
@@ -269,7 +269,7 @@ class Client:
     async def abandoned_curand(self) -> None:
         await self.leave(self.rng.choice(CURAND))
 
-    async def whole(self, spec: str, message: bytes | None = None, pause: float = 0) -> None:
+    async def download(self, spec: str, message: bytes | None = None, pause: float = 0) -> None:
         self.writer.write(message or request(spec))
         await self.check(200, spec, 0, len(self.expected[spec]), pause=pause)
 
@@ -277,9 +277,9 @@ class Client:
         first = self.rng.randrange(len(self.expected[spec]))
         length = min(int(2 ** self.rng.uniform(0, 21)), len(self.expected[spec]) - first)
         message = request(spec, f"Range: bytes={first}-{first + length - 1}")
-        piece = len(message) // 8 if pause else len(message)
-        for at in range(0, len(message), piece):
-            self.writer.write(message[at : at + piece])
+        step = len(message) // 8 if pause else len(message)
+        for at in range(0, len(message), step):
+            self.writer.write(message[at : at + step])
             await asyncio.sleep(pause)
         await self.check(206, spec, first, length, pause=pause)
 
@@ -399,8 +399,8 @@ def download_query(port: int, spec: str, size: int) -> None:
     """Has the kernel discard the bytes, so that the daemon is the limit."""
     with socket.create_connection(("127.0.0.1", port), REPLY_TIMEOUT) as client:
         client.sendall(request(spec, "Connection: close"))
-        room, received = bytearray(MIB), 0
-        while count := client.recv_into(room, MIB, socket.MSG_TRUNC):
+        scratch, received = bytearray(MIB), 0
+        while count := client.recv_into(scratch, MIB, socket.MSG_TRUNC):
             received += count
     if not size < received < size + KIB:
         sys.exit(f"a stream of {size} bytes ended after {received}")

@@ -76,5 +76,5 @@ def test_julia_times_its_own_fills_and_its_end_is_an_error(tmp_path):
 
 
 def test_julias_fills_are_rows_of_the_table():
-    works = re.findall(r'"(.+)" =>', (ROOT / "bench/xoshiro.jl").read_text())
+    works = re.findall(r'"(.+)" =>', (ROOT / "bench/programs/xoshiro.jl").read_text())
     assert {"uniform", "normal"} <= set(works) <= set(fill.WITH_PEERS)
