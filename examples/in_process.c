@@ -12,19 +12,19 @@
 
 static int write_range(tw_tensor *tensor, uint64_t offset, uint64_t length)
 {
-    static unsigned char piece[8 << 20];
+    static unsigned char chunk[8 << 20];
     while (length > 0) {
-        const size_t part = length < sizeof piece ? (size_t)length : sizeof piece;
-        if (tw_tensor_fill(tensor, offset, part, piece) != TW_ENGINE_OK) {
+        const size_t count = length < sizeof chunk ? (size_t)length : sizeof chunk;
+        if (tw_tensor_fill(tensor, offset, count, chunk) != TW_ENGINE_OK) {
             fprintf(stderr, "%s\n", tw_engine_error_message());
             return EXIT_FAILURE;
         }
-        if (fwrite(piece, 1, part, stdout) != part || fflush(stdout) != 0) {
+        if (fwrite(chunk, 1, count, stdout) != count || fflush(stdout) != 0) {
             perror("standard output");
             return EXIT_FAILURE;
         }
-        offset += part;
-        length -= part;
+        offset += count;
+        length -= count;
     }
     return EXIT_SUCCESS;
 }

@@ -8,7 +8,8 @@ import textwrap
 from types import SimpleNamespace
 
 import installed
-from harness import PROGRAMS, PYTHON_PACKAGE, TIMEOUT
+from exporters import environment
+from harness import PROGRAMS, TIMEOUT
 from sharing import eventually
 
 OK, ARGUMENT, SPEC, DENIED, UNAVAILABLE, BUSY, CONNECTION, CANCELLED = range(8)
@@ -61,7 +62,7 @@ def error_of(call):
 
 def in_process(daemon, code, env=None):
     """Runs code that has to end well and silently, and gives its output."""
-    env = (env or os.environ) | {"PYTHONPATH": f"{PYTHON_PACKAGE}:{PROGRAMS}"}
+    env = environment(base=env or os.environ)
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code), daemon.socket, daemon.url]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT)
     assert (done.returncode, done.stderr) == (0, "")

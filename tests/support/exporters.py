@@ -6,7 +6,7 @@ import subprocess
 import sys
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
 
-from harness import PYTHON_PACKAGE, ROOT, TIMEOUT
+from harness import PROGRAMS, PYTHON_PACKAGE, ROOT, TIMEOUT
 
 CPU, CUDA, PINNED, ROCM, MANAGED = 1, 2, 3, 10, 13
 READ_ONLY, COPIED = 1, 2
@@ -86,8 +86,11 @@ class UnsignedExporter(Exporter):
         super().__init__(array, strides=(c_int64 * array.ndim)(*strides), **options)
 
 
-def environment(package=PYTHON_PACKAGE, **variables):
-    return {**os.environ, "PYTHONPATH": f"{package}:{ROOT / 'tests/support'}", **variables}
+def environment(package=PYTHON_PACKAGE, base=os.environ, **variables):
+    """For a new interpreter. It starts sooner with cached bytecode and no threads for BLAS."""
+    path = f"{package}:{ROOT / 'tests/support'}:{PROGRAMS}"
+    quick_start = {"PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
+    return {**base, "PYTHONPATH": path, **quick_start, **variables}
 
 
 def run_python(*arguments, package=PYTHON_PACKAGE, **variables):

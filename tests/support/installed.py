@@ -11,9 +11,17 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import BUILD, PROGRAMS, TIMEOUT
+from harness import BUILD, PROGRAMS, ROOT, TIMEOUT
 
 WARNINGS = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+USERS_PROJECT = """
+cmake_minimum_required(VERSION 3.22)
+project(user LANGUAGES C)
+find_package(tensorwell-engine 1.0 REQUIRED)
+add_executable(user in_process.c)
+target_link_libraries(user PRIVATE tensorwell::tensorwell-engine)
+"""
 
 
 def run(*command, env=None, cwd=None):
@@ -71,6 +79,23 @@ def build(source, package="tensorwell"):
     flags += [f"-Wl,-rpath,{library_folder()}", "-ldl"]
     run(*compiler(), *WARNINGS, copy, *flags, "-o", program, cwd=workspace())
     return program
+
+
+def build_users_project(folder, installed_prefix, compiler):
+    """The engine's example, through find_package."""
+    folder.mkdir()
+    (folder / "CMakeLists.txt").write_text(USERS_PROJECT)
+    shutil.copy(ROOT / "examples" / "in_process.c", folder)
+    found_at = f"-DCMAKE_PREFIX_PATH={installed_prefix}"
+    run("cmake", "-S", folder, "-B", folder / "build", found_at, env={"CC": compiler})
+    run("cmake", "--build", folder / "build")
+    return folder / "build" / "user"
+
+
+def configure_engine_alone(build):
+    options = "-DTENSORWELL_ENGINE_ONLY=ON", "-DTENSORWELL_CUDA=OFF"
+    no_lookups = "-DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON"
+    run("cmake", "-GNinja", "-S", ROOT, "-B", build, *options, no_lookups)
 
 
 @functools.cache

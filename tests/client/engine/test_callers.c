@@ -14,7 +14,7 @@
 #define CURAND "shape=7,143&generator=curand-philox&seed=5"
 #define TORCH_CPU "shape=7,143&generator=torch-cpu&dist=normal&seed=5"
 #define BYTES ((size_t)7 * 143 * 4)
-#define ROOM (2 * BYTES + 2 * GUARD_BYTES)
+#define CAPACITY (2 * BYTES + 2 * GUARD_BYTES)
 #define NO_GPU (-1)
 
 /* On GPU 1. Nothing may touch GPU 0 until a test says so. */
@@ -63,33 +63,33 @@ static bool fill_alternate(const char *spec, struct error *error)
 /* That `memory` is junk, but for `length` bytes of the tensor from `offset`, which are at `at`. */
 static void assert_holds(const char *spec, uint64_t offset, size_t length, size_t at)
 {
-    uint8_t expected[ROOM];
+    uint8_t expected[CAPACITY];
     tw_tensor *tensor = open_spec(spec);
-    memset(expected, JUNK, ROOM);
+    memset(expected, JUNK, CAPACITY);
     assert_int_equal(tw_tensor_fill(tensor, offset, length, expected + at), TW_ENGINE_OK);
-    assert_memory_equal(memory, expected, ROOM);
+    assert_memory_equal(memory, expected, CAPACITY);
     tw_tensor_close(tensor);
 }
 
 static void assert_alternates(const char *spec)
 {
-    uint8_t dense[BYTES], expected[ROOM];
+    uint8_t dense[BYTES], expected[CAPACITY];
     tw_tensor *tensor = open_spec(spec);
     assert_int_equal(tw_tensor_fill(tensor, 0, BYTES, dense), TW_ENGINE_OK);
-    memset(expected, JUNK, ROOM);
+    memset(expected, JUNK, CAPACITY);
     for (size_t at = 0; at < BYTES; at += 4)
         memcpy(expected + 2 * at, dense + at, 4);
-    assert_memory_equal(memory, expected, ROOM);
+    assert_memory_equal(memory, expected, CAPACITY);
     tw_tensor_close(tensor);
 }
 
 static int allocate(void **state)
 {
     (void)state;
-    if (cudaSetDevice(1) || cudaMalloc((void **)&memory, ROOM) ||
+    if (cudaSetDevice(1) || cudaMalloc((void **)&memory, CAPACITY) ||
         cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking))
         return 1;
-    memset(memory, JUNK, ROOM);
+    memset(memory, JUNK, CAPACITY);
     return 0;
 }
 
@@ -136,7 +136,7 @@ static void a_fill_is_queued_on_the_callers_stream(void **state)
     for (size_t k = 0; k < COUNT_OF(streams); k++) {
         const uint64_t waits = standin_waits();
         /* This is only queued, and would undo a fill that came before it. */
-        assert_int_equal(cudaMemsetAsync(memory, JUNK, ROOM, streams[k]), cudaSuccess);
+        assert_int_equal(cudaMemsetAsync(memory, JUNK, CAPACITY, streams[k]), cudaSuccess);
         assert_int_equal(fill(NORMALS, memory + 16 * k, 1, streams[k]), TW_ENGINE_OK);
         assert_int_equal(standin_waits(), waits);
         standin_run(streams[k]);
@@ -150,7 +150,7 @@ static void a_strided_fill_is_queued_too_and_keeps_no_memory(void **state)
     struct error error;
     const uint64_t waits = standin_waits();
     const size_t used = standin_used(1);
-    assert_int_equal(cudaMemsetAsync(memory, JUNK, ROOM, stream), cudaSuccess);
+    assert_int_equal(cudaMemsetAsync(memory, JUNK, CAPACITY, stream), cudaSuccess);
     assert_true(fill_alternate(NORMALS, &error));
     assert_int_equal(standin_waits(), waits);
     standin_run(stream);
@@ -161,12 +161,12 @@ static void a_strided_fill_is_queued_too_and_keeps_no_memory(void **state)
 static void check_sequence(const char *spec)
 {
     struct error error;
-    assert_int_equal(cudaMemsetAsync(memory, JUNK, ROOM, stream), cudaSuccess);
+    assert_int_equal(cudaMemsetAsync(memory, JUNK, CAPACITY, stream), cudaSuccess);
     assert_int_equal(fill(spec, memory + 3, 1, stream), TW_ENGINE_OK);
     standin_run(stream);
     assert_holds(spec, 0, BYTES, 3);
 
-    assert_int_equal(cudaMemsetAsync(memory, JUNK, ROOM, stream), cudaSuccess);
+    assert_int_equal(cudaMemsetAsync(memory, JUNK, CAPACITY, stream), cudaSuccess);
     assert_true(fill_alternate(spec, &error));
     standin_run(stream);
     assert_alternates(spec);
@@ -186,7 +186,7 @@ static void any_range_goes_to_any_address(void **state)
     tw_tensor *tensor = open_spec(NORMALS);
     for (size_t at = GUARD_BYTES; at < GUARD_BYTES + 16; at++) {
         const uint64_t offset = random_below(40), length = 1 + random_below(BYTES - offset);
-        memset(memory, JUNK, ROOM);
+        memset(memory, JUNK, CAPACITY);
         assert_int_equal(tw_tensor_fill_gpu(tensor, offset, length, memory + at, 1, stream),
                          TW_ENGINE_OK);
         standin_run(stream);
@@ -264,7 +264,7 @@ static void memory_that_is_not_the_gpus_is_refused(void **state)
     uint8_t on_host[BYTES];
     const uint64_t launches = standin_launches();
     assert_refused(on_host, 1, "not all in the memory of cuda:1");
-    assert_refused(memory + ROOM - BYTES + 1, 1, "not all in the memory of cuda:1");
+    assert_refused(memory + CAPACITY - BYTES + 1, 1, "not all in the memory of cuda:1");
     assert_refused(memory, 0, "in the memory of cuda:1, not of cuda:0");
     assert_int_equal(standin_launches(), launches);
 }

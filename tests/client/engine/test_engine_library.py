@@ -3,14 +3,13 @@
 import hashlib
 import os
 import re
-import shutil
 import subprocess
 from urllib.parse import quote
 
 import installed
 import pytest
 from harness import PROGRAMS, ROOT, TIMEOUT
-from installed import library_folder, prefix, run
+from installed import build_users_project, configure_engine_alone, library_folder, prefix, run
 
 import tensorwell
 
@@ -18,29 +17,11 @@ EXAMPLE = ROOT / "examples" / "in_process.c"
 PACKAGE = "tensorwell-engine"
 SPEC = "shape=300,501&dist=normal&seed=5"
 
-USERS_PROJECT = """
-cmake_minimum_required(VERSION 3.22)
-project(user LANGUAGES C)
-find_package(tensorwell-engine 1.0 REQUIRED)
-add_executable(user in_process.c)
-target_link_libraries(user PRIVATE tensorwell::tensorwell-engine)
-"""
-
 
 def make(*arguments, program=None, **variables):
     command = [program or installed.build(EXAMPLE, PACKAGE), *map(str, arguments)]
     env = os.environ | variables
     return subprocess.run(command, env=env, capture_output=True, timeout=TIMEOUT)
-
-
-def build_users_project(folder, installed_prefix, compiler):
-    folder.mkdir()
-    (folder / "CMakeLists.txt").write_text(USERS_PROJECT)
-    shutil.copy(EXAMPLE, folder)
-    found_at = f"-DCMAKE_PREFIX_PATH={installed_prefix}"
-    run("cmake", "-S", folder, "-B", folder / "build", found_at, env={"CC": compiler})
-    run("cmake", "--build", folder / "build")
-    return folder / "build" / "user"
 
 
 def needed_by(library):
@@ -78,24 +59,14 @@ def test_find_package(daemon, tmp_path):
 
 
 @pytest.mark.slow
-def test_it_builds_without_the_daemons_libraries(daemon, tmp_path):
-    build, alone = tmp_path / "build", tmp_path / "prefix"
-    options = "-DTENSORWELL_ENGINE_ONLY=ON", "-DTENSORWELL_CUDA=OFF"
-    no_lookups = "-DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON"
-    run("cmake", "-GNinja", "-S", ROOT, "-B", build, *options, no_lookups)
-    subprocess.run(["ninja", "-C", build], check=True, timeout=600)
-    run("cmake", "--install", build, "--prefix", alone)
-
-    headers = run("ninja", "-C", build, "-t", "deps")
-    assert "stdio.h" in headers
+def test_it_configures_without_the_daemons_libraries(tmp_path):
+    """tests/optional/test_builds.py compiles it too."""
+    configure_engine_alone(tmp_path)
+    commands = run("ninja", "-C", tmp_path, "-t", "commands")
+    assert "libtensorwell-engine.so" in commands and "/daemon/" not in commands
     assert not re.findall(
-        r"/(?:jansson|xxhash|protobuf|gnutls|curl|microhttpd|systemd)\S*", headers
+        r"(?:-l|/lib)(?:jansson|protobuf|gnutls|curl|microhttpd|systemd)", commands
     )
-    assert [path.name for path in (alone / "include").iterdir()] == ["tensorwell_engine.h"]
-
-    program = build_users_project(tmp_path / "user", alone, "cc")
-    for spec in (SPEC, "shape=99&seed_bytes=" + "5a" * 40):
-        assert make(spec, program=program).stdout == daemon.get(spec).body
 
 
 def test_some_of_every_kind_of_pinned_tensor():

@@ -111,46 +111,63 @@ def kill_in_mid_download(first, client, timeout, pool):
     return future
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("client", ["C", "Python"])
-def test_download_outlasts_a_restart(client):
-    with ThreadPoolExecutor(1) as pool, Daemon("--device", "cpu") as first:
-        download = kill_in_mid_download(first, client, 60, pool)
-        time.sleep(AWAY_S)
-        assert not download.done()
-        with Daemon("--device", "cpu", listen=f"127.0.0.1:{first.port}") as second:
-            data, message = download.result(TIMEOUT)
-            assert (message, data == second.get(QUERY).content) == ("", True)
+def for_both_clients(check):
+    """At once, since the checks mostly wait."""
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(check, ["C", "Python"]))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("client", ["C", "Python"])
-def test_download_gives_up_after_its_timeout(client):
-    with ThreadPoolExecutor(1) as pool, Daemon("--device", "cpu") as first:
-        _, message = kill_in_mid_download(first, client, 2, pool).result(TIMEOUT)
-    assert "was cut at byte" in message and f"of {SIZE}" in message
+def test_download_outlasts_a_restart():
+    def check(client):
+        with ThreadPoolExecutor(1) as pool, Daemon("--device", "cpu") as first:
+            download = kill_in_mid_download(first, client, 60, pool)
+            time.sleep(AWAY_S)
+            assert not download.done(), client
+            with Daemon("--device", "cpu", listen=f"127.0.0.1:{first.port}") as second:
+                data, message = download.result(TIMEOUT)
+                assert (message, data == second.get(QUERY).content) == ("", True), client
+
+    for_both_clients(check)
+
+
+@pytest.mark.slow
+def test_download_gives_up_after_its_timeout():
+    def check(client):
+        with ThreadPoolExecutor(1) as pool, Daemon("--device", "cpu") as first:
+            _, message = kill_in_mid_download(first, client, 2, pool).result(TIMEOUT)
+        assert "was cut at byte" in message and f"of {SIZE}" in message, client
+
+    for_both_clients(check)
 
 
 @pytest.mark.slow
 def test_proxy_that_answers_for_an_absent_daemon(daemon):
     expected = daemon.get("shape=1000").content
-    outage = [Fault(cut=1001), *[Fault(status=502), Fault(status=503)] * 4]
-    with CuttingProxy(daemon, [*outage, Fault(), *outage]) as proxy:
-        assert succeed(f"open {proxy.url}", "fetch shape=1000 4000")[0] == expected
-        assert tensorwell.Client(proxy.url).tensor(1000).tobytes() == expected
+
+    def check(client):
+        outage = [Fault(cut=1001), *[Fault(status=502), Fault(status=503)] * 4]
+        with CuttingProxy(daemon, outage) as proxy:
+            if client == "C":
+                assert succeed(f"open {proxy.url}", "fetch shape=1000 4000")[0] == expected
+            else:
+                assert tensorwell.Client(proxy.url).tensor(1000).tobytes() == expected
+
+    for_both_clients(check)
 
 
 @pytest.mark.slow
 def test_proxy_whose_daemon_never_returns(daemon):
-    def outage():
-        return itertools.chain([Fault(cut=1001)], itertools.repeat(Fault(status=502)))
-
     words = "cut at byte 1001 of 4000: the server answered HTTP 502"
-    with CuttingProxy(daemon, outage()) as proxy:
-        failed = probe(f"open {proxy.url}", "timeout 2", "fetch shape=1000 4000")[1][-1]
-        assert failed.status == CONNECTION and words in failed.message
-    with (
-        CuttingProxy(daemon, outage()) as proxy,
-        pytest.raises(tensorwell.TransportError, match=words),
-    ):
-        tensorwell.Client(proxy.url, timeout=2).tensor(1000)
+
+    def check(client):
+        outage = itertools.chain([Fault(cut=1001)], itertools.repeat(Fault(status=502)))
+        with CuttingProxy(daemon, outage) as proxy:
+            if client == "C":
+                failed = probe(f"open {proxy.url}", "timeout 2", "fetch shape=1000 4000")[1][-1]
+                assert failed.status == CONNECTION and words in failed.message
+            else:
+                with pytest.raises(tensorwell.TransportError, match=words):
+                    tensorwell.Client(proxy.url, timeout=2).tensor(1000)
+
+    for_both_clients(check)

@@ -2,14 +2,13 @@
 
 import subprocess
 import sys
-from contextlib import ExitStack
 
 import pytest
 from exporters import environment, run_python
 from harness import PROGRAMS, TIMEOUT
 
 import tensorwell
-from tensorwell._layout import DTYPES
+from tensorwell._tables import DTYPES
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.slow  # importing PyTorch is
@@ -166,29 +165,21 @@ def test_a_download_refuses_a_tensor_that_does_not_fit(daemon, make, message):
         client.tensor((2, 3), out=make())
 
 
-def test_the_submodule_is_loaded_at_its_first_use():
+def test_the_submodule_is_loaded_at_its_first_use_and_without_the_compiler():
     program = """
 import sys, tensorwell
 print("torch" in sys.modules, type(tensorwell.torch.tensor(3)), hasattr(tensorwell, "jax"))
+tensorwell.fill(tensorwell.torch.tensor(3))
+print("torch._dynamo" in sys.modules)
 """
-    assert run_python("-c", program) == "False <class 'torch.Tensor'> False\n"
+    assert run_python("-c", program) == "False <class 'torch.Tensor'> False\nFalse\n"
 
 
-@pytest.mark.parametrize("ranks", [2, 4])
-def test_each_rank_of_a_dtensor_gets_its_own_part(tmp_path, ranks):
-    with ExitStack() as stack:
-        processes = []
-        for rank in range(ranks):
-            arguments = [PROGRAMS / "dtensor_rank.py", rank, ranks, tmp_path / "meeting"]
-            process = subprocess.Popen(
-                [sys.executable, *map(str, arguments)],
-                env=environment(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1"),
-                stdout=subprocess.PIPE,
-                text=True,
-            )
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            processes.append(process)
-        for process in processes:
-            assert process.communicate(timeout=2 * TIMEOUT)[0].endswith("passed\n")
-            assert process.returncode == 0
+def test_each_rank_of_a_dtensor_gets_its_own_shard(tmp_path):
+    printed = subprocess.check_output(
+        [sys.executable, PROGRAMS / "dtensor_ranks.py", tmp_path, "2", "4"],
+        env=environment(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1"),
+        text=True,
+        timeout=4 * TIMEOUT,
+    )
+    assert printed.count("passed") == 2 + 4

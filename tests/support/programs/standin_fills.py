@@ -1,4 +1,4 @@
-"""Fills the stand-in's GPU memory from Python. The argument names the check to run.
+"""Fills the stand-in's GPU memory from Python.
 
 The stand-in runs a stream's work only when told to, so a test sees which stream a fill is on.
 """
@@ -113,6 +113,7 @@ def cupy_is_asked_for_the_stream_of_the_arrays_gpu():
         standin.set_device(1)
         standin.run(stream)
         assert memory.tobytes() == expected
+    del sys.modules["cupy"]
 
 
 def cupys_negative_strides_are_understood():
@@ -141,5 +142,12 @@ def a_gpu_is_touched_only_when_it_is_asked_for():
     assert not standin.has_context(0) and standin.has_context(1)
 
 
-globals()[sys.argv[1]]()
+a_gpu_is_touched_only_when_it_is_asked_for()  # first, while no GPU is open
+a_fill_is_queued_on_the_frameworks_stream()
+a_fill_waits_if_the_framework_names_no_stream()
+a_sequence_is_filled_too()
+a_quantised_part_is_filled_too()
+cupy_is_asked_for_the_stream_of_the_arrays_gpu()
+cupys_negative_strides_are_understood()
+another_device_than_the_arrays_is_refused()
 print("passed")

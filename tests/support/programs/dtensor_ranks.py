@@ -1,6 +1,10 @@
-"""One gloo rank of the DTensor tests. The arguments: its rank, how many there are, and a file."""
+"""The DTensor tests, on gloo ranks. The arguments: a folder, then each number of ranks to try.
+
+The ranks are forked, so that PyTorch and its compiler are imported only once.
+"""
 
 import datetime
+import gc
 import itertools
 import sys
 
@@ -19,8 +23,8 @@ import tensorwell
 SPEC = {"dist": "normal", "seed": 5, "name": "w"}
 
 
-def check_part(mesh, placements, whole_shape, **spec):
-    """PyTorch itself cuts the whole into the part that this rank should get."""
+def check_shard(mesh, placements, whole_shape, **spec):
+    """PyTorch itself cuts the whole into the shard that this rank should get."""
     whole = tensorwell.torch.tensor(**{"shape": whole_shape, **SPEC, **spec})
     expected = distribute_tensor(whole, mesh, placements, src_data_rank=None).to_local()
     out = distribute_tensor(torch.zeros(whole_shape), mesh, placements, src_data_rank=None)
@@ -35,13 +39,13 @@ def check_placements(ranks):
     meshes += [DeviceMesh("cpu", torch.arange(ranks).view(rows, -1)) for rows in (ranks // 2, 2)]
     for mesh, shape in itertools.product(meshes, [(8, 4), (7, 5, 3), (1, 9), (0, 3)]):
         for placements in itertools.product(choices, repeat=mesh.ndim):
-            check_part(mesh, placements, shape)
-    check_part(line, [Replicate()], ())
-    check_part(line, [Shard(0)], (5, 3), shape=(4, 10, 9), slice="2,::2,1::3")
-    check_part(line, [Shard(1)], (9, 35), generator="torch-cpu", name=None)
+            check_shard(mesh, placements, shape)
+    check_shard(line, [Replicate()], ())
+    check_shard(line, [Shard(0)], (5, 3), shape=(4, 10, 9), slice="2,::2,1::3")
+    check_shard(line, [Shard(1)], (9, 35), generator="torch-cpu", name=None)
     for extent in 12, 13, 5:
-        check_part(line, [_StridedShard(0, split_factor=3)], (extent, 2))
-        check_part(meshes[-1], [_StridedShard(0, split_factor=2), Shard(0)], (extent, 2))
+        check_shard(line, [_StridedShard(0, split_factor=3)], (extent, 2))
+        check_shard(meshes[-1], [_StridedShard(0, split_factor=2), Shard(0)], (extent, 2))
 
     alone = DeviceMesh("cpu", [0])
     out = torch.distributed.tensor.zeros(3, device_mesh=alone, placements=[Shard(0)])
@@ -55,7 +59,7 @@ def check_quantised(ranks):
     mesh = DeviceMesh("cpu", list(range(ranks)))
     for placement in Shard(0), Shard(1), _StridedShard(1, split_factor=2):
         for part, shape in ("scales", (3, 5)), ("dequantized", (7, 33)):
-            check_part(
+            check_shard(
                 mesh, [placement], shape, shape=(7, 33), quant="fp8", block=(3, 8), part=part
             )
         for spec in {"quant": "mxfp4"}, {"dist": "zipf", "high": 99, "distinct": True}:
@@ -109,19 +113,25 @@ def check_refusals(ranks):
     assert not local.any()
 
 
-rank, ranks = int(sys.argv[1]), int(sys.argv[2])
-dist.init_process_group(
-    "gloo",
-    init_method=f"file://{sys.argv[3]}",
-    rank=rank,
-    world_size=ranks,
-    timeout=datetime.timedelta(seconds=90),
-)
-check_placements(ranks)
-check_quantised(ranks)
-check_model(ranks)
-check_graphs(ranks)
-check_refusals(ranks)
-dist.barrier()
-dist.destroy_process_group()
-print("passed")
+def run_rank(rank, ranks):
+    dist.init_process_group(
+        "gloo",
+        init_method=f"file://{sys.argv[1]}/meeting-of-{ranks}",
+        rank=rank,
+        world_size=ranks,
+        timeout=datetime.timedelta(seconds=90),
+    )
+    check_placements(ranks)
+    check_quantised(ranks)
+    check_model(ranks)
+    check_graphs(ranks)
+    check_refusals(ranks)
+    dist.barrier()
+    dist.destroy_process_group()
+    print("passed", flush=True)
+
+
+torch.compile(lambda x: x + 1, backend="aot_eager")(torch.zeros(1))  # for its late imports
+gc.freeze()  # or each rank's collections would copy the whole heap
+for ranks in map(int, sys.argv[2:]):
+    torch.multiprocessing.start_processes(run_rank, [ranks], ranks, start_method="fork")

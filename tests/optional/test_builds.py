@@ -1,0 +1,83 @@
+"""The ways to build the engine that each compile it again, and so take too long for CI."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from harness import ROOT, TIMEOUT
+from installed import build_users_project, configure_engine_alone, run
+from machines import BUILD_TIMEOUT, Machine, assert_engine_works, assert_self_contained
+from sharing import ShareDaemon
+
+NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+CPU = "--config-settings=engine=cpu"
+
+
+@pytest.fixture(scope="module")
+def sharer():
+    with ShareDaemon() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A repository of its own, with the working tree's files."""
+    folder = tmp_path_factory.mktemp("checkout")
+    for name in ("client", "cmake", "kernels", "proto"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    git = "git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+    for step in (["init"], ["add", "."], ["commit", "-m", "Add the sources"]):
+        run(*git, *step, env={"GIT_CONFIG_GLOBAL": os.devnull})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def package(checkout):
+    return checkout / "client" / "python"
+
+
+def test_git_url_with_clang_and_an_nvcc_that_fails(checkout, sharer, tmp_path):
+    machine = Machine(tmp_path, "clang", CUDACXX="/bin/false")
+    output = machine.install(f"git+{checkout.as_uri()}#subdirectory=client/python")
+    assert "going on without engine=cuda" in output
+    assert_engine_works(machine, sharer)
+    assert_self_contained(machine.extension())
+
+
+@pytest.mark.skipif(not NVCC, reason="no nvcc")
+def test_checkout_with_nvcc(package, checkout, sharer, tmp_path):
+    machine = Machine(tmp_path, "gcc", "g++", "rm", CUDACXX=NVCC, CUDAARCHS="90-real")
+    output = machine.install(package)
+    assert "CUDA for 90-real," in output
+    assert ".nv_fatbin" in run("objdump", "-h", machine.extension()), output
+    assert_engine_works(machine, sharer)
+    assert_self_contained(machine.extension())
+    assert run("git", "-C", checkout, "status", "--short", ":!*.pyc") == ""
+
+
+def test_editable(package, sharer, tmp_path):
+    machine = Machine(tmp_path, "gcc")
+    machine.install(CPU, "--config-settings=cmake.build-type=Debug", "--editable", package)
+    assert_engine_works(machine, sharer)
+    source = machine.python("-c", "import tensorwell; print(tensorwell.__file__)")
+    assert source.startswith(str(package))
+
+
+def test_the_engine_builds_without_the_daemons_libraries(sharer, tmp_path):
+    build, alone = tmp_path / "build", tmp_path / "prefix"
+    configure_engine_alone(build)
+    subprocess.run(["ninja", "-C", build], check=True, timeout=BUILD_TIMEOUT)
+    run("cmake", "--install", build, "--prefix", alone)
+
+    headers = run("ninja", "-C", build, "-t", "deps")
+    assert "stdio.h" in headers
+    assert not re.findall(
+        r"/(?:jansson|xxhash|protobuf|gnutls|curl|microhttpd|systemd)\S*", headers
+    )
+    assert [path.name for path in (alone / "include").iterdir()] == ["tensorwell_engine.h"]
+
+    program = build_users_project(tmp_path / "user", alone, "cc")
+    for spec in ("shape=300,501&dist=normal&seed=5", "shape=99&seed_bytes=" + "5a" * 40):
+        assert subprocess.check_output([program, spec], timeout=TIMEOUT) == sharer.get(spec).content
