@@ -2,8 +2,8 @@
 
 #include "kernels/base/clock.h"
 
-#define FREE_S 0.002 /* of computing, before a job needs turns: small requests never wait */
-#define TURN_S 0.005
+#define FREE_S 0.002 /* of computing, before a job needs a slot: small requests never wait */
+#define TIME_SLICE_S 0.005
 
 static _Thread_local struct job *current;
 
@@ -42,7 +42,7 @@ static bool is_wanted(struct job *job, double now, struct error *error)
 {
     if (job->stopped)
         return fail(error, STATUS_BUSY, "the work was stopped");
-    if (now - job->asked_at < TURN_S)
+    if (now - job->asked_at < TIME_SLICE_S)
         return true;
     job->asked_at = now;
     job->stopped = !job->is_wanted(job->context, error);
@@ -63,7 +63,7 @@ bool job_poll(struct error *error)
     if (!is_wanted(job, now, error))
         return false;
     const bool is_short = job->seconds_used + (now - job->entered_at) < FREE_S;
-    if (is_short || (job->has_slot && now - job->slot_acquired_at < TURN_S))
+    if (is_short || (job->has_slot && now - job->slot_acquired_at < TIME_SLICE_S))
         return true;
     job_pause();
     job->has_slot = true;

@@ -1,5 +1,5 @@
-/* One rule for all work that a request causes: it is counted, takes its turn, is charged for memory
- * before it takes it, and stops when nobody wants it any more.
+/* One rule for all work that a request causes: it is counted, waits for a slot, is charged for
+ * memory before it takes it, and stops when nobody wants it any more.
  *
  * Whoever serves a request makes a job, and enters it on the thread that does the work. The code
  * that works needs no handle: it calls job_poll in every loop that a client can make long, and
@@ -22,11 +22,10 @@ struct scheduler {
      * them short. */
     size_t memory_headroom;
     atomic_size_t memory_used;
-    /* The turns that jobs have asked for, and have ended. */
     _Atomic uint64_t slots_requested, slots_released;
 };
 
-/* Set the first three, and zero the rest. For one thread at a time. */
+/* Set the first three fields, and zero the rest. For one thread at a time. */
 struct job {
     struct scheduler *scheduler;
     /* Asked every few milliseconds of work. If the answer is no, it sets the error. */
@@ -40,22 +39,21 @@ struct job {
     size_t charged;
 };
 
-/* The calling thread works for the job between these two. Leaving gives up its turn. */
+/* The calling thread works for the job between these two. Leaving releases its slot. */
 void job_enter(struct job *job);
 void job_leave(void);
-/* Gives back what it is still charged for. Accepts a zeroed job. */
+/* Refunds all that the job is still charged for. Accepts a zeroed job. */
 void job_finish(struct job *job);
 
 /* Call it at least every few milliseconds; it mostly costs a look at the clock. A short job just
- * goes on. A long one needs a turn, and now and then lets the others have theirs, so hold no lock.
+ * goes on. A long job needs a slot, and yields it now and then, so the caller must hold no lock.
  * False if the work should stop. */
 bool job_poll(struct error *error);
-/* For a thread that waits, or whose work takes its own turns: only whether it should go on. */
+/* For a thread that waits, or whose work takes slots by itself: only whether it should go on. */
 bool job_is_wanted(struct error *error);
-/* Gives up the turn until the next job_poll. Call it before waiting for another thread. */
+/* Releases the slot until the next job_poll. Call it before waiting for another thread. */
 void job_pause(void);
 
-/* STATUS_BUSY if other jobs hold too much, and STATUS_TOO_LARGE if this one alone wants too much.
- */
+/* STATUS_BUSY if other jobs hold too much; STATUS_TOO_LARGE if this job alone wants too much. */
 bool job_charge(size_t bytes, struct error *error);
 void job_refund(size_t bytes);

@@ -11,11 +11,11 @@ struct slots {
     TAILQ_HEAD(, slot_waiter) waiters;
 };
 
-/* Also makes it new again in a forked child. */
-void slots_init(struct slots *turns, unsigned count);
+/* Also resets the slots in a forked child. */
+void slots_init(struct slots *slots, unsigned count);
 
-/* Waits for a turn. A thread has at most one: if it has one already, this returns false at once. */
-bool slot_acquire(struct slots *turns);
-/* Gives up the calling thread's turn, if it has one. Do so before waiting for anything that another
- * thread may need a turn to finish. */
+/* Waits for a slot. A thread holds at most one: if it holds one already, returns false at once. */
+bool slot_acquire(struct slots *slots);
+/* Releases the calling thread's slot, if it holds one. Do so before waiting for anything that
+ * another thread may need a slot to finish. */
 void slot_release(void);

@@ -13,7 +13,7 @@ void device_init(struct device *device, const struct backend *backend, enum devi
         snprintf(device->name, sizeof device->name, "cuda:%d", ordinal);
     else
         snprintf(device->name, sizeof device->name, "cpu");
-    pthread_mutex_init(&device->piece_lock, NULL);
+    pthread_mutex_init(&device->scratch_lock, NULL);
     device_reset_slabs(device);
 }
 
@@ -31,8 +31,30 @@ void device_close(struct device *device)
         return;
     pthread_cond_destroy(&device->freed);
     pthread_mutex_destroy(&device->lock);
-    pthread_mutex_destroy(&device->piece_lock);
+    pthread_mutex_destroy(&device->scratch_lock);
     device->backend->close(device);
+}
+
+struct digits uuid_text(const uint8_t uuid[UUID_BYTES])
+{
+    struct digits digits;
+    uuid_format(digits.text, uuid);
+    return digits;
+}
+
+struct digits device_text(const struct device_choice *choice)
+{
+    if (choice->kind == DEVICE_AUTO)
+        return (struct digits){"auto"};
+    if (choice->kind == DEVICE_CPU)
+        return (struct digits){"cpu"};
+    if (choice->has_uuid)
+        return uuid_text(choice->uuid);
+    if (choice->ordinal == ANY_GPU)
+        return (struct digits){"cuda"};
+    struct digits digits;
+    snprintf(digits.text, sizeof digits.text, "cuda:%d", choice->ordinal);
+    return digits;
 }
 
 bool device_matches(const struct device *device, const struct device_choice *choice)

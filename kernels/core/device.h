@@ -46,7 +46,7 @@ struct strided_fill {
     const struct layout *layout;
     const struct target *target; /* its memory is the place of position 0 */
     uint64_t first, count;
-    const uint8_t *from; /* NULL, or the device's `piece`, which has these elements ready */
+    const uint8_t *from; /* NULL, or the device's `scratch`, which holds these elements */
 };
 
 struct device;
@@ -87,7 +87,7 @@ struct gpu_operations {
 
     /* The rest are for sequences, which have no program to launch. */
 
-    /* Frees something of a library's with the GPU current, or without if the GPU is failing. */
+    /* Calls `destroy` with the GPU's context current, and even if making it current fails. */
     void (*release)(struct device *device, void (*destroy)(void *object), void *object);
     /* Waits for all that is queued on a caller's stream. */
     bool (*synchronize)(struct device *device, void *stream, struct error *error);
@@ -112,21 +112,21 @@ struct device {
     size_t slab_bytes;
     size_t look_ahead; /* slabs that one reader may have in flight */
     struct logger log;
-    struct slots *turns; /* the CPU's, which all long work shares; NULL on a GPU */
+    struct slots *turns; /* the CPU's, which all long work needs; NULL on a GPU */
 
     /* A GPU's memory, through which a sequence goes to a strided array. */
-    uint8_t *piece;
-    size_t piece_bytes;
-    pthread_mutex_t piece_lock;
+    uint8_t *scratch;
+    size_t scratch_bytes;
+    pthread_mutex_t scratch_lock;
 
-    bool proven;      /* it has passed the start-up proof */
+    bool passed_self_test;
     bool inherited;   /* a GPU that was opened before this process was forked, and is of no use */
     atomic_bool lost; /* nothing works until the process restarts */
 
     /* For metrics and the watchdog. */
     _Atomic uint64_t fills_begun, fills_ended, generated_bytes;
 
-    pthread_mutex_t lock; /* of the rest */
+    pthread_mutex_t lock; /* guards the fields below */
     pthread_cond_t freed;
     struct slab *free_slabs;
     size_t free_count;
@@ -135,11 +135,11 @@ struct device {
 
 void device_init(struct device *device, const struct backend *backend, enum device_kind kind,
                  int ordinal);
-/* Starts it with no slabs and a new lock. */
+/* Leaves the device with no free slabs and a new lock. */
 void device_reset_slabs(struct device *device);
 void device_close(struct device *device); /* accepts NULL */
 
-/* Whether the device is the one chosen, or one of those. */
+/* Whether the choice allows this device. */
 bool device_matches(const struct device *device, const struct device_choice *choice);
 
 /* Ends what `device->fills_begun++` began, and passes `ok` on. */
@@ -151,8 +151,7 @@ static inline bool device_fill_ended(struct device *device, uint64_t bytes, bool
     return ok;
 }
 
-/* Tells the watchdog that a long fill is still getting somewhere, and has made these extra bytes.
- */
+/* Tells the watchdog that a long fill is making progress, and adds `bytes` to the metric. */
 static inline void device_note_progress(struct device *device, uint64_t bytes)
 {
     device->fills_begun++;

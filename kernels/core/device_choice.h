@@ -1,4 +1,4 @@
-/* The device that a spec or a flag asks for. */
+/* The device that a spec or a flag asks for. device.c has the functions. */
 #pragma once
 
 #include "kernels/base/digits.h"

@@ -68,8 +68,8 @@ static bool check_overlap(const struct layout *layout, size_t size, struct error
     }
     qsort(steps, (size_t)layout->rank, sizeof *steps, by_bytes);
 
-    uint64_t span = size, tangled_span = 0;
-    int tangled_rank = 0;
+    uint64_t span = size, interleaved_span = 0;
+    int interleaved_rank = 0;
     for (int axis = 0; axis < layout->rank; axis++) {
         const struct step *step = &steps[axis];
         if (step->bytes < size)
@@ -79,11 +79,12 @@ static bool check_overlap(const struct layout *layout, size_t size, struct error
         const bool interleaves = step->bytes < span;
         span += (step->extent - 1) * step->bytes;
         if (interleaves) {
-            tangled_rank = axis + 1;
-            tangled_span = span;
+            interleaved_rank = axis + 1;
+            interleaved_span = span;
         }
     }
-    return tangled_rank == 0 || check_by_marking(steps, tangled_rank, tangled_span, size, error);
+    return interleaved_rank == 0 ||
+           check_by_marking(steps, interleaved_rank, interleaved_span, size, error);
 }
 
 bool layout_create(struct layout *layout, const struct plan *plan, const int64_t *strides,

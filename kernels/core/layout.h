@@ -1,5 +1,4 @@
-/* A layout maps positions in the output to places in a caller's array, which may have any strides.
- */
+/* A layout maps positions in the output to places in a caller's array, with any strides. */
 #pragma once
 
 #include <stdbool.h>

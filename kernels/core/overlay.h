@@ -8,15 +8,14 @@
 #include <stdint.h>
 
 #include "kernels/core/host_device.h"
-#include "kernels/core/view.h"
 
-#define MAX_SHARES 8
+#define MAX_RATES 8
 
-/* A random share of the elements, divided among `count` marks. An element's mark is the number of
- * limits that its draw, of 31 bits, is below. */
+/* The chances of `count` marks. Each element draws 31 random bits, and its mark is the number of
+ * limits above that draw. */
 struct shares {
     unsigned count; /* 0 for none */
-    uint32_t limits[MAX_SHARES];
+    uint32_t limits[MAX_RATES];
 };
 
 /* The matrices in the last two axes, and the side of their diagonal that stays. */
@@ -34,9 +33,9 @@ struct overlay {
 
     uint32_t special_keys[20]; /* every round's */
     struct shares specials;
-    uint64_t special_bits[MAX_SHARES]; /* of mark 1, mark 2, ... */
+    uint64_t special_bits[MAX_RATES]; /* of mark 1, mark 2, ... */
 
-    /* The elements that these mark become 0. */
+    /* Sparsity and the triangle set their marked elements to 0. */
     uint32_t sparsity_keys[20];
     struct shares sparsity;
     bool is_2_of_4;
@@ -46,14 +45,4 @@ struct overlay {
 HOST_DEVICE bool is_sparse(const struct overlay *overlay)
 {
     return overlay->sparsity.count > 0 || overlay->is_2_of_4;
-}
-
-/* From a view of pairs, the view of their first (0) or second (1) numbers. */
-static inline struct view view_of_half(const struct view *pairs, unsigned half)
-{
-    struct view view = *pairs;
-    view.start = 2 * view.start + half;
-    for (int axis = 0; axis < view.rank; axis++)
-        view.axes[axis].stride *= 2;
-    return view;
 }

@@ -1,7 +1,7 @@
 /* A plan is a checked spec, with every constant that filling needs. It owns nothing.
  *
  * Its output is made in up to three layers. The program makes *values*, the overlay changes some of
- * them, and the encoding turns whole blocks of them into something else. */
+ * them, and the quantisation turns blocks of them into codes or scales. */
 #pragma once
 
 #include "kernels/core/overlay.h"
@@ -18,9 +18,9 @@ struct plan {
 
     /* The values: */
     uint64_t whole_count;
-    /* Of the program's index: row-major unless the generator says so. Whatever it says, the axes
-     * before the last two can be merged into one. */
+    /* Of the program's index: row-major unless the generator changes them. */
     uint64_t strides[MAX_RANK];
+    uint64_t row_major_strides[MAX_RANK];
     struct program program;
     struct overlay overlay;
     struct encoding encoding;
@@ -34,12 +34,12 @@ struct plan {
     int rank;
     uint64_t shape[MAX_RANK];
     uint64_t count, bytes;
-    struct view view;           /* to the program's indices; with an encoding, as the next */
+    struct view view;           /* to the program's indices; if quantised, as row_major_view */
     struct view row_major_view; /* to row-major indices in `whole_shape` */
 
-    /* Roughly how many times longer a byte of output takes than one of a plain normal: at least 1.
-     * A planner gives it for long runs of consecutive elements, and `run_cost` for the bytes' worth
-     * of work that starting each run adds. Slicing then folds the second into the first. */
+    /* `cost` is roughly how many times longer a byte of output takes than a byte of a plain normal,
+     * and at least 1. A planner gives it for long runs of consecutive elements, and gives the work
+     * of starting a run, in bytes, as `run_cost`. plan_create then adds that work to `cost`. */
     uint64_t cost, run_cost;
 };
 
@@ -63,16 +63,29 @@ static inline uint64_t common_divisor(uint64_t a, uint64_t b)
     return a;
 }
 
-/* The values that are the output of a plan without an encoding. */
-static inline struct selection plan_selection(const struct plan *plan)
+static inline uint64_t slice_length(const struct slice *slice)
 {
-    return (struct selection){.program = &plan->view, .row_major = &plan->row_major_view};
+    if (slice->stop <= slice->start)
+        return 0;
+    return divide_up((uint64_t)(slice->stop - slice->start), (uint64_t)slice->step);
 }
 
+/* kernels/engine/plan.c: checks a spec, and plans it. */
 bool plan_create(struct plan *plan, const struct spec *spec, struct error *error);
+/* slice.c, for plan_create: resolves the spec's slices, and sets the output's shape and views. */
+bool plan_slice(struct plan *plan, struct error *error);
 
 /* Whether the output is one run of consecutive indices. */
-bool plan_is_contiguous(const struct plan *plan);
+static inline bool plan_is_contiguous(const struct plan *plan)
+{
+    return plan->view.rank == 1 && plan->view.axes[0].stride == 1;
+}
+
 /* How many elements of the output take about as long as `bytes` of a plain tensor: a power of two
  * if `bytes` is, and at least 1. */
-uint64_t plan_elements_worth(const struct plan *plan, uint64_t bytes);
+static inline uint64_t plan_elements_worth(const struct plan *plan, uint64_t bytes)
+{
+    const int doublings = 63 - __builtin_clzll(plan->cost);
+    const uint64_t count = (bytes >> doublings) / plan->dtype->size;
+    return count > 0 ? count : 1;
+}

@@ -1,6 +1,6 @@
-/* The encoding of a plan, as plain data. docs/definitions.md defines its bytes.
+/* The quantisation of a plan, as plain data. docs/definitions.md defines its bytes.
  *
- * The plan's values are its *source*: a stack of matrices, called *sheets*, each cut into blocks. A
+ * The plan's values are its *source*: a stack of matrices, each cut into blocks. A
  * block's greatest magnitude gives its scale, and a value with its block's scale gives a *code*.
  * The dtype float4_e2m1fn_x2 is the case in which a block is two values and has no scale. */
 #pragma once
@@ -34,11 +34,11 @@ enum scale_rule {
 };
 
 /* The arithmetic of one kind of quantisation. */
-struct recipe {
+struct quant_scheme {
     enum code_type code;
     enum scale_rule rule;
     float lowest, highest; /* of the codes' values */
-    float reach;           /* what a greatest magnitude is scaled to, unless by a power of two */
+    float reach;           /* a block's greatest magnitude, once scaled; not for powers of two */
     bool rounds_up;        /* a scale is the least power of two under which nothing clips */
 };
 
@@ -46,13 +46,13 @@ struct encoding {
     bool is_used;
     bool packs_float4; /* the dtype is float4_e2m1fn_x2, with no `quant` */
 
-    struct recipe recipe;
+    struct quant_scheme recipe;
     enum quant_part part;
     enum source_type source;
     enum source_type scale_type; /* the source's, or float32 */
     float global_scale;
-    uint64_t rows, columns;             /* of a sheet */
-    uint32_t block_rows, block_columns; /* no more than a sheet has */
+    uint64_t rows, columns;             /* of a matrix */
+    uint32_t block_rows, block_columns; /* no more than a matrix has */
     uint32_t output_bytes;              /* of an element */
     bool packs_pairs;                   /* an element is two codes */
 
@@ -60,9 +60,9 @@ struct encoding {
     struct maxima_cache *cache;
 };
 
-HOST_DEVICE bool makes_scales(const struct encoding *encoding)
+HOST_DEVICE bool makes_scales(const struct encoding *quant)
 {
-    return encoding->part == PART_SCALES || encoding->part == PART_SWIZZLED_SCALES;
+    return quant->part == PART_SCALES || quant->part == PART_SWIZZLED_SCALES;
 }
 
 HOST_DEVICE uint32_t source_bytes(enum source_type source)

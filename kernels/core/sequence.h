@@ -9,7 +9,7 @@ struct target;
 
 struct sequence {
     /* Loads what the generator needs, or says what is missing. Only `can_start` may be called
-     * before it. NULL if it needs nothing. */
+     * earlier. NULL if the generator needs nothing. */
     bool (*prepare)(struct error *error);
     /* Whether reading can begin at this position of the output. `key` is for the error. NULL if
      * it can begin anywhere. */

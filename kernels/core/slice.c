@@ -1,4 +1,5 @@
-#include "kernels/core/slice.h"
+/* NumPy's basic slicing, and the views that result. */
+#include "kernels/core/plan.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -39,13 +40,6 @@ static int64_t clip(int64_t position, int64_t extent)
     return position < extent ? position : extent;
 }
 
-static uint64_t length(const struct slice *slice)
-{
-    if (slice->stop <= slice->start)
-        return 0;
-    return (uint64_t)((slice->stop - slice->start - 1) / slice->step) + 1;
-}
-
 /* Gives slices that select the same positions the same start, stop and step. */
 static bool resolve(struct slice *slice, int axis, int64_t extent, struct error *error)
 {
@@ -67,7 +61,7 @@ static bool resolve(struct slice *slice, int axis, int64_t extent, struct error 
     }
     slice->start = slice->has_start ? clip(slice->start, extent) : 0;
     slice->stop = slice->has_stop ? clip(slice->stop, extent) : extent;
-    int64_t count = (int64_t)length(slice);
+    int64_t count = (int64_t)slice_length(slice);
     int64_t start = count > 0 ? slice->start : 0, step = count > 1 ? slice->step : 1;
     *slice = (struct slice){
         .kind = SLICE_RANGE,
@@ -88,12 +82,9 @@ static void make_view(const struct plan *plan, const uint64_t *strides, struct v
         int axis = spec->column_major ? k : plan->whole_rank - 1 - k;
         const struct slice *slice = &spec->slices[axis];
         view->start += (uint64_t)slice->start * strides[axis];
-        view_add_axis(view, length(slice), (uint64_t)slice->step * strides[axis]);
+        view_add_axis(view, slice_length(slice), (uint64_t)slice->step * strides[axis]);
     }
-    if (view->rank == 0) {
-        view->rank = 1;
-        view->axes[0].extent = view->axes[0].stride = 1;
-    }
+    view_finish(view);
 }
 
 static void make_views(struct plan *plan)
@@ -118,9 +109,9 @@ bool plan_slice(struct plan *plan, struct error *error)
         struct slice *slice = &spec->slices[axis];
         if (!resolve(slice, axis, (int64_t)plan->whole_shape[axis], error))
             return false;
-        plan->count *= length(slice);
+        plan->count *= slice_length(slice);
         if (slice->kind == SLICE_RANGE)
-            plan->shape[plan->rank++] = length(slice);
+            plan->shape[plan->rank++] = slice_length(slice);
     }
     plan->bytes = plan->count * plan->dtype->size;
     make_views(plan);

@@ -3,7 +3,8 @@
 
 #include <stdint.h>
 
-#define VIEW_AXES 32
+/* A tensor has up to 32 axes. Quantisation splits the last two into five. */
+#define VIEW_AXES 35
 
 /* Write a position in the mixed radix of the extents. Its index is `start`, plus each digit times
  * the stride of its axis. */
@@ -21,7 +22,7 @@ struct selection {
     const struct view *program, *row_major;
 };
 
-/* Adds an axis that is slower than those it has, or lengthens the last if it carries that on. */
+/* Adds the next slower axis. An axis that only continues the last one is merged with it. */
 static inline void view_add_axis(struct view *view, uint64_t extent, uint64_t stride)
 {
     int last = view->rank - 1;
@@ -33,6 +34,15 @@ static inline void view_add_axis(struct view *view, uint64_t extent, uint64_t st
     }
     view->axes[view->rank].extent = extent;
     view->axes[view->rank++].stride = stride;
+}
+
+/* After the last view_add_axis. A view of a single element still needs an axis. */
+static inline void view_finish(struct view *view)
+{
+    if (view->rank == 0) {
+        view->rank = 1;
+        view->axes[0].extent = view->axes[0].stride = 1;
+    }
 }
 
 /* The index at a position. *run is how many positions from there lie along the fastest axis. */

@@ -10,11 +10,12 @@
 #include <unistd.h>
 
 #include "kernels/base/default_env.h"
+#include "kernels/cpu/overlay/overlay.h"
 
 #define SLAB_BYTES ((size_t)512 << 10)
 #define MAX_SLABS 64
-/* These two are of a plain tensor. A costly one has as many fewer. */
-#define SMALL_BYTES ((size_t)64 << 10) /* a fill this small never waits its turn */
+/* These two are for a cost of 1, and are divided by a plan's cost. */
+#define SMALL_BYTES ((size_t)64 << 10) /* a fill this small takes no slot */
 #define CHUNK_BYTES ((size_t)2 << 20)  /* what a thread takes of a large fill at a time */
 #define MAX_HELPERS 63
 
@@ -25,8 +26,7 @@ struct task {
         TASK_QUEUED,
         TASK_RUNNING
     } state;
-    /* If set, the slab describes a fill that several tasks share, and this counts what they took.
-     */
+    /* If set, several tasks divide the slab's fill. This counts the elements handed out. */
     _Atomic uint64_t *taken;
     TAILQ_ENTRY(task) link;
 };
@@ -34,7 +34,7 @@ struct task {
 struct cpu {
     struct device device; /* first */
     const struct stages *stages;
-    struct slots turns;
+    struct slots slots;
     pthread_mutex_t lock;
     pthread_cond_t queued, finished;
     TAILQ_HEAD(, task) queue;
@@ -47,16 +47,26 @@ struct cpu {
     struct task tasks[MAX_SLABS];
 };
 
+void walk(const struct stages *stages, const struct plan *plan, uint64_t first, uint64_t count,
+          uint8_t *out)
+{
+    const struct selection all = {.program = &plan->view, .row_major = &plan->row_major_view};
+    if (plan->encoding.is_used)
+        make_quantised(stages, plan, first, count, out);
+    else
+        make_values(stages, plan, all, first, count, out);
+}
+
 static void compute(struct cpu *cpu, const struct plan *plan, uint64_t first, uint64_t count,
                     uint8_t *out)
 {
     const bool is_large =
         count > plan_elements_worth(plan, SMALL_BYTES) || plan->cost > SMALL_BYTES;
-    const bool took_turn = is_large && slot_acquire(&cpu->turns);
+    const bool took_slot = is_large && slot_acquire(&cpu->slots);
     const struct host_modes host = default_env_enter();
     walk(cpu->stages, plan, first, count, out);
     default_env_leave(&host);
-    if (took_turn)
+    if (took_slot)
         slot_release();
 }
 
@@ -68,9 +78,9 @@ static void execute(struct cpu *cpu, const struct task *task)
         return;
     }
     const size_t size = slab->plan->dtype->size;
-    const uint64_t share = plan_elements_worth(slab->plan, CHUNK_BYTES);
-    for (uint64_t at; (at = atomic_fetch_add(task->taken, share)) < slab->count;)
-        compute(cpu, slab->plan, slab->first + at, min_u64(share, slab->count - at),
+    const uint64_t chunk = plan_elements_worth(slab->plan, CHUNK_BYTES);
+    for (uint64_t at; (at = atomic_fetch_add(task->taken, chunk)) < slab->count;)
+        compute(cpu, slab->plan, slab->first + at, min_u64(chunk, slab->count - at),
                 slab->data + at * size);
 }
 
@@ -182,29 +192,29 @@ static bool cpu_fill(struct device *device, const struct plan *plan, uint64_t fi
 {
     struct cpu *cpu = (struct cpu *)device;
     _Atomic uint64_t taken = 0;
-    const struct task whole = {
+    const struct task fill = {
         .slab = {.plan = plan, .first = first, .count = count, .data = out},
         .taken = &taken,
     };
     struct task helpers[MAX_HELPERS];
-    const uint64_t shares = count / plan_elements_worth(plan, CHUNK_BYTES);
-    const uint64_t threads = min_u64(min_u64(shares, cpu->threads), MAX_HELPERS + 1);
+    const uint64_t chunks = count / plan_elements_worth(plan, CHUNK_BYTES);
+    const uint64_t threads = min_u64(min_u64(chunks, cpu->threads), MAX_HELPERS + 1);
     unsigned helping = 0;
     for (; helping + 1 < threads; helping++) {
-        helpers[helping] = whole;
+        helpers[helping] = fill;
         cpu_submit(device, &helpers[helping].slab, error);
     }
-    execute(cpu, &whole);
+    execute(cpu, &fill);
     while (helping > 0)
         cpu_cancel(device, &helpers[--helping].slab);
     return true;
 }
 
-/* Puts it as it is when just opened: every slab free, nothing queued, and no worker. */
+/* Leaves every slab free, nothing queued, and no worker. */
 static void cpu_reset(struct device *device)
 {
     struct cpu *cpu = (struct cpu *)device;
-    slots_init(&cpu->turns, cpu->threads);
+    slots_init(&cpu->slots, cpu->threads);
     pthread_mutex_init(&cpu->lock, NULL);
     pthread_cond_init(&cpu->queued, NULL);
     pthread_cond_init(&cpu->finished, NULL);
@@ -246,7 +256,7 @@ static const struct backend cpu_backend = {
     .close = cpu_close,
 };
 
-/* One thread has nobody to work ahead, and so needs none of this. */
+/* Not for a single thread, which has no workers to look ahead. */
 static bool allocate_for_workers(struct cpu *cpu)
 {
     const size_t slabs = min_u64((size_t)4 * cpu->threads, MAX_SLABS);
@@ -273,7 +283,7 @@ struct device *cpu_open(const struct isa *isa, unsigned threads, struct error *e
     cpu->device.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     cpu->stages = isa->stages;
     cpu->threads = threads;
-    cpu->device.turns = &cpu->turns;
+    cpu->device.turns = &cpu->slots;
     const bool allocated = threads == 1 || allocate_for_workers(cpu);
     cpu_reset(&cpu->device);
     if (!allocated) {

@@ -17,7 +17,7 @@ struct stages {
     stage_fn *stores[STORE_COUNT];
     const struct torch_cpu_operations *torch_cpu;
     const struct overlay_operations *overlay;
-    const struct encoding_operations *encoding;
+    const struct quant_operations *quant;
 };
 
 /* In a file that is compiled once for each instruction set: OF_ISA(stages) is avx2_stages. */

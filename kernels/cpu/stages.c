@@ -43,7 +43,7 @@ DEFINE_STAGE(ADJUST64, adjust_f64, )
 #define STORE_ROW(id, ...) [id] = run_##id,
 
 extern const struct overlay_operations OF_ISA(overlay_operations);
-extern const struct encoding_operations OF_ISA(encoding_operations);
+extern const struct quant_operations OF_ISA(quant_operations);
 
 const struct stages OF_ISA(stages) = {
     .batch = BATCH,
@@ -51,5 +51,5 @@ const struct stages OF_ISA(stages) = {
     .stores = {STORES(STORE_ROW)},
     .torch_cpu = &torch_cpu_operations,
     .overlay = &OF_ISA(overlay_operations),
-    .encoding = &OF_ISA(encoding_operations),
+    .quant = &OF_ISA(quant_operations),
 };

@@ -13,7 +13,7 @@
 
 /* Elements to copy out of a gathered tile. Number e of them is the tile's element
  * base + e * hop + ((phase + e * stride) & mask). */
-struct piece {
+struct copy {
     uint8_t *out;
     uint32_t count, base, hop, phase, stride, mask;
 };
@@ -24,9 +24,9 @@ struct walker {
     size_t size, per_group;
     /* Each element stands for `width` consecutive ones, whose outputs are `pitch` bytes apart. */
     size_t width, pitch;
-    size_t listed, piece_count;
+    size_t listed, copy_count;
     uint32_t low[TILE_GROUPS], high[TILE_GROUPS];
-    struct piece pieces[TILE_GROUPS];
+    struct copy copies[TILE_GROUPS];
     alignas(64) uint8_t values[TILE_GROUPS * GROUP_BYTES];
     alignas(64) uint8_t gathered[TILE_GROUPS * MAX_GROUP_BYTES];
 };
@@ -47,35 +47,35 @@ static void compute(struct walker *w, const struct groups *groups, size_t count,
 }
 
 static inline __attribute__((always_inline)) void
-copy_elements(struct piece piece, const uint8_t *tile, uint8_t *out, size_t size)
+copy_elements(struct copy copy, const uint8_t *tile, uint8_t *out, size_t size)
 {
-    if (piece.mask == 0) {
-        const uint8_t *in = tile + piece.base * size;
+    if (copy.mask == 0) {
+        const uint8_t *in = tile + copy.base * size;
 #pragma GCC unroll 4
-        for (size_t e = 0; e < piece.count; e++)
-            memcpy(out + e * size, in + e * piece.hop * size, size);
+        for (size_t e = 0; e < copy.count; e++)
+            memcpy(out + e * size, in + e * copy.hop * size, size);
         return;
     }
-    for (size_t e = 0; e < piece.count; e++) {
-        size_t at = piece.base + e * piece.hop + ((piece.phase + e * piece.stride) & piece.mask);
+    for (size_t e = 0; e < copy.count; e++) {
+        size_t at = copy.base + e * copy.hop + ((copy.phase + e * copy.stride) & copy.mask);
         memcpy(out + e * size, tile + at * size, size);
     }
 }
 
-static void copy_piece(const struct piece *piece, const uint8_t *tile, uint8_t *out, size_t size)
+static void copy_run(const struct copy *copy, const uint8_t *tile, uint8_t *out, size_t size)
 {
-    if (piece->hop == 1 && piece->mask == 0)
-        memcpy(out, tile + piece->base * size, piece->count * size);
+    if (copy->hop == 1 && copy->mask == 0)
+        memcpy(out, tile + copy->base * size, copy->count * size);
     else if (size == 1) /* a constant size makes each copy one move */
-        copy_elements(*piece, tile, out, 1);
+        copy_elements(*copy, tile, out, 1);
     else if (size == 2)
-        copy_elements(*piece, tile, out, 2);
+        copy_elements(*copy, tile, out, 2);
     else if (size == 4)
-        copy_elements(*piece, tile, out, 4);
+        copy_elements(*copy, tile, out, 4);
     else if (size == 8)
-        copy_elements(*piece, tile, out, 8);
+        copy_elements(*copy, tile, out, 8);
     else
-        copy_elements(*piece, tile, out, 16);
+        copy_elements(*copy, tile, out, 16);
 }
 
 static void flush(struct walker *w)
@@ -85,10 +85,10 @@ static void flush(struct walker *w)
     for (; w->listed % w->stages->batch != 0; w->listed++)
         w->low[w->listed] = w->high[w->listed] = 0;
     compute(w, &(struct groups){.low = w->low, .high = w->high}, w->listed, w->gathered);
-    for (const struct piece *piece = w->pieces; piece < w->pieces + w->piece_count; piece++)
+    for (const struct copy *copy = w->copies; copy < w->copies + w->copy_count; copy++)
         for (size_t k = 0; k < w->width; k++)
-            copy_piece(piece, w->gathered + k * w->size, piece->out + k * w->pitch, w->size);
-    w->listed = w->piece_count = 0;
+            copy_run(copy, w->gathered + k * w->size, copy->out + k * w->pitch, w->size);
+    w->listed = w->copy_count = 0;
 }
 
 /* Lists the groups of `count` elements that are `stride` apart. */
@@ -104,23 +104,23 @@ static void list(struct walker *w, uint64_t index, uint64_t stride, size_t count
 }
 
 /* Elements so close that no group between them is skipped. Returns how many fitted. */
-static size_t gather_dense(struct walker *w, struct piece *piece, uint64_t index, uint64_t stride,
+static size_t gather_dense(struct walker *w, struct copy *copy, uint64_t index, uint64_t stride,
                            uint64_t count)
 {
     const size_t phase = index & (w->per_group - 1);
-    const size_t room = (TILE_GROUPS - w->listed) * w->per_group - phase - w->width;
+    const size_t space = (TILE_GROUPS - w->listed) * w->per_group - phase - w->width;
     count = min_u64(count, sizeof w->values);
-    if ((count - 1) * stride > room)
-        count = room / stride + 1;
-    piece->base += (uint32_t)phase;
-    piece->hop = (uint32_t)stride;
+    if ((count - 1) * stride > space)
+        count = space / stride + 1;
+    copy->base += (uint32_t)phase;
+    copy->hop = (uint32_t)stride;
     size_t last = phase + (count - 1) * stride + w->width - 1;
     list(w, index, w->per_group, (last >> w->p->group_shift) + 1);
     return count;
 }
 
 /* Elements that each have a group to themselves, or two if their width may straddle. */
-static size_t gather_sparse(struct walker *w, struct piece *piece, uint64_t index, uint64_t stride,
+static size_t gather_sparse(struct walker *w, struct copy *copy, uint64_t index, uint64_t stride,
                             uint64_t count)
 {
     const uint32_t mask = (uint32_t)w->per_group - 1, phase = (uint32_t)index & mask;
@@ -128,13 +128,13 @@ static size_t gather_sparse(struct walker *w, struct piece *piece, uint64_t inde
     const bool straddles = w->width > 1 && (!in_step || phase + w->width > w->per_group);
     const unsigned groups_each = straddles ? 2 : 1;
     count = min_u64(count, (TILE_GROUPS - w->listed) / groups_each);
-    piece->hop = (uint32_t)w->per_group * groups_each;
+    copy->hop = (uint32_t)w->per_group * groups_each;
     if (in_step) {
-        piece->base += phase;
+        copy->base += phase;
     } else {
-        piece->phase = phase;
-        piece->stride = (uint32_t)stride & mask;
-        piece->mask = mask;
+        copy->phase = phase;
+        copy->stride = (uint32_t)stride & mask;
+        copy->mask = mask;
     }
     if (straddles) {
         for (size_t e = 0; e < count; e++)
@@ -150,11 +150,11 @@ static void gather(struct walker *w, uint64_t index, uint64_t stride, uint64_t c
     while (count > 0) {
         if (w->listed + 2 > TILE_GROUPS)
             flush(w);
-        struct piece *piece = &w->pieces[w->piece_count++];
-        *piece = (struct piece){.out = out, .base = (uint32_t)(w->listed * w->per_group)};
-        size_t taken = stride <= w->per_group ? gather_dense(w, piece, index, stride, count)
-                                              : gather_sparse(w, piece, index, stride, count);
-        piece->count = (uint32_t)taken;
+        struct copy *copy = &w->copies[w->copy_count++];
+        *copy = (struct copy){.out = out, .base = (uint32_t)(w->listed * w->per_group)};
+        size_t taken = stride <= w->per_group ? gather_dense(w, copy, index, stride, count)
+                                              : gather_sparse(w, copy, index, stride, count);
+        copy->count = (uint32_t)taken;
         index += taken * stride;
         out += taken * w->size;
         count -= taken;
@@ -261,7 +261,7 @@ void walk_view(const struct stages *stages, const struct program *program, const
     w.size = w.p->element_bytes;
     w.per_group = (size_t)1 << w.p->group_shift;
     w.width = 1;
-    w.pitch = w.listed = w.piece_count = 0;
+    w.pitch = w.listed = w.copy_count = 0;
     if (view->rank > 1 && view->axes[view->rank - 1].stride == 1)
         walk_columns(&w, view, first, count, out);
     else

@@ -18,8 +18,8 @@ struct point {
     uint64_t place;     /* in bytes from the launch's `out` */
     uint64_t row_major; /* the index that overlays draw by */
     uint64_t diagonal;  /* column minus row, for a triangle */
-    uint32_t across;    /* a chunk's offset in its row, or a block's column in its patch */
-    uint32_t down;      /* a block's row in its patch */
+    uint32_t across;    /* a chunk's offset in its row, or a block's column in its region */
+    uint32_t down;      /* a block's row in its region */
 };
 
 /* Divides a number below 2^31 with one multiplication, by Granlund and Montgomery's method. */
@@ -35,7 +35,7 @@ struct box_axis {
 
 struct walk {
     uint32_t extent, span; /* of the axis, and of a step along it */
-    uint32_t turns;        /* the most points that a walk has */
+    uint32_t length;       /* the most points that a walk has */
     struct point step;
 };
 

@@ -13,18 +13,18 @@ bool gpu_enter(struct device *device, struct error *error)
 }
 
 /* While a graph is being captured, CUDA's default is that an allocation or a wait on any stream
- * spoils the capture. Ours concern only our own streams, which the relaxed mode allows. */
-bool gpu_context_push(struct device *device, struct visit *visit, struct error *error)
+ * spoils the capture. Our calls concern only our own streams, which the relaxed mode allows. */
+bool gpu_context_push(struct device *device, struct saved_context *saved, struct error *error)
 {
     const struct gpu *gpu = (struct gpu *)device;
     const struct driver *driver = driver_load();
-    *visit = (struct visit){.capture_mode = CAPTURE_MODE_RELAXED};
-    visit->knows_context = driver && driver->get_context(&visit->context) == 0;
+    *saved = (struct saved_context){.capture_mode = CAPTURE_MODE_RELAXED};
+    saved->knows_context = driver && driver->get_context(&saved->context) == 0;
     const bool ok = gpu_enter(device, error);
     /* The clean-up that follows a failure must not go to another GPU. */
     if (!ok && driver && gpu->context)
         driver->set_context(gpu->context);
-    visit->knows_mode = driver && driver->exchange_capture_mode(&visit->capture_mode) == 0;
+    saved->knows_mode = driver && driver->exchange_capture_mode(&saved->capture_mode) == 0;
     return ok;
 }
 
@@ -35,11 +35,11 @@ void gpu_note_context(struct gpu *gpu)
         driver->get_context(&gpu->context);
 }
 
-bool gpu_context_pop(struct visit *visit, bool ok)
+bool gpu_context_pop(struct saved_context *saved, bool ok)
 {
-    if (visit->knows_mode)
-        driver_load()->exchange_capture_mode(&visit->capture_mode);
-    if (visit->knows_context)
-        driver_load()->set_context(visit->context);
+    if (saved->knows_mode)
+        driver_load()->exchange_capture_mode(&saved->capture_mode);
+    if (saved->knows_context)
+        driver_load()->set_context(saved->context);
     return ok;
 }

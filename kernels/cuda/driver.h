@@ -1,4 +1,4 @@
-/* The few calls of the driver's own for which the runtime has no equal. Each returns a CUresult.
+/* The few driver calls that have no equivalent in the runtime. Each returns a CUresult.
  * The tests' stand-in has its own driver_load. */
 #pragma once
 

@@ -1,7 +1,5 @@
 #include "kernels/cuda/fill.h"
 
-#include "kernels/core/slice.h"
-
 bool fill_start(const struct fill *fill, cuda_kernel kernel, struct launch *launch,
                 const struct lattice *points, uint32_t team_threads)
 {

@@ -1,4 +1,4 @@
-/* The launch code's view of a fill, and what its layers share. */
+/* A fill, as the code that launches programs, overlays and quantisation sees it. */
 #pragma once
 
 #include "kernels/cuda/gpu.h"
@@ -36,3 +36,13 @@ bool fill_start_chunks(const struct fill *fill, cuda_kernel kernel, struct launc
 
 /* program.c: queues the kernels that write what the plan's program makes. */
 bool launch_program(const struct fill *fill);
+
+/* overlay/launch.c: queues the kernels that change the values which launch_program has queued. */
+bool launch_overlay(const struct fill *fill);
+/* The strides of the coordinates that the plan's overlay reads, along an axis of the values. They
+ * count numbers, of which a pair has two. */
+struct point overlay_stride(const struct plan *plan, int axis);
+
+/* quant/launch.c: queues the kernels that write a quantised output, one for each block region. A
+ * whole part is one region, unless blocks of odd width split its pairs. */
+bool launch_quantised(const struct fill *fill);

@@ -25,22 +25,22 @@ static bool gpu_submit(struct device *device, struct slab *slab, struct error *e
 {
     struct gpu *gpu = (struct gpu *)device;
     const struct gpu_slab *own = (struct gpu_slab *)slab;
-    struct visit visit;
-    const bool ok = gpu_context_push(device, &visit, error) &&
+    struct saved_context saved;
+    const bool ok = gpu_context_push(device, &saved, error) &&
                     gpu_launch(gpu, slab->plan, slab->first, slab->count, own->device_memory,
                                own->stream, error) &&
                     queue_result(gpu, own, slab->count * slab->plan->dtype->size, error);
-    return gpu_context_pop(&visit, ok);
+    return gpu_context_pop(&saved, ok);
 }
 
 static bool gpu_wait(struct device *device, struct slab *slab, struct error *error)
 {
     const struct gpu_slab *own = (struct gpu_slab *)slab;
-    struct visit visit;
+    struct saved_context saved;
     job_pause();
-    const bool ok = gpu_context_push(device, &visit, error) &&
+    const bool ok = gpu_context_push(device, &saved, error) &&
                     GPU_CALL((struct gpu *)device, error, cudaEventSynchronize, own->done);
-    return gpu_context_pop(&visit, ok);
+    return gpu_context_pop(&saved, ok);
 }
 
 /* A queued kernel has its own copy of the plan, so there is nothing to wait for. */
@@ -66,15 +66,15 @@ static bool gpu_fill(struct device *device, const struct plan *plan, uint64_t fi
 {
     struct gpu *gpu = (struct gpu *)device;
     const size_t size = plan->dtype->size, per_slab = SLAB_BYTES / size;
-    struct visit visit;
-    bool ok = gpu_context_push(device, &visit, error);
+    struct saved_context saved;
+    bool ok = gpu_context_push(device, &saved, error);
     for (uint64_t done = 0; ok && done < count; done += per_slab) {
-        const uint64_t part = min_u64(per_slab, count - done);
+        const uint64_t batch = min_u64(per_slab, count - done);
         struct gpu_slab *own = (struct gpu_slab *)device_take_slab(device);
-        ok = gpu_launch(gpu, plan, first + done, part, own->device_memory, own->stream, error);
-        ok = gpu_finish(gpu, own, ok, out + done * size, part * size, error);
+        ok = gpu_launch(gpu, plan, first + done, batch, own->device_memory, own->stream, error);
+        ok = gpu_finish(gpu, own, ok, out + done * size, batch * size, error);
     }
-    return gpu_context_pop(&visit, ok);
+    return gpu_context_pop(&saved, ok);
 }
 
 /* A caller's stream, or for a target without one, a slab for its stream and its event. */
@@ -101,11 +101,11 @@ static bool gpu_launch_to(struct device *device, const struct plan *plan, uint64
 {
     struct gpu *gpu = (struct gpu *)device;
     const struct queue queue = queue_open(device, target);
-    struct visit visit;
+    struct saved_context saved;
     const bool queued =
-        gpu_context_push(device, &visit, error) &&
+        gpu_context_push(device, &saved, error) &&
         gpu_launch_bytes(gpu, plan, offset, length, target->memory, queue.stream, error);
-    return gpu_context_pop(&visit, queue_close(gpu, queue, queued, error));
+    return gpu_context_pop(&saved, queue_close(gpu, queue, queued, error));
 }
 
 static bool gpu_launch_to_array(struct device *device, const struct strided_fill *job,
@@ -113,27 +113,27 @@ static bool gpu_launch_to_array(struct device *device, const struct strided_fill
 {
     struct gpu *gpu = (struct gpu *)device;
     const struct queue queue = queue_open(device, job->target);
-    struct visit visit;
-    const bool queued = gpu_context_push(device, &visit, error) &&
+    struct saved_context saved;
+    const bool queued = gpu_context_push(device, &saved, error) &&
                         gpu_launch_strided(gpu, job, queue.stream, error);
-    return gpu_context_pop(&visit, queue_close(gpu, queue, queued, error));
+    return gpu_context_pop(&saved, queue_close(gpu, queue, queued, error));
 }
 
 static void gpu_release(struct device *device, void (*destroy)(void *object), void *object)
 {
-    struct visit visit;
+    struct saved_context saved;
     struct error ignored;
-    gpu_context_push(device, &visit, &ignored);
+    gpu_context_push(device, &saved, &ignored);
     destroy(object);
-    gpu_context_pop(&visit, true);
+    gpu_context_pop(&saved, true);
 }
 
 static bool gpu_synchronize(struct device *device, void *stream, struct error *error)
 {
-    struct visit visit;
-    const bool ok = gpu_context_push(device, &visit, error) &&
+    struct saved_context saved;
+    const bool ok = gpu_context_push(device, &saved, error) &&
                     GPU_CALL((struct gpu *)device, error, cudaStreamSynchronize, stream);
-    return gpu_context_pop(&visit, ok);
+    return gpu_context_pop(&saved, ok);
 }
 
 static bool gpu_on_stream(struct device *device, stream_job *job, void *context, uint8_t *out,
@@ -141,12 +141,12 @@ static bool gpu_on_stream(struct device *device, stream_job *job, void *context,
 {
     struct gpu *gpu = (struct gpu *)device;
     struct gpu_slab *own = (struct gpu_slab *)device_take_slab(device);
-    struct visit visit;
-    bool queued = gpu_context_push(device, &visit, error) &&
+    struct saved_context saved;
+    bool queued = gpu_context_push(device, &saved, error) &&
                   job(context, own->stream, own->device_memory, error);
     if (!queued) /* a library's status does not say whether the GPU is lost */
         gpu_examine(gpu);
-    return gpu_context_pop(&visit, gpu_finish(gpu, own, queued, out, bytes, error));
+    return gpu_context_pop(&saved, gpu_finish(gpu, own, queued, out, bytes, error));
 }
 
 static bool gpu_upload(struct device *device, uint8_t *to, const uint8_t *from, size_t bytes,
@@ -154,16 +154,16 @@ static bool gpu_upload(struct device *device, uint8_t *to, const uint8_t *from, 
 {
     struct gpu *gpu = (struct gpu *)device;
     struct gpu_slab *own = (struct gpu_slab *)device_take_slab(device);
-    struct visit visit;
+    struct saved_context saved;
     /* A cancelled fill may still be about to write the pinned buffer. */
-    bool queued = gpu_context_push(device, &visit, error) &&
+    bool queued = gpu_context_push(device, &saved, error) &&
                   GPU_CALL(gpu, error, cudaStreamSynchronize, own->stream);
     if (queued) {
         memcpy(own->slab.data, from, bytes);
         queued = GPU_CALL(gpu, error, cudaMemcpyAsync, to, own->slab.data, bytes,
                           cudaMemcpyHostToDevice, own->stream);
     }
-    return gpu_context_pop(&visit, gpu_finish(gpu, own, queued, NULL, 0, error));
+    return gpu_context_pop(&saved, gpu_finish(gpu, own, queued, NULL, 0, error));
 }
 
 static void gpu_after_fork(struct device *device)
@@ -176,9 +176,9 @@ static void free_pool(struct gpu *gpu)
 {
     struct device *device = &gpu->device;
     struct error error;
-    struct visit visit = {0};
-    device->proven = false; /* a probe would use what is being freed */
-    bool ok = !gpu->streams[0] || gpu_context_push(device, &visit, &error);
+    struct saved_context saved = {0};
+    device->passed_self_test = false; /* a probe would use what is being freed */
+    bool ok = !gpu->streams[0] || gpu_context_push(device, &saved, &error);
     for (size_t k = 0; k < GPU_STREAMS && gpu->streams[k]; k++) {
         ok &= GPU_CALL(gpu, &error, cudaStreamSynchronize, gpu->streams[k]);
         ok &= GPU_CALL(gpu, &error, cudaStreamDestroy, gpu->streams[k]);
@@ -188,8 +188,8 @@ static void free_pool(struct gpu *gpu)
         ok &= !own->device_memory || GPU_CALL(gpu, &error, cudaFree, own->device_memory);
         ok &= !own->slab.data || GPU_CALL(gpu, &error, cudaFreeHost, own->slab.data);
     }
-    ok &= !device->piece || GPU_CALL(gpu, &error, cudaFree, device->piece);
-    if (!gpu_context_pop(&visit, ok) && !device->lost)
+    ok &= !device->scratch || GPU_CALL(gpu, &error, cudaFree, device->scratch);
+    if (!gpu_context_pop(&saved, ok) && !device->lost)
         log_message(&device->log, "%s", error.detail);
 }
 
@@ -247,10 +247,10 @@ static bool create_pool(struct gpu *gpu, struct error *error)
             return false;
     }
     gpu->device.slab_bytes = SLAB_BYTES;
-    gpu->device.piece_bytes = SLAB_BYTES;
+    gpu->device.scratch_bytes = SLAB_BYTES;
     gpu->device.look_ahead = 2;
     gpu->device.reserve = 4;
-    return GPU_CALL(gpu, error, cudaMalloc, (void **)&gpu->device.piece, SLAB_BYTES);
+    return GPU_CALL(gpu, error, cudaMalloc, (void **)&gpu->device.scratch, SLAB_BYTES);
 }
 
 static bool describe(struct gpu *gpu, struct error *error)
@@ -277,10 +277,10 @@ struct device *cuda_open(int ordinal, struct error *error)
     }
     device_init(&gpu->device, &gpu_backend, DEVICE_CUDA, ordinal);
     gpu->device.gpu = &gpu_operations;
-    struct visit visit;
-    const bool ok = gpu_context_push(&gpu->device, &visit, error) && describe(gpu, error) &&
+    struct saved_context saved;
+    const bool ok = gpu_context_push(&gpu->device, &saved, error) && describe(gpu, error) &&
                     create_pool(gpu, error) && gpu_load_kernels(gpu, error);
-    if (!gpu_context_pop(&visit, ok)) {
+    if (!gpu_context_pop(&saved, ok)) {
         device_close(&gpu->device);
         return NULL;
     }

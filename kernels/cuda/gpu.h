@@ -43,8 +43,8 @@ void gpu_examine(struct gpu *gpu);
  * context on the first GPU, chosen or not. */
 bool gpu_enter(struct device *device, struct error *error);
 
-/* What the calling thread had before it came to one of our GPUs. */
-struct visit {
+/* The calling thread's CUDA state, from before gpu_context_push. */
+struct saved_context {
     void *context; /* NULL if it had none */
     int capture_mode;
     bool knows_context, knows_mode;
@@ -52,12 +52,12 @@ struct visit {
 
 /* gpu_enter, for as long as one operation takes. Even if it fails, gpu_context_pop must follow,
  * which puts back what the thread had and passes `ok` on. */
-bool gpu_context_push(struct device *device, struct visit *visit, struct error *error);
-bool gpu_context_pop(struct visit *visit, bool ok);
-/* Notes the GPU's context, at the first visit. */
+bool gpu_context_push(struct device *device, struct saved_context *saved, struct error *error);
+bool gpu_context_pop(struct saved_context *saved, bool ok);
+/* Notes the GPU's context, while the GPU is being opened. */
 void gpu_note_context(struct gpu *gpu);
 
-/* Ends the use of a slab from device_take_slab: if its work was `queued`, waits for that and
+/* Gives back a slab from device_take_slab. If its work was `queued`, first waits for the work and
  * copies `bytes` of the slab's device memory to `out`. */
 bool gpu_finish(struct gpu *gpu, struct gpu_slab *own, bool queued, uint8_t *out, size_t bytes,
                 struct error *error);

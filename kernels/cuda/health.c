@@ -96,7 +96,7 @@ static bool probe(struct gpu *gpu)
 
 void gpu_examine(struct gpu *gpu)
 {
-    if (!gpu->device.proven || gpu->device.lost)
+    if (!gpu->device.passed_self_test || gpu->device.lost)
         return;
     for (int attempt = 0; attempt < PROBES; attempt++)
         if (probe(gpu))
@@ -114,7 +114,7 @@ bool gpu_check(struct gpu *gpu, cudaError_t result, const char *call, struct err
         gpu_examine(gpu);
 
     enum status status = STATUS_INTERNAL;
-    if (!gpu->device.proven && IS_AMONG(result, unsuitable_errors))
+    if (!gpu->device.passed_self_test && IS_AMONG(result, unsuitable_errors))
         status = STATUS_UNAVAILABLE;
     else if (result == cudaErrorMemoryAllocation || gpu->device.lost)
         status = STATUS_BUSY;

@@ -36,18 +36,18 @@ static bool share(struct device *device, struct shared *shared, struct error *er
 
 bool ipc_share(struct device *device, struct shared *shared, struct error *error)
 {
-    struct visit visit;
-    const bool ok = gpu_context_push(device, &visit, error) && share(device, shared, error);
-    return gpu_context_pop(&visit, ok);
+    struct saved_context saved;
+    const bool ok = gpu_context_push(device, &saved, error) && share(device, shared, error);
+    return gpu_context_pop(&saved, ok);
 }
 
 void ipc_unshare(struct device *device, struct shared *shared)
 {
     struct gpu *gpu = (struct gpu *)device;
     struct error error;
-    struct visit visit;
-    bool ok = gpu_context_push(device, &visit, &error);
+    struct saved_context saved;
+    bool ok = gpu_context_push(device, &saved, &error);
     ok &= GPU_CALL(gpu, &error, cudaFree, shared->memory);
-    if (!gpu_context_pop(&visit, ok) && !device->lost)
+    if (!gpu_context_pop(&saved, ok) && !device->lost)
         log_message(&device->log, "%s", error.detail);
 }

@@ -94,8 +94,8 @@ LANE_FN void fill_units(enum form form, enum draw draw, enum values values, enum
     uint32_t low = (uint32_t)first.point.index;
     struct vector *start = (struct vector *)(launch->out + (int64_t)first.point.place);
     const uint32_t step = (uint32_t)(walk->step.place / sizeof *start);
-    const bool ends_early = first.digit + (walk->turns - 1) * walk->span >= walk->extent;
-    const uint32_t end = (walk->turns - ends_early) * step;
+    const bool ends_early = first.digit + (walk->length - 1) * walk->span >= walk->extent;
+    const uint32_t end = (walk->length - ends_early) * step;
     uint32_t offset = 0;
     NO_UNROLL
     do {

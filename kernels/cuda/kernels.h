@@ -6,7 +6,7 @@
 #include "kernels/core/overlay.h"
 #include "kernels/core/program.h"
 #include "kernels/cuda/box.h"
-#include "kernels/cuda/quant/launch.h"
+#include "kernels/cuda/quant/kernels.h"
 
 #define MAX_BLOCK_THREADS 256
 
@@ -30,7 +30,7 @@ struct launch {
     uint32_t teams; /* how many walks a thread block has */
     union {
         struct chunks chunks;
-        struct encoding_launch encoding;
+        struct quant_launch blocks;
     };
     const uint8_t *from; /* what the scatter kernel moves; its box's indices count elements */
     struct program program;
@@ -64,7 +64,7 @@ extern "C" {
 #endif
 extern const struct draw_kernels draw_kernels[DRAW_COUNT];
 extern const struct packing_kernel packing_kernels[]; /* ends with a row without a kernel */
-extern const cuda_kernel scatter_kernel, encoding_kernels[ENCODING_KERNELS];
+extern const cuda_kernel scatter_kernel, quant_kernels[QUANT_KERNEL_COUNT];
 extern const cuda_kernel overlay_kernel, triangle_kernel; /* the second, for a triangle alone */
 #ifdef __cplusplus
 }

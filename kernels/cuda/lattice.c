@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/core/slice.h"
-
 #define WARP_THREADS UINT64_C(32)
 
 static const struct point nowhere = {0};
@@ -123,38 +121,38 @@ struct divisor divisor_of(uint32_t value)
 
 /* The slowest axis that is long enough, which leaves neighbouring threads side by side. Failing
  * that, the longest. */
-static int axis_to_walk(const struct lattice *lattice, uint64_t turns)
+static int axis_to_walk(const struct lattice *lattice, uint64_t length)
 {
     int chosen = 0;
     for (int axis = 1; axis < lattice->rank; axis++)
-        if (lattice->axes[axis].extent >= min_u64(turns, lattice->axes[chosen].extent))
+        if (lattice->axes[axis].extent >= min_u64(length, lattice->axes[chosen].extent))
             chosen = axis;
     return chosen;
 }
 
-static struct walk walk_along(const struct lattice_axis *axis, uint64_t turns)
+static struct walk walk_along(const struct lattice_axis *axis, uint64_t length)
 {
-    uint64_t span = divide_up(axis->extent, turns);
-    if (turns > 1 && span > WARP_THREADS * WARP_THREADS) /* each step keeps a warp's alignment */
+    uint64_t span = divide_up(axis->extent, length);
+    if (length > 1 && span > WARP_THREADS * WARP_THREADS) /* each step keeps a warp's alignment */
         span = divide_up(span, WARP_THREADS) * WARP_THREADS;
     return (struct walk){
         .extent = (uint32_t)axis->extent,
         .span = (uint32_t)span,
-        .turns = (uint32_t)divide_up(axis->extent, span),
+        .length = (uint32_t)divide_up(axis->extent, span),
         .step = point_after(nowhere, axis->stride, span),
     };
 }
 
 struct box box_of(const struct lattice *lattice, uint64_t walks)
 {
-    const uint64_t turns = divide_up(lattice_count(lattice), walks);
-    const int walked = axis_to_walk(lattice, turns);
+    const uint64_t length = divide_up(lattice_count(lattice), walks);
+    const int walked = axis_to_walk(lattice, length);
     const struct lattice_axis single = {.extent = 1};
     struct box box = {
         .walks = 1,
         .rank = lattice->rank,
         .start = lattice->start,
-        .walk = walk_along(lattice->rank > 0 ? &lattice->axes[walked] : &single, turns),
+        .walk = walk_along(lattice->rank > 0 ? &lattice->axes[walked] : &single, length),
     };
     for (int k = 0; k < lattice->rank; k++) {
         const uint32_t extent = k == walked ? box.walk.span : (uint32_t)lattice->axes[k].extent;

@@ -1,7 +1,5 @@
 /* Where work enters the launch code: a fill goes to its layers, and a kernel to CUDA. */
 #include "kernels/cuda/fill.h"
-#include "kernels/cuda/overlay/gpu.h"
-#include "kernels/cuda/quant/gpu.h"
 
 cudaError_t gpu_start(cuda_kernel kernel, struct launch *launch, unsigned blocks, unsigned threads,
                       cudaStream_t stream)
@@ -13,7 +11,7 @@ cudaError_t gpu_start(cuda_kernel kernel, struct launch *launch, unsigned blocks
 static bool launch_fill(const struct fill *fill)
 {
     if (fill->plan->encoding.is_used)
-        return launch_encoded(fill);
+        return launch_quantised(fill);
     return launch_program(fill) && (!fill->plan->overlay.is_used || launch_overlay(fill));
 }
 
@@ -104,8 +102,8 @@ bool gpu_load_kernels(struct gpu *gpu, struct error *error)
     for (const struct packing_kernel *row = packing_kernels; row->kernel; row++)
         if (!load(gpu, row->kernel, error))
             return false;
-    for (size_t k = 0; k < ENCODING_KERNELS; k++)
-        if (!load(gpu, encoding_kernels[k], error))
+    for (size_t k = 0; k < QUANT_KERNEL_COUNT; k++)
+        if (!load(gpu, quant_kernels[k], error))
             return false;
     return load(gpu, overlay_kernel, error) && load(gpu, triangle_kernel, error) &&
            load(gpu, scatter_kernel, error);

@@ -39,8 +39,8 @@ static bool check(struct gpu *gpu, const struct target *target, uint64_t length,
 bool target_check(struct device *device, const struct target *target, uint64_t length,
                   bool must_wait, struct error *error)
 {
-    struct visit visit;
-    const bool ok = gpu_context_push(device, &visit, error) &&
+    struct saved_context saved;
+    const bool ok = gpu_context_push(device, &saved, error) &&
                     check((struct gpu *)device, target, length, must_wait, error);
-    return gpu_context_pop(&visit, ok);
+    return gpu_context_pop(&saved, ok);
 }

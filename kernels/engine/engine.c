@@ -4,7 +4,6 @@
 
 #include "kernels/core/generator.h"
 #include "kernels/cpu/cpu.h"
-#include "kernels/engine/opening.h"
 
 /* A CPU thread makes about 10 GB/s at cost 1, so from this cost it is slower than a connection. */
 #define GPU_MIN_COST 8
@@ -67,7 +66,7 @@ bool engine_open(struct engine *engine, const struct engine_options *options, st
         .opens_late = is_plain_auto && !options->is_service,
         .opening = PTHREAD_MUTEX_INITIALIZER,
     };
-    if (!open_cpu(engine, error))
+    if (!engine_open_cpu(engine, error))
         return false;
     pthread_once(&once, watch_forks);
     lock_engines();
@@ -76,7 +75,7 @@ bool engine_open(struct engine *engine, const struct engine_options *options, st
 
     if (options->is_service && !cpu_start_workers(engine->devices[0], error))
         return false;
-    return engine->opens_late || open_gpus(engine, error);
+    return engine->opens_late || engine_open_gpus(engine, error);
 }
 
 void engine_close(struct engine *engine)
@@ -114,7 +113,8 @@ static struct device *refuse_gpu(const struct engine *engine, const struct devic
 
 static struct device *next_gpu(struct engine *engine)
 {
-    return engine->devices[1 + atomic_fetch_add(&engine->turn, 1) % (engine->device_count - 1)];
+    const size_t picked = atomic_fetch_add(&engine->gpus_picked, 1);
+    return engine->devices[1 + picked % (engine->device_count - 1)];
 }
 
 static struct device *pick_open_gpu(struct engine *engine, const struct plan *plan)
@@ -143,7 +143,7 @@ struct device *engine_pick(struct engine *engine, const struct plan *plan, enum 
     struct error cause = {0};
     struct device *gpu = NULL;
     if (engine->opens_late) {
-        gpu = open_gpu_late(engine, choice, &cause);
+        gpu = engine_open_gpu_late(engine, choice, &cause);
     } else {
         gpu = pick_open_gpu(engine, plan);
         cause = engine->no_gpu;

@@ -1,8 +1,8 @@
-/* The devices that a program uses, each proven before its first use, and the choice among them.
+/* The devices that a program uses, and the choice among them. Each passes a self-test before its
+ * first use.
  *
- * The engine is a guest: it prints nothing, takes no signals, touches no GPU until one is needed,
- * and works on the CPU in a forked child. Between opening and closing it is safe from any thread.
- */
+ * The engine may run in any process: it prints nothing, takes no signals, touches no GPU until one
+ * is needed, and works on the CPU in a forked child. While open, it is safe from any thread. */
 #pragma once
 
 #include <sys/queue.h>
@@ -34,26 +34,26 @@ struct engine_options {
 struct engine {
     struct engine_options options;
     unsigned threads;
-    /* The CPU, then the GPUs. A device never moves or goes; unless `opens_late`, none comes. */
+    /* The CPU, then the GPUs. None is ever removed, and only `opens_late` adds any later. */
     struct device *devices[1 + MAX_GPUS];
     atomic_size_t device_count;
-    atomic_size_t turn; /* among the GPUs */
+    atomic_size_t gpus_picked; /* for the round robin */
 
     bool opens_late;
-    pthread_mutex_t opening; /* guards the next two */
+    pthread_mutex_t opening; /* guards `uses` and `no_gpu` */
     /* By ordinal: which tensors may get a GPU that they did not name. */
     enum {
         GPU_FOR_ANYONE, /* or not tried yet */
         GPU_EXCLUSIVE,  /* it would lock others out, so it is only for those who ask for a GPU */
         GPU_UNUSABLE
     } uses[MAX_GPUS];
-    struct error no_gpu; /* why the last one was left out, or why there are none */
+    struct error no_gpu; /* why the last GPU was left out, or why there are none */
 
-    LIST_ENTRY(engine) link; /* among the open ones, for a fork's sake */
+    LIST_ENTRY(engine) link; /* in the list of open engines, which a fork resets */
 };
 
-/* What the options name must work; otherwise what does not is left out, and logged. The engine must
- * stay at its address. */
+/* Fails if a device that the options name does not work. Any other such device is left out, and
+ * logged. The engine must stay at its address. */
 bool engine_open(struct engine *engine, const struct engine_options *options, struct error *error);
 /* Accepts a zeroed or half-opened engine. Its tensors are closed first. */
 void engine_close(struct engine *engine);
@@ -62,7 +62,7 @@ enum purpose {
     FOR_STREAMING, /* to host memory, a socket or a file: under `auto`, the CPU */
     FOR_KEEPING    /* in the device's own memory: under `auto`, a GPU if there is one */
 };
-/* The device for a plan. Where several open GPUs would do, they take turns. */
+/* The device for a plan. Where several open GPUs would do, it goes round them. */
 struct device *engine_pick(struct engine *engine, const struct plan *plan, enum purpose purpose,
                            struct error *error);
 /* For a plan that `auto` has left on the CPU: an open GPU, if reading `length` bytes of the plan is
@@ -74,3 +74,14 @@ struct device *engine_find_gpu(const struct engine *engine, const struct device_
 const struct device *engine_lost_device(const struct engine *engine);
 /* The error for a GPU in a forked child. Returns false. */
 bool fail_inherited(struct error *error);
+
+/* opening.c, for engine.c alone. */
+
+/* Whether any engine has found GPUs, in this process or in one that it was forked from. */
+extern atomic_bool cuda_has_started;
+bool engine_open_cpu(struct engine *engine, struct error *error);
+/* Opens the GPUs that the options call for at the start. */
+bool engine_open_gpus(struct engine *engine, struct error *error);
+/* The chosen GPU, or the first that works, opened if need be. If NULL, *cause says why. */
+struct device *engine_open_gpu_late(struct engine *engine, const struct device_choice *choice,
+                                    struct error *cause);

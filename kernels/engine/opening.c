@@ -1,15 +1,15 @@
-#include "kernels/engine/opening.h"
-
+/* How devices join an engine. */
 #include <string.h>
 
 #include "kernels/base/default_env.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/cuda.h"
+#include "kernels/engine/engine.h"
 #include "kernels/engine/self_test.h"
 
 atomic_bool cuda_has_started;
 
-/* Takes the device, or NULL for one that failed to open. */
+/* Self-tests the device, and adds it or closes it. Accepts NULL, for a failure to open. */
 static bool admit(struct engine *engine, struct device *device, struct error *error)
 {
     if (!device)
@@ -19,13 +19,13 @@ static bool admit(struct engine *engine, struct device *device, struct error *er
         device_close(device);
         return false;
     }
-    device->proven = true;
+    device->passed_self_test = true;
     engine->devices[engine->device_count] = device;
     engine->device_count++; /* only now may another thread see it */
     return true;
 }
 
-bool open_cpu(struct engine *engine, struct error *error)
+bool engine_open_cpu(struct engine *engine, struct error *error)
 {
     const struct isa *named = engine->options.isa;
     if (named && !isa_usable(named))
@@ -122,7 +122,7 @@ static bool calls_for_restart(const struct engine_options *options, const struct
     return true;
 }
 
-bool open_gpus(struct engine *engine, struct error *error)
+bool engine_open_gpus(struct engine *engine, struct error *error)
 {
     const struct engine_options *options = &engine->options;
     const struct device_list *list = &options->devices;
@@ -158,7 +158,8 @@ static struct device *open_chosen_late(struct engine *engine, const struct devic
     return engine_find_gpu(engine, choice);
 }
 
-/* The first by ordinal, whichever others are open: some generators' bytes depend on it. */
+/* The first usable GPU by ordinal, even if another is open: some generators' bytes depend on the
+ * GPU. */
 static struct device *open_first_late(struct engine *engine, int count, bool is_asked_for)
 {
     for (int ordinal = 0; ordinal < count; ordinal++) {
@@ -175,8 +176,8 @@ static struct device *open_first_late(struct engine *engine, int count, bool is_
     return NULL;
 }
 
-struct device *open_gpu_late(struct engine *engine, const struct device_choice *choice,
-                             struct error *cause)
+struct device *engine_open_gpu_late(struct engine *engine, const struct device_choice *choice,
+                                    struct error *cause)
 {
     const struct host_modes host = default_env_enter(); /* loading the driver may change them */
     pthread_mutex_lock(&engine->opening);

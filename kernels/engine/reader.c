@@ -1,6 +1,8 @@
 #include "kernels/engine/reader.h"
 
-#define READ_BYTES ((uint64_t)2 << 20) /* a costly tensor's read takes no longer than these */
+#include <stdlib.h>
+
+#define READ_BYTES ((uint64_t)2 << 20) /* the most work in one read, at cost 1 */
 
 void reader_open(struct reader *reader, struct tensor *tensor, uint64_t offset, uint64_t length)
 {
@@ -159,4 +161,24 @@ void reader_close(struct reader *reader)
 {
     while (reader->slab_count > 0)
         drop_oldest(reader);
+}
+
+bool tensor_stream(struct tensor *tensor, uint64_t offset, uint64_t length, size_t capacity,
+                   span_sink *sink, void *context, struct error *error)
+{
+    if (length == 0)
+        return true;
+    capacity = min_u64(capacity, length);
+    uint8_t *scratch = malloc(capacity);
+    if (!scratch)
+        return fail_memory(error);
+    struct reader reader;
+    reader_open(&reader, tensor, offset, length);
+    bool ok = true;
+    for (struct span span; ok && reader.position < reader.end;)
+        ok = reader_next(&reader, scratch, capacity, &span, error) &&
+             sink(context, reader.position - span.length, span, error);
+    reader_close(&reader);
+    free(scratch);
+    return ok;
 }

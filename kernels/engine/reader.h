@@ -33,3 +33,9 @@ bool reader_next(struct reader *reader, uint8_t *scratch, size_t capacity, struc
                  struct error *error);
 /* Accepts a zeroed reader. */
 void reader_close(struct reader *reader);
+
+/* Takes the bytes that lie at `offset` in a tensor's output. */
+typedef bool span_sink(void *context, uint64_t offset, struct span span, struct error *error);
+/* Passes a range to `sink`, in order, in spans of at most `capacity` bytes. */
+bool tensor_stream(struct tensor *tensor, uint64_t offset, uint64_t length, size_t capacity,
+                   span_sink *sink, void *context, struct error *error);

@@ -1,38 +1,90 @@
 #include "kernels/engine/strided.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "kernels/cpu/scatter.h"
 #include "kernels/engine/reader.h"
-#include "kernels/engine/strided_gpu.h"
 
-/* A piece stays in the cache until it is copied. Every element size divides it. */
-#define PIECE_BYTES ((size_t)512 << 10)
+/* A chunk stays in the cache until it is copied. Every element size divides it. */
+#define CHUNK_BYTES ((size_t)512 << 10)
 
-/* The device's other threads make the next pieces while this one copies. */
-static bool fill_strided_host(struct tensor *tensor, const struct layout *layout, uint64_t first,
-                              uint64_t count, uint8_t *array, struct error *error)
+/* The device's other threads make the next chunks while this one copies. */
+static bool scatter_span(void *context, uint64_t offset, struct span span, struct error *error)
 {
-    const size_t size = tensor->plan.dtype->size;
-    const size_t capacity = min_u64(count * size, PIECE_BYTES);
-    uint8_t *scratch = malloc(capacity);
-    if (!scratch)
-        return fail_memory(error);
-    struct reader reader;
-    reader_open(&reader, tensor, first * size, count * size);
-    bool ok = true;
-    for (uint64_t done = 0; ok && done < count;) {
-        struct span piece;
-        ok = reader_next(&reader, scratch, capacity, &piece, error);
-        if (ok) {
-            scatter(layout, size, first + done, piece.length / size, piece.data, array);
-            done += piece.length / size;
-        }
+    (void)error;
+    const struct strided_fill *job = context;
+    const size_t size = job->plan->dtype->size;
+    scatter(job->layout, size, offset / size, span.length / size, span.data, job->target->memory);
+    return true;
+}
+
+/* Checks the array from its lowest byte to its highest. */
+static bool check_array(struct tensor *tensor, const struct strided_fill *job, struct error *error)
+{
+    const struct reach reach = layout_reach(job->layout, tensor->plan.dtype->size);
+    struct target lowest = *job->target;
+    lowest.memory += reach.lowest;
+    return tensor_check_target(tensor, &lowest, reach.bytes, error);
+}
+
+/* For rows so long that a launch for each costs less than a second pass over them. */
+static bool fill_rows(struct tensor *tensor, const struct strided_fill *job, struct error *error)
+{
+    const uint64_t size = tensor->plan.dtype->size, row = job->layout->axes[0].extent;
+    for (uint64_t first = job->first, end = first + job->count; first < end;) {
+        const uint64_t run = min_u64(end - first, row - first % row);
+        struct target target = *job->target;
+        target.memory += layout_place(job->layout, first);
+        if (!tensor_fill(tensor, first * size, run * size, &target, error))
+            return false;
+        first += run;
     }
-    reader_close(&reader);
-    free(scratch);
+    return true;
+}
+
+static bool fill_through_scratch(struct tensor *tensor, const struct strided_fill *job,
+                                 struct error *error)
+{
+    struct device *device = tensor->device;
+    const size_t size = tensor->plan.dtype->size;
+    if (job->target->kind == TARGET_DEVICE_STREAM &&
+        !device->gpu->synchronize(device, job->target->stream, error))
+        return false;
+    const struct target array = {.kind = TARGET_DEVICE, .memory = job->target->memory};
+    const struct target dense = {.kind = TARGET_DEVICE, .memory = device->scratch};
+    struct strided_fill chunk = *job;
+    chunk.target = &array;
+    chunk.from = device->scratch;
+    bool ok = true;
+    for (uint64_t left = job->count; ok && left > 0; left -= chunk.count) {
+        chunk.count = min_u64(left, device->scratch_bytes / size);
+        pthread_mutex_lock(&device->scratch_lock);
+        ok = tensor_fill(tensor, chunk.first * size, chunk.count * size, &dense, error) &&
+             device->gpu->launch_strided(device, &chunk, error);
+        pthread_mutex_unlock(&device->scratch_lock);
+        chunk.first += chunk.count;
+    }
     return ok;
+}
+
+/* A GPU's kernels write a strided array in place. A sequence has no kernel, so it fills whole rows,
+ * or fills the device's scratch memory, from which a kernel moves the elements. */
+static bool fill_on_gpu(struct tensor *tensor, const struct strided_fill *job, struct error *error)
+{
+    struct device *device = tensor->device;
+    const struct layout *layout = job->layout;
+    const size_t size = tensor->plan.dtype->size;
+    if (!check_array(tensor, job, error))
+        return false;
+    if (tensor_has_random_access(tensor)) {
+        device->fills_begun++;
+        const bool ok = device->gpu->launch_strided(device, job, error);
+        return device_fill_ended(device, job->count * size, ok);
+    }
+    if (layout->axes[0].stride == (int64_t)size &&
+        layout->axes[0].extent * size >= device->scratch_bytes)
+        return fill_rows(tensor, job, error);
+    return fill_through_scratch(tensor, job, error);
 }
 
 bool tensor_fill_strided(struct tensor *tensor, const struct layout *layout, uint64_t first,
@@ -48,11 +100,14 @@ bool tensor_fill_strided(struct tensor *tensor, const struct layout *layout, uin
     if (count == 0)
         return true;
     if (layout_is_dense(layout, plan)) {
-        struct target part = *target;
-        part.memory += first * size;
-        return tensor_fill(tensor, first * size, count * size, &part, error);
+        struct target dense = *target;
+        dense.memory += first * size;
+        return tensor_fill(tensor, first * size, count * size, &dense, error);
     }
-    if (target->kind == TARGET_HOST)
-        return fill_strided_host(tensor, layout, first, count, target->memory, error);
-    return fill_strided_gpu(tensor, layout, first, count, target, error);
+    struct strided_fill job = {
+        .plan = plan, .layout = layout, .target = target, .first = first, .count = count};
+    if (target->kind != TARGET_HOST)
+        return fill_on_gpu(tensor, &job, error);
+    return tensor_stream(tensor, first * size, count * size, CHUNK_BYTES, scatter_span, &job,
+                         error);
 }

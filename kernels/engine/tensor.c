@@ -6,7 +6,7 @@
 
 #include "kernels/base/default_env.h"
 #include "kernels/core/generator.h"
-#include "kernels/quant/cache.h"
+#include "kernels/cpu/cpu.h"
 
 #define MAX_ELEMENT_BYTES 16
 
@@ -25,7 +25,7 @@ static bool prepare(const struct plan *plan, struct error *error)
     return ok;
 }
 
-/* What it keeps from one fill to the next. */
+/* Creates what the tensor keeps between fills: a sequence's state, or a cache of maxima. */
 static bool open_state(struct tensor *tensor, struct error *error)
 {
     struct plan *plan = &tensor->plan;
@@ -92,7 +92,7 @@ static bool fill_part_of_element(struct tensor *tensor, uint64_t offset, size_t 
     return true;
 }
 
-/* A back end makes whole elements, so a cut one at either end is made aside. */
+/* A back end makes whole elements, so a cut element at either end goes through a buffer. */
 static bool fill_host(struct tensor *tensor, uint64_t offset, uint64_t length, uint8_t *out,
                       struct error *error)
 {
@@ -110,7 +110,7 @@ static bool fill_host(struct tensor *tensor, uint64_t offset, uint64_t length, u
            fill_part_of_element(tensor, offset + head + body, tail, out + head + body, error);
 }
 
-/* A sequence works on the engine's own streams, so the caller's has to be empty first. */
+/* A sequence works on the engine's own streams, so it first waits for the caller's stream. */
 static bool fill_sequence(struct tensor *tensor, uint64_t offset, uint64_t length,
                           const struct target *target, struct error *error)
 {

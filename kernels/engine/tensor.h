@@ -32,5 +32,5 @@ bool tensor_check_target(const struct tensor *tensor, const struct target *targe
 
 /* Whether reading may begin at this byte. Only a sequence that cannot seek refuses. */
 bool tensor_can_start(const struct tensor *tensor, uint64_t offset, struct error *error);
-/* Whether its parts cost the same in any order. If not, read it from one thread, front to back. */
+/* Whether ranges cost the same in any order. If not, read from one thread, front to back. */
 bool tensor_has_random_access(const struct tensor *tensor);

@@ -3,17 +3,17 @@
 
 #include "kernels/core/overlay.h"
 
-/* A word is one element's. */
-LANE_FN vu32 share_marks(const struct shares *shares, vu32 words)
+/* Each word gives one element's mark. */
+LANE_FN vu32 rate_marks(const struct shares *rates, vu32 words)
 {
     const vu32 draws = words >> 1;
     vu32 marks = splat_u32(0);
-    for (unsigned k = 0; k < shares->count; k++)
-        marks += (draws - shares->limits[k]) >> 31; /* the borrow */
+    for (unsigned k = 0; k < rates->count; k++)
+        marks += (draws - rates->limits[k]) >> 31; /* the borrow */
     return marks;
 }
 
-/* A word is four elements', and gives their marks in its four low bits. */
+/* Each word gives the marks of four elements, in the result's four low bits. */
 LANE_FN vu32 two_of_four_bits(vu32 words)
 {
     const uint32_t pairs = 0xca6953U; /* the six ways to set two of four bits, a digit each */

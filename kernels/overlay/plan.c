@@ -11,9 +11,9 @@
 static const uint64_t specials_tag = 0xb25b5690a630550e;
 static const uint64_t sparsity_tag = 0xd41e2188d078e01;
 
-static_assert(SPECIAL_COUNT <= MAX_SHARES, "each special has a share");
+static_assert(SPECIAL_COUNT <= MAX_RATES, "each special has a rate");
 
-/* The dtype of the numbers that the overlay changes. Float4's are held in float32 meanwhile. */
+/* The dtype of the numbers that the overlay changes. Float4 numbers are float32 until packed. */
 static const struct dtype *dtype_of_numbers(const struct plan *plan)
 {
     return plan->encoding.packs_float4 ? &dtypes[DTYPE_E2M1_X2] : plan->spec.dtype;
@@ -26,25 +26,25 @@ static uint64_t row_length(const struct spec *spec)
     return spec->dtype->is_pair ? 2 * extent : extent;
 }
 
-static bool resolve_share(struct spec *spec, enum param param, double fallback, double *share,
-                          struct error *error)
+static bool resolve_rate(struct spec *spec, enum param param, double fallback, double *rate,
+                         struct error *error)
 {
-    *share = spec_real_or(spec, param, fallback) + 0.0; /* -0 becomes +0 */
-    if (!(*share >= 0 && *share <= 1))
+    *rate = spec_real_or(spec, param, fallback) + 0.0; /* -0 becomes +0 */
+    if (!(*rate >= 0 && *rate <= 1))
         return fail_key(error, params[param].key.name,
-                        "must be a share from 0 to 1 (0.25 for 25%%), not %g", *share);
-    spec->params[param] = (struct number){.form = NUMBER_REAL, .real = *share};
+                        "must be a share from 0 to 1 (0.25 for 25%%), not %g", *rate);
+    spec->params[param] = (struct number){.form = NUMBER_REAL, .real = *rate};
     return true;
 }
 
-/* Divides the share evenly among `count` marks. */
-static struct shares divide_share(double share, unsigned count)
+/* Divides the rate evenly among `count` marks. */
+static struct shares divide_rate(double rate, unsigned count)
 {
-    const uint64_t total = (uint64_t)rint(share * 0x1p31);
-    struct shares shares = {.count = total > 0 ? count : 0};
+    const uint64_t total = (uint64_t)rint(rate * 0x1p31);
+    struct shares rates = {.count = total > 0 ? count : 0};
     for (unsigned k = 0; k < count; k++)
-        shares.limits[k] = (uint32_t)(total * (k + 1) / count);
-    return shares;
+        rates.limits[k] = (uint32_t)(total * (k + 1) / count);
+    return rates;
 }
 
 static double value_of(enum special special, const struct dtype *dtype)
@@ -91,12 +91,12 @@ static bool plan_specials(struct plan *plan, struct error *error)
     if (dtype->kind != KIND_FLOAT)
         return fail_key(error, "specials", "is for real floating dtypes, not %s", dtype->name);
     double rate = 0;
-    if (!resolve_share(spec, PARAM_SPECIAL_RATE, DEFAULT_SPECIAL_RATE, &rate, error))
+    if (!resolve_rate(spec, PARAM_SPECIAL_RATE, DEFAULT_SPECIAL_RATE, &rate, error))
         return false;
 
     const unsigned listed = spec->params[PARAM_SPECIALS].words;
     unsigned mark = (unsigned)__builtin_popcount(listed); /* the least draws get the highest */
-    overlay->specials = divide_share(rate, mark);
+    overlay->specials = divide_rate(rate, mark);
     for (enum special special = 0; special < SPECIAL_COUNT; special++) {
         if (!(listed & 1U << special))
             continue;
@@ -143,14 +143,14 @@ static bool plan_sparsity(struct plan *plan, struct error *error)
         overlay->is_2_of_4 = true;
         return check_zeroable(plan, "sparsity", error) && check_rows_of_fours(plan, error);
     }
-    double share = 0;
-    if (!resolve_share(spec, PARAM_SPARSITY, 0, &share, error))
+    double rate = 0;
+    if (!resolve_rate(spec, PARAM_SPARSITY, 0, &rate, error))
         return false;
-    if (share == 0) {
+    if (rate == 0) {
         spec->params[PARAM_SPARSITY].form = NUMBER_ABSENT;
         return true;
     }
-    overlay->sparsity = divide_share(share, 1);
+    overlay->sparsity = divide_rate(rate, 1);
     return check_zeroable(plan, "sparsity", error);
 }
 
@@ -177,11 +177,11 @@ bool plan_overlay(struct plan *plan, struct error *error)
     if (!plan_specials(plan, error) || !plan_sparsity(plan, error) || !plan_triangle(plan, error))
         return false;
     const bool has_specials = overlay->specials.count > 0;
-    const bool has_sparse_share = overlay->sparsity.count > 0;
+    const bool has_sparsity_rate = overlay->sparsity.count > 0;
     overlay->is_used = has_specials || is_sparse(overlay) || overlay->triangle.is_used;
     overlay->is_of_pairs = plan->spec.dtype->is_pair;
     overlay->stream = plan->spec.stream;
-    /* A share draws a word for each element, which is about half the work of a normal one. */
-    plan->cost += (uint64_t)(has_specials + has_sparse_share) * 2 / plan->spec.dtype->size;
+    /* Each rate draws a word for each element, which is about half the work of a normal. */
+    plan->cost += (uint64_t)(has_specials + has_sparsity_rate) * 2 / plan->spec.dtype->size;
     return true;
 }

@@ -1,3 +1,4 @@
+/* Plans specials, sparsity and triangles. */
 #pragma once
 
 #include "kernels/core/plan.h"

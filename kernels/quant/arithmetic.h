@@ -4,7 +4,7 @@
 
 #include "kernels/lanes/widen.h"
 #include "kernels/math/f32.h"
-#include "kernels/quant/patch.h"
+#include "kernels/quant/block_region.h"
 
 LANE_FN vf32 f32_from_source(enum source_type source, vu32 bits)
 {
@@ -61,22 +61,22 @@ struct block_scale {
 
 /* The biased exponent of a scale that is a power of two, and at least 0. Rounding up, a maximum
  * whose mantissa is above that of the highest code carries into the next exponent. */
-LANE_FN vu32 scale_exponent(const struct recipe *recipe, vf32 maximum)
+LANE_FN vu32 scale_exponent(const struct quant_scheme *scheme, vf32 maximum)
 {
-    const vu32 highest = bits_f32(splat_f32(recipe->highest));
-    const vu32 carry = ~highest & (recipe->rounds_up ? 0x7fffffU : 0U);
+    const vu32 highest = bits_f32(splat_f32(scheme->highest));
+    const vu32 carry = ~highest & (scheme->rounds_up ? 0x7fffffU : 0U);
     const vu32 exponent = ((bits_f32(maximum) + carry) >> 23) + 127U, taken = highest >> 23;
     return select_u32(exponent > taken, exponent - taken, splat_u32(0));
 }
 
 /* The least scale, 2^-127, is subnormal. In its place torchao divides values by 2^-126, or by 1
  * when it rounds up. */
-LANE_FN struct block_scale mx_scale(const struct recipe *recipe, vf32 maximum)
+LANE_FN struct block_scale mx_scale(const struct quant_scheme *scheme, vf32 maximum)
 {
     struct block_scale scale;
-    scale.bits = scale_exponent(recipe, maximum);
+    scale.bits = scale_exponent(scheme, maximum);
     const mask32 is_least = scale.bits == 0U;
-    const vf32 least_operand = splat_f32(recipe->rounds_up ? 1.0F : 0x1p126F);
+    const vf32 least_operand = splat_f32(scheme->rounds_up ? 1.0F : 0x1p126F);
     scale.operand = select_f32(is_least, least_operand, as_f32((254U - scale.bits) << 23));
     scale.unit = select_f32(is_least, splat_f32(0x1p-127F), as_f32(scale.bits << 23));
     return scale;
@@ -100,17 +100,17 @@ LANE_FN vf32 nearest_scale(float reach, enum source_type type, vf32 maximum)
 }
 
 /* As a float32 it is normal, so that its exponent alone gives it. */
-LANE_FN vf32 power_scale(const struct recipe *recipe, enum source_type type, vf32 maximum)
+LANE_FN vf32 power_scale(const struct quant_scheme *scheme, enum source_type type, vf32 maximum)
 {
     const vf32 least = splat_f32(type == FROM_FLOAT16 ? 0x1p-24F : 0x1p-126F);
-    return at_least_f32(as_f32(scale_exponent(recipe, maximum) << 23), least);
+    return at_least_f32(as_f32(scale_exponent(scheme, maximum) << 23), least);
 }
 
-LANE_FN struct block_scale source_scale(const struct recipe *recipe, enum source_type type,
+LANE_FN struct block_scale source_scale(const struct quant_scheme *scheme, enum source_type type,
                                         vf32 maximum)
 {
-    const vf32 stored = recipe->rounds_up ? power_scale(recipe, type, maximum)
-                                          : nearest_scale(recipe->reach, type, maximum);
+    const vf32 stored = scheme->rounds_up ? power_scale(scheme, type, maximum)
+                                          : nearest_scale(scheme->reach, type, maximum);
     struct block_scale scale;
     scale.bits = source_bits(type, stored);
     scale.operand = scale.unit = stored;
@@ -118,34 +118,44 @@ LANE_FN struct block_scale source_scale(const struct recipe *recipe, enum source
 }
 
 /* `maximum` is the block's greatest magnitude. */
-LANE_FN struct block_scale scale_of_block(const struct encoding *encoding, vf32 maximum)
+LANE_FN struct block_scale scale_of_block(const struct encoding *quant, vf32 maximum)
 {
-    const struct recipe *recipe = &encoding->recipe;
-    if (recipe->rule == SCALE_NVFP4)
-        return nvfp4_scale(recipe->reach, encoding->global_scale, maximum);
-    if (recipe->rule == SCALE_SOURCE)
-        return source_scale(recipe, encoding->scale_type, maximum);
-    return mx_scale(recipe, maximum);
+    const struct quant_scheme *scheme = &quant->recipe;
+    if (scheme->rule == SCALE_NVFP4)
+        return nvfp4_scale(scheme->reach, quant->global_scale, maximum);
+    if (scheme->rule == SCALE_SOURCE)
+        return source_scale(scheme, quant->scale_type, maximum);
+    return mx_scale(scheme, maximum);
+}
+
+/* With reciprocal = 1 / divisor, this is x / divisor, rounded alike, unless a step overflows or
+ * underflows. tests/kernels/quant/test_quotient.c tries every pair of mantissas for which that is
+ * in doubt. */
+LANE_FN vf32 quotient_by_reciprocal(vf32 x, vf32 divisor, vf32 reciprocal)
+{
+    const vf32 estimate = x * reciprocal;
+    return fma_f32(fma_f32(-divisor, estimate, x), reciprocal, estimate);
 }
 
 /* Added to each quotient: +0 turns -0 into +0, and -0 keeps it, as DeepGEMM does. */
-LANE_FN float zero_addend(struct recipe recipe)
+LANE_FN float zero_addend(struct quant_scheme scheme)
 {
-    return recipe.rounds_up ? -0.0F : 0.0F;
+    return scheme.rounds_up ? -0.0F : 0.0F;
 }
 
 /* A value in its block's units, within the codes' range. The range's ends are values of every scale
  * type, so clamping may come before rounding to it. */
-LANE_FN vf32 in_units(struct recipe recipe, enum source_type scale_type, vf32 value, vf32 operand)
+LANE_FN vf32 in_units(struct quant_scheme scheme, enum source_type scale_type, vf32 value,
+                      vf32 operand)
 {
-    if (recipe.rule == SCALE_NONE)
-        return clamp_f32(value, recipe.lowest, recipe.highest);
-    if (recipe.rule == SCALE_MX)
-        return clamp_f32(value * operand, recipe.lowest, recipe.highest);
-    const vf32 quotient = clamp_f32(value / operand, recipe.lowest, recipe.highest);
-    if (recipe.rule == SCALE_SOURCE)
-        return round_to_source(scale_type, quotient) + zero_addend(recipe);
-    return quotient + zero_addend(recipe);
+    if (scheme.rule == SCALE_NONE)
+        return clamp_f32(value, scheme.lowest, scheme.highest);
+    if (scheme.rule == SCALE_MX)
+        return clamp_f32(value * operand, scheme.lowest, scheme.highest);
+    const vf32 quotient = clamp_f32(value / operand, scheme.lowest, scheme.highest);
+    if (scheme.rule == SCALE_SOURCE)
+        return round_to_source(scale_type, quotient) + zero_addend(scheme);
+    return quotient + zero_addend(scheme);
 }
 
 /* The nearest code, in the low byte. A code of four bits has zeros above it there. */
@@ -171,11 +181,11 @@ LANE_FN vf32 nearest_value(enum code_type code, vf32 x)
 }
 
 /* A value's code, or the bits of what that code stands for. */
-LANE_FN vu32 encode_value(struct recipe recipe, enum source_type scale_type, bool dequantises,
+LANE_FN vu32 encode_value(struct quant_scheme scheme, enum source_type scale_type, bool dequantises,
                           vf32 value, vf32 operand, vf32 unit)
 {
-    const vf32 x = in_units(recipe, scale_type, value, operand);
+    const vf32 x = in_units(scheme, scale_type, value, operand);
     if (dequantises)
-        return bits_f32(nearest_value(recipe.code, x) * unit);
-    return nearest_code(recipe.code, x);
+        return bits_f32(nearest_value(scheme.code, x) * unit);
+    return nearest_code(scheme.code, x);
 }

@@ -5,7 +5,7 @@
 
 #include "kernels/core/planner.h"
 #include "kernels/generators/patterns/plan.h"
-#include "kernels/quant/planners.h"
+#include "kernels/quant/plan.h"
 
 #define MAX_BYTES (INT64_MAX / (2 * sizeof(float)))
 
@@ -120,17 +120,17 @@ bool choose_float4(struct plan *plan, struct error *error)
 bool plan_float4(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
-    struct encoding *encoding = &plan->encoding;
+    struct encoding *quant = &plan->encoding;
     if (!check_ramp(plan, error))
         return false;
-    encoding->recipe =
-        (struct recipe){.code = CODE_E2M1, .rule = SCALE_NONE, .lowest = -6, .highest = 6};
-    encoding->part = PART_VALUES;
-    encoding->source = FROM_FLOAT32;
-    encoding->block_rows = 1;
-    encoding->block_columns = 2;
-    encoding->packs_pairs = true;
+    quant->recipe =
+        (struct quant_scheme){.code = CODE_E2M1, .rule = SCALE_NONE, .lowest = -6, .highest = 6};
+    quant->part = PART_VALUES;
+    quant->source = FROM_FLOAT32;
+    quant->block_rows = 1;
+    quant->block_columns = 2;
+    quant->packs_pairs = true;
     plan->dtype = spec->dtype = float4;
-    plan->whole_shape[spec->rank - 1] = spec->shape[spec->rank - 1] = encoding->columns / 2;
+    plan->whole_shape[spec->rank - 1] = spec->shape[spec->rank - 1] = quant->columns / 2;
     return true;
 }

@@ -4,7 +4,7 @@
  * A block's scale has 14 binades of full precision, so a bound on the values may be generous. */
 #include <float.h>
 
-#include "kernels/quant/planners.h"
+#include "kernels/quant/plan.h"
 
 #include "kernels/lanes/scalar.h"
 #include "kernels/math/f64.h"
@@ -17,7 +17,7 @@
  * more blocks would vanish than clip. */
 #define HEADROOM 2048.0
 
-/* The median of the greatest of 16 values: it has 1 in 24 above it. */
+/* The median of the greatest of 16 values. One value in 24 is above it. */
 #define TYPICAL_NORMAL 1.75
 #define TYPICAL_DEPTH 3.2
 #define TYPICAL_STUDENT 2.0
@@ -29,7 +29,7 @@ static double greater_magnitude(double a, double b)
     return fmax(fabs(a), fabs(b));
 }
 
-/* Only a truncated one has a window. */
+/* `low` and `high` are set only for a truncated normal. */
 static double normal_bound(const struct spec *spec)
 {
     const double low = spec_real_or(spec, PARAM_LOW, -INFINITY);

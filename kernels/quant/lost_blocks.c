@@ -3,16 +3,16 @@
 
 #include <math.h>
 
-#include "kernels/quant/planners.h"
+#include "kernels/quant/plan.h"
 
-#define MAX_LOST_SHARE 0.01
+#define MAX_LOST_FRACTION 0.01
 #define BLOCK_VALUES 16
 #define VANISHING_VALUE (6 * 0x1p-10) /* up to this, a block's scale rounds to 0 */
 
 #define SAMPLED_BLOCKS 1024 /* of a ramp */
 #define GOLDEN_RATIO 0.6180339887498949
 
-/* A gamma of this shape is its mean, for our purposes, and lgamma still has digits to spare. */
+/* A gamma of this shape is as good as constant, and lgamma is still precise there. */
 #define HUGE_SHAPE 1e9
 #define NEARLY_NORMAL_SHAPE 1000
 
@@ -22,7 +22,7 @@ struct limits {
 };
 
 struct losses {
-    double vanished, clipped; /* shares of all blocks */
+    double vanished, clipped; /* fractions of all blocks */
 };
 
 /* Patterns */
@@ -273,13 +273,13 @@ bool loses_blocks(const struct plan *plan, struct lost_blocks *lost)
                                   .clipping = NVFP4_GREATEST_VALUE / scale};
     const struct losses losses = dists[plan->spec.dist].is_pattern ? pattern_losses(plan, limits)
                                                                    : random_losses(plan, limits);
-    const double share = losses.vanished + losses.clipped;
-    lost->percent = 100 * share;
-    if (losses.clipped < 0.1 * share)
+    const double fraction = losses.vanished + losses.clipped;
+    lost->percent = 100 * fraction;
+    if (losses.clipped < 0.1 * fraction)
         lost->fate = "become zeros";
-    else if (losses.vanished < 0.1 * share)
+    else if (losses.vanished < 0.1 * fraction)
         lost->fate = "clip";
     else
         lost->fate = "become zeros or clip";
-    return share > MAX_LOST_SHARE;
+    return fraction > MAX_LOST_FRACTION;
 }

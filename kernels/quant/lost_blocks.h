@@ -9,5 +9,5 @@ struct lost_blocks {
 };
 
 /* Whether over 1% of a planned nvfp4 tensor's blocks are expected to vanish or clip. The seed, the
- * slice, `specials` and `triangle` do not count. Call it as a guest. */
+ * slice, `specials` and `triangle` do not count. Call it after default_env_enter. */
 bool loses_blocks(const struct plan *plan, struct lost_blocks *lost);

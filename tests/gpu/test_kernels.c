@@ -316,16 +316,16 @@ static void arrays_with_any_strides(void **state)
     };
     struct engine *engine = *state;
     struct device *gpu = engine->devices[1];
-    const size_t usual = gpu->piece_bytes, pieces[] = {64, 400, usual};
+    const size_t usual = gpu->scratch_bytes, pieces[] = {64, 400, usual};
     struct plan plan;
     for (size_t round = 0; round < 450; round++) {
         plan_query(&plan, "shape=%" PRIu64 ",%" PRIu64 ",%" PRIu64 "&%s&seed=%zu",
                    1 + random_below(3), 2 + random_below(5),
                    (1 + random_below(5)) << random_below(5), kinds[round % COUNT_OF(kinds)], round);
-        gpu->piece_bytes = pieces[round % COUNT_OF(pieces)];
+        gpu->scratch_bytes = pieces[round % COUNT_OF(pieces)];
         compare_array_and_part(engine, &plan);
     }
-    gpu->piece_bytes = usual;
+    gpu->scratch_bytes = usual;
     for (int round = 0; round < 8 && !small; round++) {
         plan_query(&plan, "shape=3,1000,4096&dist=normal&seed=%d", round);
         compare_array(engine, &plan, 0, plan.count);

@@ -1,7 +1,7 @@
 /* Compiled once for each instruction set. */
 #include LANES_HEADER
 
-#include "kernels/cpu/overlay/operations.h"
+#include "kernels/cpu/overlay/overlay.h"
 #include "kernels/math/integer.h"
 #include "kernels/stages/tile.h"
 
@@ -18,14 +18,14 @@ static void make_words(const struct program *restrict p, const struct groups *gr
         philox_words(p, (struct groups){.first = groups->first}, count, out);
 }
 
-LANE_FN void mark_each(const struct shares *shares, const uint8_t *in, size_t count, uint8_t *out)
+LANE_FN void mark_each(const struct shares *rates, const uint8_t *in, size_t count, uint8_t *out)
 {
     EACH_VECTOR (at, count, VECTOR32)
-        store_low8(out + at / 4, share_marks(shares, load_u32(in + at)));
+        store_low8(out + at / 4, rate_marks(rates, load_u32(in + at)));
 }
 
-static void mark_shares(const struct program *restrict p, const uint8_t *in, size_t count,
-                        uint8_t *out)
+static void mark_at_rates(const struct program *restrict p, const uint8_t *in, size_t count,
+                          uint8_t *out)
 {
     if (p->shares.count == 1) { /* a constant count removes the inner loop */
         const struct shares one = {.count = 1, .limits = {p->shares.limits[0]}};
@@ -81,9 +81,9 @@ static void erase(const uint8_t *marks, size_t count, size_t element_bytes, uint
 }
 
 const struct overlay_operations OF_ISA(overlay_operations) = {
-    .shares = {.batch = BATCH,
-               .draws[MARK_DRAW].source = make_words,
-               .stores[MARK_STORE] = mark_shares},
+    .rates = {.batch = BATCH,
+              .draws[MARK_DRAW].source = make_words,
+              .stores[MARK_STORE] = mark_at_rates},
     .two_of_four = {.batch = BATCH,
                     .draws[MARK_DRAW].source = make_words,
                     .stores[MARK_STORE] = mark_two_of_four},

@@ -61,19 +61,20 @@ static void raise_maxima(struct runs runs, float *maxima)
         raise_maxima_of(runs.values, runs.count, runs.width, maxima);
 }
 
-static void find_scales(const struct encoding *encoding, const float *maxima, size_t count,
+static void find_scales(const struct encoding *quant, const float *maxima, size_t count,
                         struct block_scales scales)
 {
     for (size_t at = 0; at < count; at += LANES) {
-        const struct block_scale scale = scale_of_block(encoding, load(maxima + at));
+        const struct block_scale scale = scale_of_block(quant, load(maxima + at));
         store(scales.bits + at, as_f32(scale.bits));
         store(scales.operands + at, scale.operand);
         store(scales.units + at, scale.unit);
     }
 }
 
-SPECIALISED void encode_as(struct recipe recipe, enum source_type scale_type, bool dequantises,
-                           struct runs runs, const float *operands, const float *units)
+SPECIALISED void encode_as(struct quant_scheme scheme, enum source_type scale_type,
+                           bool dequantises, struct runs runs, const float *operands,
+                           const float *units)
 {
     const size_t whole = runs.width - runs.width % LANES;
     const mask32 is_in_tail = iota_u32() < (uint32_t)(runs.width - whole);
@@ -81,19 +82,19 @@ SPECIALISED void encode_as(struct recipe recipe, enum source_type scale_type, bo
     for (size_t k = 0; k < runs.count; k++, run += runs.width) {
         const vf32 operand = splat_f32(operands[k]), unit = splat_f32(units[k]);
         for (size_t at = 0; at < whole; at += LANES)
-            store(run + at, as_f32(encode_value(recipe, scale_type, dequantises, load(run + at),
+            store(run + at, as_f32(encode_value(scheme, scale_type, dequantises, load(run + at),
                                                 operand, unit)));
         if (whole < runs.width) {
             const vf32 tail = load(run + whole);
-            const vu32 encoded = encode_value(recipe, scale_type, dequantises, tail, operand, unit);
+            const vu32 encoded = encode_value(scheme, scale_type, dequantises, tail, operand, unit);
             store(run + whole, select_f32(is_in_tail, as_f32(encoded), tail));
         }
     }
 }
 
 /* Runs so short that a vector holds several, and its lanes have different scales. */
-static void encode_short_runs(const struct encoding *encoding, struct runs runs,
-                              const float *operands, const float *units)
+static void encode_short_runs(const struct encoding *quant, struct runs runs, const float *operands,
+                              const float *units)
 {
     const size_t total = runs.count * runs.width;
     float lane_operands[LANES] = {0}, lane_units[LANES] = {0};
@@ -110,37 +111,37 @@ static void encode_short_runs(const struct encoding *encoding, struct runs runs,
         }
         const vf32 values = load(runs.values + at);
         const vu32 encoded =
-            encode_value(encoding->recipe, encoding->scale_type, encoding->part == PART_DEQUANTIZED,
-                         values, load(lane_operands), load(lane_units));
+            encode_value(quant->recipe, quant->scale_type, quant->part == PART_DEQUANTIZED, values,
+                         load(lane_operands), load(lane_units));
         store(runs.values + at, select_f32(iota_u32() < (uint32_t)lanes, as_f32(encoded), values));
     }
 }
 
-SPECIALISED struct recipe with_kinds(struct recipe recipe, enum scale_rule rule,
-                                     enum code_type code)
+SPECIALISED struct quant_scheme with_kinds(struct quant_scheme scheme, enum scale_rule rule,
+                                           enum code_type code)
 {
-    recipe.rule = rule;
-    recipe.code = code;
-    return recipe;
+    scheme.rule = rule;
+    scheme.code = code;
+    return scheme;
 }
 
-static void encode(const struct encoding *encoding, struct runs runs, const float *operands,
+static void encode(const struct encoding *quant, struct runs runs, const float *operands,
                    const float *units)
 {
-    const struct recipe recipe = encoding->recipe;
-    const enum source_type scale_type = encoding->scale_type;
+    const struct quant_scheme scheme = quant->recipe;
+    const enum source_type scale_type = quant->scale_type;
     if (2 * runs.width <= LANES)
-        encode_short_runs(encoding, runs, operands, units);
-    else if (encoding->part == PART_DEQUANTIZED)
-        encode_as(recipe, scale_type, true, runs, operands, units);
-    else if (recipe.rule == SCALE_MX && recipe.code == CODE_E2M1) /* these have the least to do */
-        encode_as(with_kinds(recipe, SCALE_MX, CODE_E2M1), scale_type, false, runs, operands,
+        encode_short_runs(quant, runs, operands, units);
+    else if (quant->part == PART_DEQUANTIZED)
+        encode_as(scheme, scale_type, true, runs, operands, units);
+    else if (scheme.rule == SCALE_MX && scheme.code == CODE_E2M1) /* these have the least to do */
+        encode_as(with_kinds(scheme, SCALE_MX, CODE_E2M1), scale_type, false, runs, operands,
                   units);
-    else if (recipe.rule == SCALE_MX)
-        encode_as(with_kinds(recipe, SCALE_MX, CODE_E4M3), scale_type, false, runs, operands,
+    else if (scheme.rule == SCALE_MX)
+        encode_as(with_kinds(scheme, SCALE_MX, CODE_E4M3), scale_type, false, runs, operands,
                   units);
     else
-        encode_as(recipe, scale_type, false, runs, operands, units);
+        encode_as(scheme, scale_type, false, runs, operands, units);
 }
 
 static void narrow(float *words, size_t count, unsigned bits)
@@ -162,7 +163,7 @@ static void narrow(float *words, size_t count, unsigned bits)
     }
 }
 
-const struct encoding_operations OF_ISA(encoding_operations) = {
+const struct quant_operations OF_ISA(quant_operations) = {
     .widen = widen,
     .raise_maxima = raise_maxima,
     .find_scales = find_scales,

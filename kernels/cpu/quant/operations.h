@@ -1,10 +1,10 @@
 /* The loops that lanes.c compiles for each instruction set. They work in whole vectors, so each
- * array needs room for SPARE_LANES more than its count, and may have that room written. */
+ * array needs SPARE_LANES more elements than its count, which may be written. */
 #pragma once
 
 #include <stddef.h>
 
-#include "kernels/quant/patch.h"
+#include "kernels/quant/block_region.h"
 
 #define SPARE_LANES 32
 
@@ -19,15 +19,15 @@ struct block_scales {
     float *bits, *operands, *units;
 };
 
-struct encoding_operations {
+struct quant_operations {
     /* `in` may lie in `out`, from 2 (count + SPARE_LANES) bytes on. */
     void (*widen)(enum source_type source, const uint8_t *in, size_t count, float *out);
     /* Raises maxima[k] to the greatest magnitude in run k. */
     void (*raise_maxima)(struct runs runs, float *maxima);
-    void (*find_scales)(const struct encoding *encoding, const float *maxima, size_t count,
+    void (*find_scales)(const struct encoding *quant, const float *maxima, size_t count,
                         struct block_scales scales);
     /* Replaces each value by what encode_value makes of it, and changes nothing after the runs. */
-    void (*encode)(const struct encoding *encoding, struct runs runs, const float *operands,
+    void (*encode)(const struct encoding *quant, struct runs runs, const float *operands,
                    const float *units);
     /* Keeps the low `bits` (4, 8, 16 or 32) of each word, and packs them at the array's start. */
     void (*narrow)(float *words, size_t count, unsigned bits);

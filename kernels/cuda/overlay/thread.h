@@ -8,7 +8,7 @@
 
 /* Bits beyond the elements that were asked about mean nothing. */
 struct marks {
-    uint32_t zeros;    /* a bit for each element; these come last, and so win */
+    uint32_t zeros;    /* a bit for each element; a zero overrides a special */
     uint64_t specials; /* four bits for each: its mark */
 };
 
@@ -32,7 +32,7 @@ LANE_FN uint32_t zeros_of_quad(const struct overlay *overlay, uint64_t quad)
     uint32_t zeros = 0;
     UNROLL
     for (uint32_t k = 0; k < 4; k++)
-        zeros |= share_marks(&one, (uint32_t)bytes_from(block, 4 * k)) << k;
+        zeros |= rate_marks(&one, (uint32_t)bytes_from(block, 4 * k)) << k;
     return zeros;
 }
 
@@ -41,11 +41,11 @@ LANE_FN uint64_t specials_of_quad(const struct overlay *overlay, uint64_t quad)
     const struct vector block = overlay_block(overlay->special_keys, overlay->stream, quad);
     uint32_t specials = 0;
     NO_UNROLL
-    for (unsigned share = 0; share < overlay->specials.count; share++) {
-        const struct shares one = {1, {overlay->specials.limits[share]}};
+    for (unsigned rate = 0; rate < overlay->specials.count; rate++) {
+        const struct shares one = {1, {overlay->specials.limits[rate]}};
         UNROLL
         for (uint32_t k = 0; k < 4; k++)
-            specials += share_marks(&one, (uint32_t)bytes_from(block, 4 * k)) << 4 * k;
+            specials += rate_marks(&one, (uint32_t)bytes_from(block, 4 * k)) << 4 * k;
     }
     return specials;
 }

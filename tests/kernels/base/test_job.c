@@ -6,11 +6,11 @@
 #include "tests/support/support.h"
 
 #define WORKERS 6
-#define TURNS 2
-#define ROUNDS 5 /* of turns, that each worker must get */
+#define SLOTS 2
+#define ROUNDS 5 /* of slots, that each worker must get */
 
-static struct slots turns;
-static struct scheduler scheduler = {.turns = &turns, .memory_limit = 1000};
+static struct slots slots;
+static struct scheduler scheduler = {.turns = &slots, .memory_limit = 1000};
 static struct error error;
 
 static bool says_yes(void *context, struct error *unused)
@@ -22,7 +22,7 @@ static bool says_yes(void *context, struct error *unused)
 
 static atomic_uint computing, most_computing, finished;
 
-/* Nobody ends until all have had their turns, so this would hang if one could be passed over. */
+/* Nobody ends until all have had their slots, so this would hang if one could be passed over. */
 static void *work_long(void *unused)
 {
     struct job job = {.scheduler = &scheduler, .is_wanted = says_yes};
@@ -49,14 +49,14 @@ static void long_jobs_share_the_turns(void **state)
 {
     (void)state;
     pthread_t threads[WORKERS];
-    slots_init(&turns, TURNS);
+    slots_init(&slots, SLOTS);
     alarm(120);
     for (size_t k = 0; k < WORKERS; k++)
         assert_int_equal(pthread_create(&threads[k], NULL, work_long, NULL), 0);
     for (size_t k = 0; k < WORKERS; k++)
         pthread_join(threads[k], NULL);
-    assert_in_range(most_computing, 1, TURNS);
-    assert_int_equal(turns.free, TURNS);
+    assert_in_range(most_computing, 1, SLOTS);
+    assert_int_equal(slots.free, SLOTS);
     assert_int_equal(scheduler.slots_requested, scheduler.slots_released);
     assert_true(scheduler.slots_released >= (uint64_t)WORKERS * ROUNDS);
 }
@@ -72,7 +72,7 @@ static void an_unwanted_job_stops_and_stays_stopped(void **state)
     (void)state;
     int asked = 0;
     struct job job = {.scheduler = &scheduler, .is_wanted = says_no, .context = &asked};
-    slots_init(&turns, 1);
+    slots_init(&slots, 1);
     job_enter(&job);
     while (job_poll(&error)) {
     }
@@ -80,7 +80,7 @@ static void an_unwanted_job_stops_and_stays_stopped(void **state)
     assert_false(job_poll(&error) || job_is_wanted(&error));
     job_leave();
     assert_int_equal(asked, 1);
-    assert_int_equal(turns.free, 1);
+    assert_int_equal(slots.free, 1);
     assert_true(job_poll(&error)); /* with no job */
 }
 

@@ -75,8 +75,8 @@ static void it_launches_every_kernel_of_the_layers(void **state)
     struct device *gpu = cuda_open(0, &error);
     assert_true(gpu && device_prove(gpu, &error));
     device_close(gpu);
-    for (size_t k = 0; k < ENCODING_KERNELS; k++)
-        assert_true(was_launched(encoding_kernels[k]));
+    for (size_t k = 0; k < QUANT_KERNEL_COUNT; k++)
+        assert_true(was_launched(quant_kernels[k]));
     assert_true(was_launched(overlay_kernel) && was_launched(triangle_kernel));
 }
 

@@ -5,15 +5,13 @@
 #include <string.h>
 
 #include "kernels/cpu/cpu.h"
-#include "kernels/cpu/overlay/cpu.h"
+#include "kernels/cpu/quant/encoder.h"
 #include "kernels/cuda/gpu.h"
-#include "kernels/quant/cache.h"
-#include "kernels/quant/patches.h"
 #include "standin.h"
 #include "tests/support/support.h"
 
 #define THREADS 4
-#define PIECE_BYTES 5000 /* so that pieces cut blocks anywhere */
+#define READ_BYTES 5000 /* so that reads cut blocks anywhere */
 
 static _Atomic uint64_t computed;
 static const void *_Atomic last_kernel;
@@ -30,15 +28,15 @@ void __wrap_make_values(const struct stages *stages, const struct plan *plan,
     __real_make_values(stages, plan, selection, first, count, out);
 }
 
-/* Each point of an encoding's launch is a block. A thread with several strips makes most twice. */
+/* Each point of the launch is a block. A thread with several strips makes most twice. */
 cudaError_t __wrap_cudaLaunchKernel(const void *kernel, dim3 blocks, dim3 threads, void **arguments,
                                     size_t shared_bytes, cudaStream_t stream)
 {
     const struct launch *launch = arguments[0];
-    const uint64_t passes = launch->encoding.thread_strips > 1 ? 2 : 1;
+    const uint64_t passes = launch->blocks.thread_strips > 1 ? 2 : 1;
     const uint64_t lines = launch->box.walks / launch->box.walk.span;
     const uint64_t points = lines * launch->box.walk.extent;
-    computed += passes * points * block_values(&launch->encoding.patch);
+    computed += passes * points * block_values(&launch->blocks.region);
     last_kernel = kernel;
     return __real_cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, stream);
 }
@@ -73,13 +71,13 @@ struct stream {
     atomic_bool failed;
 };
 
-static void *read_pieces(void *argument)
+static void *read_stream(void *argument)
 {
     struct stream *stream = argument;
     const uint64_t bytes = stream->tensor->plan.bytes;
     struct error failure;
-    for (uint64_t at; (at = atomic_fetch_add(&stream->taken, PIECE_BYTES)) < bytes;)
-        if (!tensor_read(stream->tensor, at, min_u64(PIECE_BYTES, bytes - at), stream->out + at,
+    for (uint64_t at; (at = atomic_fetch_add(&stream->taken, READ_BYTES)) < bytes;)
+        if (!tensor_read(stream->tensor, at, min_u64(READ_BYTES, bytes - at), stream->out + at,
                          &failure))
             stream->failed = true;
     return NULL;
@@ -114,7 +112,7 @@ static void test_a_stream_computes_its_source_at_most_twice(void **state)
         computed = 0;
         pthread_t threads[THREADS];
         for (size_t t = 0; t < THREADS; t++)
-            assert_int_equal(pthread_create(&threads[t], NULL, read_pieces, &stream), 0);
+            assert_int_equal(pthread_create(&threads[t], NULL, read_stream, &stream), 0);
         for (size_t t = 0; t < THREADS; t++)
             assert_int_equal(pthread_join(threads[t], NULL), 0);
         assert_false(stream.failed);
@@ -154,7 +152,7 @@ static void test_one_fill_computes_only_the_small_blocks_that_it_touches(void **
 }
 
 static void check_one_launch(const struct engine *engine, const char *source, const char *quant,
-                             const char *part, enum encoding_kernel kernel)
+                             const char *part, enum quant_kernel kernel)
 {
     char query[256];
     snprintf(query, sizeof query, "shape=2,130,384&%s&quant=%s&part=%s", source, quant, part);
@@ -163,7 +161,7 @@ static void check_one_launch(const struct engine *engine, const char *source, co
     const uint64_t before = standin_launches();
     assert_true(tensor_read(tensor, 0, tensor->plan.bytes, out, &error));
     assert_int_equal(standin_launches() - before, 1);
-    assert_ptr_equal(last_kernel, __extension__(const void *) encoding_kernels[kernel]);
+    assert_ptr_equal(last_kernel, __extension__(const void *) quant_kernels[kernel]);
     check_bytes(engine, tensor->plan, 0, tensor->plan.bytes, out);
     guarded_free(out, tensor->plan.bytes);
     tensor_close(tensor);
@@ -178,10 +176,11 @@ static void test_a_part_is_one_launch_on_a_gpu(void **state)
         for (size_t p = 0; p < (q < 3 ? 4 : 3); p++) {
             const bool is_short = strcmp(quants[q], "nvfp4") == 0;
             check_one_launch(*state, "dist=normal&dtype=bf16", quants[q], parts[p],
-                             is_short ? ENCODING_NORMAL_SHORT : ENCODING_NORMAL);
+                             is_short ? QUANT_KERNEL_NORMAL_SHORT : QUANT_KERNEL_NORMAL);
             check_one_launch(*state, "dtype=f16", quants[q], parts[p],
-                             is_short ? ENCODING_UNIFORM_SHORT : ENCODING_UNIFORM);
-            check_one_launch(*state, "dist=normal&sparsity=2:4", quants[q], parts[p], ENCODING_ANY);
+                             is_short ? QUANT_KERNEL_UNIFORM_SHORT : QUANT_KERNEL_UNIFORM);
+            check_one_launch(*state, "dist=normal&sparsity=2:4", quants[q], parts[p],
+                             QUANT_KERNEL_ANY);
         }
     }
 }
@@ -191,10 +190,10 @@ static void test_blocks_that_share_a_slot_are_told_apart(void **state)
 {
     const struct engine *engine = *state;
     struct tensor *tensor = open_on(engine->devices[0], "shape=3145728,4&quant=int8&order=F");
-    uint8_t piece[100];
+    uint8_t chunk[100];
     for (uint64_t at = 0; at < tensor->plan.bytes; at += 1 << 20) {
-        assert_true(tensor_read(tensor, at, sizeof piece, piece, &error));
-        check_bytes(engine, tensor->plan, at, sizeof piece, piece);
+        assert_true(tensor_read(tensor, at, sizeof chunk, chunk, &error));
+        check_bytes(engine, tensor->plan, at, sizeof chunk, chunk);
     }
     tensor_close(tensor);
 }
@@ -208,9 +207,9 @@ static void test_a_claim_from_before_a_fork_is_taken_over(void **state)
     struct maxima_cache *cache = tensor->plan.encoding.cache;
     assert_int_equal(cache_look_up(cache, 0, parent, &maximum), LOOKUP_CLAIMED);
     assert_int_equal(cache_look_up(cache, 0, parent, &maximum), LOOKUP_BUSY);
-    uint8_t piece[100];
-    assert_true(tensor_read(tensor, 0, sizeof piece, piece, &error));
-    check_bytes(engine, tensor->plan, 0, sizeof piece, piece);
+    uint8_t chunk[100];
+    assert_true(tensor_read(tensor, 0, sizeof chunk, chunk, &error));
+    check_bytes(engine, tensor->plan, 0, sizeof chunk, chunk);
     tensor_close(tensor);
 }
 

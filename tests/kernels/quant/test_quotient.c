@@ -7,7 +7,7 @@
  * 25. These pairs are few enough to try them all. */
 #include "kernels/lanes/scalar.h"
 
-#include "kernels/quant/quotient.h"
+#include "kernels/quant/arithmetic.h"
 #include "tests/support/support.h"
 
 #define LEAST ((int64_t)1 << 23) /* mantissa */

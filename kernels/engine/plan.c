@@ -1,10 +1,10 @@
+/* Assembles a plan: the generator's program, then the overlay, the quantisation and the slice. */
 #include "kernels/core/plan.h"
 
 #include <string.h>
 
 #include "kernels/base/default_env.h"
 #include "kernels/core/generator.h"
-#include "kernels/core/slice.h"
 #include "kernels/generators/patterns/plan.h"
 #include "kernels/overlay/plan.h"
 #include "kernels/quant/plan.h"
@@ -62,7 +62,7 @@ static bool count_elements(struct plan *plan, struct error *error)
     bool empty = false, too_large = false;
     uint64_t count = 1;
     for (int axis = spec->rank - 1; axis >= 0; axis--) {
-        plan->strides[axis] = count;
+        plan->strides[axis] = plan->row_major_strides[axis] = count;
         if (spec->shape[axis] == 0)
             empty = true;
         if (__builtin_mul_overflow(count, spec->shape[axis], &count))
@@ -121,9 +121,11 @@ static void fold_run_cost(struct plan *plan)
 static bool make_plan(struct plan *plan, struct error *error)
 {
     const struct generator *generator = plan->spec.generator;
-    if (!check_support(&plan->spec, error) || !encoding_choose(plan, error) ||
-        !plan_values(plan, error) || !plan_encoding(plan, error) || !plan_slice(plan, error))
+    if (!check_support(&plan->spec, error) || !quant_choose(plan, error) ||
+        !plan_values(plan, error) || !plan_quant(plan, error) || !plan_slice(plan, error))
         return false;
+    if (plan->encoding.is_used)
+        quant_set_cost(plan);
     fold_run_cost(plan);
     return !generator->check_view || generator->check_view(plan, error);
 }
@@ -141,16 +143,4 @@ bool plan_create(struct plan *plan, const struct spec *spec, struct error *error
     const bool ok = make_plan(plan, error);
     default_env_leave(&host);
     return ok;
-}
-
-bool plan_is_contiguous(const struct plan *plan)
-{
-    return plan->view.rank == 1 && plan->view.axes[0].stride == 1;
-}
-
-uint64_t plan_elements_worth(const struct plan *plan, uint64_t bytes)
-{
-    const int doublings = 63 - __builtin_clzll(plan->cost);
-    const uint64_t count = (bytes >> doublings) / plan->dtype->size;
-    return count > 0 ? count : 1;
 }

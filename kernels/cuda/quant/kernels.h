@@ -1,13 +1,11 @@
-/* What the encoding's CUDA kernels get, beside the rest of a `struct launch`.
+/* What the quantisation's CUDA kernels get, beside the rest of a `struct launch`.
  *
- * Each point of the box is a block, which a *team* of threads makes. Each thread takes a *strip*,
- * which is up to 32 values of one row, and holds them in registers while the team finds their
- * scale.
- */
+ * Each point of the box is a block, which a *team* of threads makes. Each thread takes a *strip* of
+ * up to 32 values of one row, and holds them in registers while the team finds their scale. */
 #pragma once
 
 #include "kernels/cuda/box.h"
-#include "kernels/quant/patch.h"
+#include "kernels/quant/block_region.h"
 
 #define RUN_VALUES 16 /* the fewest that are stored at once */
 #define STRIP_VALUES (2 * RUN_VALUES)
@@ -15,17 +13,17 @@
 
 /* All but the last are for one draw, with no overlay and no adjustment. Each of their threads has
  * one whole strip of a block, and a short strip is a single run. */
-enum encoding_kernel {
-    ENCODING_NORMAL,
-    ENCODING_NORMAL_SHORT,
-    ENCODING_UNIFORM,
-    ENCODING_UNIFORM_SHORT,
-    ENCODING_ANY,
-    ENCODING_KERNELS
+enum quant_kernel {
+    QUANT_KERNEL_NORMAL,
+    QUANT_KERNEL_NORMAL_SHORT,
+    QUANT_KERNEL_UNIFORM,
+    QUANT_KERNEL_UNIFORM_SHORT,
+    QUANT_KERNEL_ANY,
+    QUANT_KERNEL_COUNT
 };
 
 /* The draws of generator `philox` that make float32, bfloat16 or float16. */
-#define SOURCE_DRAWS_OF_ENCODINGS(X)                                                               \
+#define QUANTISABLE_DRAWS(X)                                                                       \
     X(DRAW_NORMAL32)                                                                               \
     X(DRAW_UNIFORM32)                                                                              \
     X(DRAW_TRUNCATED32)                                                                            \
@@ -43,21 +41,21 @@ enum encoding_kernel {
     X(DRAW_WEIGHTED)                                                                               \
     X(DRAW_DISTINCT)
 
-/* A patch's blocks along the rows, or along the columns. */
+/* A region's blocks along the rows, or along the columns. */
 struct block_axis {
-    /* Block number `edge` meets the end of the sheet, and has `edge_size` values. Later ones are
+    /* Block number `edge` meets the end of the matrix, and has `edge_size` values. Later ones are
      * the padding of swizzled scales, and have none. */
     uint32_t edge, edge_size;
     uint64_t output_stride;     /* from an output's place to the next one's */
     struct divisor output_step; /* the side's `step` */
 };
 
-struct encoding_launch {
-    struct encoding encoding;
-    struct patch patch;
+struct quant_launch {
+    struct encoding quant;
+    struct block_region region;
     struct block_axis rows, columns;
     struct point next_row; /* from a value to the one below it */
     struct divisor team_threads, strips_across;
-    uint32_t thread_strips; /* how many of a block's a thread takes, at most */
+    uint32_t thread_strips; /* the most strips of a block that one thread takes */
     bool stores_runs;       /* every run's outputs are all wanted, and are dense and aligned */
 };

@@ -6,7 +6,6 @@
 
 #include "kernels/cuda/thread.h"
 #include "kernels/quant/arithmetic.h"
-#include "kernels/quant/quotient.h"
 
 /* `count` is a constant wherever these functions are inlined: one run or two. */
 #define EACH_VALUE(k, count, step)                                                                 \
@@ -45,27 +44,27 @@ LANE_FN void divide_run(float *x, size_t count, float divisor, float maximum)
     }
 }
 
-/* in_units, but for its clamp. */
-LANE_FN void scale_run(const struct encoding *encoding, float *x, size_t count, float operand,
+/* in_units, without the clamp. */
+LANE_FN void scale_run(const struct encoding *quant, float *x, size_t count, float operand,
                        float maximum)
 {
-    const enum scale_rule rule = encoding->recipe.rule;
+    const enum scale_rule rule = quant->recipe.rule;
     if (rule == SCALE_MX) {
         EACH_VALUE (k, count, 1)
             x[k] *= operand;
     } else if (rule != SCALE_NONE) {
         divide_run(x, count, operand, maximum);
         if (rule == SCALE_SOURCE)
-            round_run(encoding->scale_type, x, count);
+            round_run(quant->scale_type, x, count);
         EACH_VALUE (k, count, 1)
-            x[k] += zero_addend(encoding->recipe);
+            x[k] += zero_addend(quant->recipe);
     }
 }
 
-LANE_FN void clamp_run(const struct recipe *recipe, float *x, size_t count)
+LANE_FN void clamp_run(const struct quant_scheme *scheme, float *x, size_t count)
 {
     EACH_VALUE (k, count, 1)
-        x[k] = fminf(fmaxf(x[k], recipe->lowest), recipe->highest);
+        x[k] = fminf(fmaxf(x[k], scheme->lowest), scheme->highest);
 }
 
 /* Packs the low `bits` of each code, which the rounder has left as its only low bits. */
@@ -89,39 +88,39 @@ LANE_FN void store_words(const uint32_t *words, size_t count, uint8_t *out)
     }
 }
 
-LANE_FN void store_codes(const struct recipe *recipe, float *x, size_t count, uint8_t *out)
+LANE_FN void store_codes(const struct quant_scheme *scheme, float *x, size_t count, uint8_t *out)
 {
     uint32_t words[STRIP_VALUES / 4];
-    if (recipe->code == CODE_E4M3) {
+    if (scheme->code == CODE_E4M3) {
         EACH_VALUE (k, count, 4)
             words[k / 4] = pack_word(STORE_E4M3, x + k);
         store_words(words, count / 4, out);
-    } else if (recipe->code == CODE_E2M1) {
+    } else if (scheme->code == CODE_E2M1) {
         EACH_VALUE (k, count, 8)
             words[k / 8] = pack_e2m1(x + k);
         store_words(words, count / 8, out);
-    } else if (recipe->code == CODE_INT4) {
-        clamp_run(recipe, x, count);
+    } else if (scheme->code == CODE_INT4) {
+        clamp_run(scheme, x, count);
         EACH_VALUE (k, count, 8)
             words[k / 8] = pack_integers(CODE_INT4, x + k, 4);
         store_words(words, count / 8, out);
     } else {
-        clamp_run(recipe, x, count);
+        clamp_run(scheme, x, count);
         EACH_VALUE (k, count, 4)
             words[k / 4] = pack_integers(CODE_INT8, x + k, 8);
         store_words(words, count / 4, out);
     }
 }
 
-LANE_FN void store_dequantized(const struct recipe *recipe, float *x, size_t count, float unit,
-                               uint8_t *out)
+LANE_FN void store_dequantized(const struct quant_scheme *scheme, float *x, size_t count,
+                               float unit, uint8_t *out)
 {
     uint32_t words[STRIP_VALUES];
-    clamp_run(recipe, x, count);
-    if (recipe->code == CODE_E2M1) {
+    clamp_run(scheme, x, count);
+    if (scheme->code == CODE_E2M1) {
         EACH_VALUE (k, count, 1)
             x[k] = nearest_value(CODE_E2M1, x[k]);
-    } else if (recipe->code == CODE_E4M3) {
+    } else if (scheme->code == CODE_E4M3) {
         EACH_VALUE (k, count, 1)
             x[k] = nearest_value(CODE_E4M3, x[k]);
     } else {
@@ -133,13 +132,13 @@ LANE_FN void store_dequantized(const struct recipe *recipe, float *x, size_t cou
     store_words(words, count, out);
 }
 
-/* `x` is spoilt. */
-LANE_FN void store_run(const struct encoding *encoding, float *x, size_t count, float maximum,
+/* Overwrites `x`. */
+LANE_FN void store_run(const struct encoding *quant, float *x, size_t count, float maximum,
                        struct block_scale scale, uint8_t *out)
 {
-    scale_run(encoding, x, count, scale.operand, maximum);
-    if (encoding->part == PART_DEQUANTIZED)
-        store_dequantized(&encoding->recipe, x, count, scale.unit, out);
+    scale_run(quant, x, count, scale.operand, maximum);
+    if (quant->part == PART_DEQUANTIZED)
+        store_dequantized(&quant->recipe, x, count, scale.unit, out);
     else
-        store_codes(&encoding->recipe, x, count, out);
+        store_codes(&quant->recipe, x, count, out);
 }

@@ -5,31 +5,31 @@
 #include <string.h>
 
 #include "kernels/quant/lost_blocks.h"
-#include "kernels/quant/patches.h"
-#include "kernels/quant/planners.h"
+#include "kernels/quant/plan.h"
+#include "kernels/quant/regions.h"
 
 #define WHOLE_ROW 0 /* as a block's columns */
 
-static const struct scheme {
-    struct recipe recipe;
+static const struct scheme_info {
+    struct quant_scheme scheme;
     enum dtype_id values;
     uint32_t block_rows, block_columns; /* under SCALE_SOURCE, the default */
 } schemes[QUANT_COUNT] = {
-    [QUANT_MXFP4] = {.recipe = {.code = CODE_E2M1, .rule = SCALE_MX, .lowest = -6, .highest = 6},
+    [QUANT_MXFP4] = {.scheme = {.code = CODE_E2M1, .rule = SCALE_MX, .lowest = -6, .highest = 6},
                      .values = DTYPE_E2M1_X2,
                      .block_rows = 1,
                      .block_columns = 32},
     [QUANT_MXFP8] =
-        {.recipe = {.code = CODE_E4M3, .rule = SCALE_MX, .lowest = -448, .highest = 448},
+        {.scheme = {.code = CODE_E4M3, .rule = SCALE_MX, .lowest = -448, .highest = 448},
          .values = DTYPE_E4M3,
          .block_rows = 1,
          .block_columns = 32},
     [QUANT_NVFP4] =
-        {.recipe = {.code = CODE_E2M1, .rule = SCALE_NVFP4, .lowest = -6, .highest = 6, .reach = 6},
+        {.scheme = {.code = CODE_E2M1, .rule = SCALE_NVFP4, .lowest = -6, .highest = 6, .reach = 6},
          .values = DTYPE_E2M1_X2,
          .block_rows = 1,
          .block_columns = 16},
-    [QUANT_FP8] = {.recipe = {.code = CODE_E4M3,
+    [QUANT_FP8] = {.scheme = {.code = CODE_E4M3,
                               .rule = SCALE_SOURCE,
                               .lowest = -448,
                               .highest = 448,
@@ -37,7 +37,7 @@ static const struct scheme {
                    .values = DTYPE_E4M3,
                    .block_rows = 128,
                    .block_columns = 128},
-    [QUANT_INT8] = {.recipe = {.code = CODE_INT8,
+    [QUANT_INT8] = {.scheme = {.code = CODE_INT8,
                                .rule = SCALE_SOURCE,
                                .lowest = -128,
                                .highest = 127,
@@ -45,7 +45,7 @@ static const struct scheme {
                     .values = DTYPE_INT8,
                     .block_rows = 1,
                     .block_columns = WHOLE_ROW},
-    [QUANT_INT4] = {.recipe = {.code = CODE_INT4,
+    [QUANT_INT4] = {.scheme = {.code = CODE_INT4,
                                .rule = SCALE_SOURCE,
                                .lowest = -8,
                                .highest = 7,
@@ -55,7 +55,7 @@ static const struct scheme {
                     .block_columns = 128},
 };
 
-static const struct scheme *scheme_of(const struct spec *spec)
+static const struct scheme_info *info_of(const struct spec *spec)
 {
     return &schemes[spec->params[PARAM_QUANT].word];
 }
@@ -65,19 +65,19 @@ static const char *name_of(const struct spec *spec)
     return quant_words[spec->params[PARAM_QUANT].word].name;
 }
 
-static bool has_four_bits(const struct recipe *recipe)
+static bool has_four_bits(const struct quant_scheme *scheme)
 {
-    return recipe->code == CODE_E2M1 || recipe->code == CODE_INT4;
+    return scheme->code == CODE_E2M1 || scheme->code == CODE_INT4;
 }
 
 static const struct dtype *dtype_of_scales(const struct plan *plan)
 {
-    const struct encoding *encoding = &plan->encoding;
-    if (encoding->recipe.rule == SCALE_MX)
+    const struct encoding *quant = &plan->encoding;
+    if (quant->recipe.rule == SCALE_MX)
         return &dtypes[DTYPE_E8M0];
-    if (encoding->recipe.rule == SCALE_NVFP4)
+    if (quant->recipe.rule == SCALE_NVFP4)
         return &dtypes[DTYPE_E4M3];
-    return encoding->scale_type == FROM_FLOAT32 ? &dtypes[DTYPE_FLOAT32] : plan->spec.dtype;
+    return quant->scale_type == FROM_FLOAT32 ? &dtypes[DTYPE_FLOAT32] : plan->spec.dtype;
 }
 
 static bool choose_source(struct plan *plan, struct error *error)
@@ -122,7 +122,7 @@ static const char *non_finite_key(const struct spec *spec)
 static bool resolve_global_scale(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
-    if (scheme_of(spec)->recipe.rule != SCALE_NVFP4) {
+    if (info_of(spec)->scheme.rule != SCALE_NVFP4) {
         if (spec_has(spec, PARAM_GLOBAL_SCALE))
             return fail_key(error, "global_scale", "is for quant=nvfp4; leave it out for %s",
                             name_of(spec));
@@ -141,84 +141,84 @@ static bool resolve_global_scale(struct plan *plan, struct error *error)
     return true;
 }
 
-/* A default is left out of the planned spec, as it is of the URLs that are older than its key. */
+/* The default is left out of the planned spec, so that URLs from before this key stay canonical. */
 static bool resolve_scale_rounding(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
-    struct recipe *recipe = &plan->encoding.recipe;
+    struct quant_scheme *scheme = &plan->encoding.recipe;
     if (!spec_has(spec, PARAM_SCALE_ROUNDING))
         return true;
-    if (recipe->rule != SCALE_MX && recipe->code != CODE_E4M3)
+    if (scheme->rule != SCALE_MX && scheme->code != CODE_E4M3)
         return fail_key(error, "scale_rounding", "is for mxfp4, mxfp8 and fp8; leave it out for %s",
                         name_of(spec));
     const unsigned given = spec->params[PARAM_SCALE_ROUNDING].word;
-    const unsigned usual = recipe->rule == SCALE_MX ? ROUNDING_FLOOR : ROUNDING_NEAREST;
-    recipe->rounds_up = given == ROUNDING_CEIL;
+    const unsigned usual = scheme->rule == SCALE_MX ? ROUNDING_FLOOR : ROUNDING_NEAREST;
+    scheme->rounds_up = given == ROUNDING_CEIL;
     if (given == usual)
         spec->params[PARAM_SCALE_ROUNDING].form = NUMBER_ABSENT;
-    else if (!recipe->rounds_up)
+    else if (!scheme->rounds_up)
         return fail_key(error, "scale_rounding", "must be %s or ceil for %s, not %s",
                         rounding_words[usual].name, name_of(spec), rounding_words[given].name);
     return true;
 }
 
-/* Likewise, the key stays only if it changes the type. */
+/* The key stays in the planned spec only if it changes the scales' type. */
 static bool resolve_scale_dtype(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
-    struct encoding *encoding = &plan->encoding;
-    if (spec_has(spec, PARAM_SCALE_DTYPE) && encoding->recipe.rule != SCALE_SOURCE)
+    struct encoding *quant = &plan->encoding;
+    if (spec_has(spec, PARAM_SCALE_DTYPE) && quant->recipe.rule != SCALE_SOURCE)
         return fail_key(error, "scale_dtype",
                         "is for fp8, int8 and int4; leave it out for %s, whose scales are %s",
                         name_of(spec), dtype_of_scales(plan)->name);
     const enum source_type types[] = {
-        [SCALE_DTYPE_SOURCE] = encoding->source,
+        [SCALE_DTYPE_SOURCE] = quant->source,
         [SCALE_DTYPE_FLOAT32] = FROM_FLOAT32,
         [SCALE_DTYPE_BFLOAT16] = FROM_BFLOAT16,
         [SCALE_DTYPE_FLOAT16] = FROM_FLOAT16,
     };
     const unsigned given = spec_word(spec, PARAM_SCALE_DTYPE, SCALE_DTYPE_SOURCE);
-    encoding->scale_type = types[given];
-    if (encoding->scale_type != encoding->source && encoding->scale_type != FROM_FLOAT32)
+    quant->scale_type = types[given];
+    if (quant->scale_type != quant->source && quant->scale_type != FROM_FLOAT32)
         return fail_key(
             error, "scale_dtype", "%s scales need dtype=%s, not %s; use source or float32",
             scale_dtype_words[given].name, scale_dtype_words[given].name, spec->dtype->name);
-    if (encoding->scale_type == encoding->source)
+    if (quant->scale_type == quant->source)
         spec->params[PARAM_SCALE_DTYPE].form = NUMBER_ABSENT;
     return true;
 }
 
-bool choose_quant(struct plan *plan, struct error *error)
+bool choose_scheme(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
-    const struct scheme *scheme = scheme_of(spec);
+    const struct scheme_info *info = info_of(spec);
     if (!choose_source(plan, error))
         return false;
     if (non_finite_key(spec))
         return fail_key(error, non_finite_key(spec),
                         "names NaN or infinity, which quant cannot scale; give finite values only");
-    if (spec_has(spec, PARAM_BLOCK) && scheme->recipe.rule != SCALE_SOURCE)
+    if (spec_has(spec, PARAM_BLOCK) && info->scheme.rule != SCALE_SOURCE)
         return fail_key(
             error, "block",
             "is for fp8, int8 and int4; leave it out for %s, whose blocks are 1x%" PRIu32,
-            name_of(spec), scheme->block_columns);
+            name_of(spec), info->block_columns);
     plan->encoding.is_used = true;
-    plan->encoding.recipe = scheme->recipe;
+    plan->encoding.recipe = info->scheme;
     plan->encoding.part = (enum quant_part)spec_word(spec, PARAM_PART, PART_VALUES);
     return resolve_scale_rounding(plan, error) && resolve_scale_dtype(plan, error);
 }
 
-/* Writes the default back, where `block` applies. */
+/* The block given, or the default. A scheme that takes `block` gets the default in its spec. */
 static struct number block_of(struct spec *spec)
 {
-    const struct scheme *scheme = scheme_of(spec);
+    const struct scheme_info *info = info_of(spec);
     if (spec_has(spec, PARAM_BLOCK))
         return spec->params[PARAM_BLOCK];
     struct number block = {
-        .form = NUMBER_EXTENTS, .rows = scheme->block_rows, .columns = scheme->block_columns};
-    if (scheme->block_columns == WHOLE_ROW)
+        .form = NUMBER_EXTENTS, .rows = info->block_rows, .columns = info->block_columns};
+    if (info->block_columns == WHOLE_ROW)
         block = (struct number){.form = NUMBER_WORD, .word = BLOCK_ROW};
-    if (scheme->recipe.rule == SCALE_SOURCE)
+    if (info->scheme.rule == SCALE_SOURCE)
         spec->params[PARAM_BLOCK] = block;
     return block;
 }
@@ -230,9 +230,9 @@ static uint32_t fitted(uint64_t block, uint64_t extent)
 
 static bool resolve_block(struct plan *plan, struct error *error)
 {
-    struct encoding *encoding = &plan->encoding;
+    struct encoding *quant = &plan->encoding;
     const struct number block = block_of(&plan->spec);
-    uint64_t rows = 1, columns = encoding->columns > 0 ? encoding->columns : 1;
+    uint64_t rows = 1, columns = quant->columns > 0 ? quant->columns : 1;
     if (block.form == NUMBER_EXTENTS) {
         rows = block.rows;
         columns = block.columns;
@@ -247,30 +247,30 @@ static bool resolve_block(struct plan *plan, struct error *error)
                         "must have from 1 to 2^20 elements, unlike %" PRIu64 "x%" PRIu64, rows,
                         columns);
 
-    const bool is_packed = has_four_bits(&encoding->recipe);
-    const bool may_be_partial = encoding->recipe.rule == SCALE_SOURCE && !is_packed;
-    if (!may_be_partial && encoding->columns % columns != 0)
+    const bool is_packed = has_four_bits(&quant->recipe);
+    const bool may_be_partial = quant->recipe.rule == SCALE_SOURCE && !is_packed;
+    if (!may_be_partial && quant->columns % columns != 0)
         return fail_key(error, "shape",
                         "the last extent, %" PRIu64 ", must be a multiple of %" PRIu64
                         ", the width of a block of %s",
-                        encoding->columns, columns, name_of(&plan->spec));
-    if (is_packed && encoding->columns % 2 != 0)
+                        quant->columns, columns, name_of(&plan->spec));
+    if (is_packed && quant->columns % 2 != 0)
         return fail_key(error, "shape",
                         "the last extent, %" PRIu64 ", must be even: %s packs two values in a byte",
-                        encoding->columns, name_of(&plan->spec));
-    encoding->block_rows = fitted(rows, encoding->rows);
-    encoding->block_columns = fitted(columns, encoding->columns);
+                        quant->columns, name_of(&plan->spec));
+    quant->block_rows = fitted(rows, quant->rows);
+    quant->block_columns = fitted(columns, quant->columns);
     return true;
 }
 
 static void shape_scales(struct plan *plan)
 {
-    const struct encoding *encoding = &plan->encoding;
+    const struct encoding *quant = &plan->encoding;
     const int last = plan->whole_rank - 1;
     plan->dtype = dtype_of_scales(plan);
-    plan->whole_shape[last] = divide_up(encoding->columns, encoding->block_columns);
+    plan->whole_shape[last] = divide_up(quant->columns, quant->block_columns);
     if (last > 0)
-        plan->whole_shape[last - 1] = divide_up(encoding->rows, encoding->block_rows);
+        plan->whole_shape[last - 1] = divide_up(quant->rows, quant->block_rows);
 }
 
 /* `unit` is the bytes of each element of the shape. */
@@ -298,7 +298,7 @@ static bool shape_swizzled_scales(struct plan *plan, struct error *error)
     tiles[1] = divide_up(tiles[1], SWIZZLE_COLUMNS);
     if (!check_size(plan, SWIZZLE_TILE, error))
         return false;
-    const uint64_t length = sheet_count(&plan->spec) * tiles[0] * tiles[1] * SWIZZLE_TILE;
+    const uint64_t length = matrix_count(&plan->spec) * tiles[0] * tiles[1] * SWIZZLE_TILE;
     memset(plan->whole_shape, 0, sizeof plan->whole_shape);
     plan->whole_rank = 1;
     plan->whole_shape[0] = length;
@@ -317,9 +317,9 @@ static bool check_default_global_scale(const struct plan *plan, struct error *er
         lost.percent, lost.fate, fitted_global_scale(plan));
 }
 
-bool plan_quant(struct plan *plan, struct error *error)
+bool plan_scheme(struct plan *plan, struct error *error)
 {
-    struct encoding *encoding = &plan->encoding;
+    struct encoding *quant = &plan->encoding;
     if (plan->spec.rank == 0)
         return fail_key(error, "shape", "quant needs at least one axis, as in shape=128");
     const bool states_global_scale = spec_has(&plan->spec, PARAM_GLOBAL_SCALE);
@@ -327,7 +327,7 @@ bool plan_quant(struct plan *plan, struct error *error)
         return false;
     if (!states_global_scale && !check_default_global_scale(plan, error))
         return false;
-    switch (encoding->part) {
+    switch (quant->part) {
     case PART_SWIZZLED_SCALES:
         return shape_swizzled_scales(plan, error);
     case PART_SCALES:
@@ -337,9 +337,9 @@ bool plan_quant(struct plan *plan, struct error *error)
         plan->dtype = &dtypes[DTYPE_FLOAT32];
         return check_size(plan, plan->dtype->size, error);
     default:
-        plan->dtype = &dtypes[scheme_of(&plan->spec)->values];
-        encoding->packs_pairs = has_four_bits(&encoding->recipe);
-        if (encoding->packs_pairs)
+        plan->dtype = &dtypes[info_of(&plan->spec)->values];
+        quant->packs_pairs = has_four_bits(&quant->recipe);
+        if (quant->packs_pairs)
             plan->whole_shape[plan->whole_rank - 1] /= 2;
         return true;
     }

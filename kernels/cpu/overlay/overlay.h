@@ -1,4 +1,4 @@
-/* The loops that lanes.c compiles for each instruction set. */
+/* Overlays on the CPU. */
 #pragma once
 
 #include "kernels/cpu/isa.h"
@@ -8,9 +8,14 @@
 #define MARK_DRAW DRAW_BITS
 #define MARK_STORE STORE_CUT8
 
+/* The loops that lanes.c compiles for each instruction set. */
 struct overlay_operations {
-    struct stages shares;      /* a group makes 4 marks */
+    struct stages rates;       /* a group makes 4 marks */
     struct stages two_of_four; /* a group makes 16 */
     /* Zeroes the elements whose mark is 1. Every other mark is 0. */
     void (*erase)(const uint8_t *marks, size_t count, size_t element_bytes, uint8_t *out);
 };
+
+/* Writes `count` selected values from position `first`, with their overlay. */
+void make_values(const struct stages *stages, const struct plan *plan, struct selection selection,
+                 uint64_t first, uint64_t count, uint8_t *out);

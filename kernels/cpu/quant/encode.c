@@ -1,18 +1,16 @@
-/* Encodes patches on the CPU, a tile at a time.
+/* Encodes regions on the CPU, a tile at a time.
  *
  * A tile of small blocks fits in the first-level cache, so its values are computed once. Larger
- * blocks, and those that other pieces of a stream share, take two passes: one for their maxima, and
+ * blocks, and blocks that other reads also need, take two passes: one for their maxima, and
  * one over the values that are wanted. */
-#include "kernels/cpu/quant/cpu.h"
-
 #include <string.h>
 #include <unistd.h>
 
+#include "kernels/cpu/quant/encoder.h"
 #include "kernels/cpu/scatter.h"
-#include "kernels/quant/encoder.h"
 
-static void place_evenly(const struct encoder *encoder, const struct patch *tile, uint32_t first,
-                         uint32_t count, const uint8_t *elements)
+static void place_evenly(const struct encoder *encoder, const struct block_region *tile,
+                         uint32_t first, uint32_t count, const uint8_t *elements)
 {
     const uint64_t size = encoder->plan->encoding.output_bytes;
     const struct side *rows = &tile->rows, *columns = &tile->columns;
@@ -23,31 +21,31 @@ static void place_evenly(const struct encoder *encoder, const struct patch *tile
                     (int64_t)(columns->output_step * tile->column_stride * size));
     layout_add_axis(&layout, rows->outputs, (int64_t)(tile->row_stride * size));
     layout_add_axis(&layout, rows->blocks, (int64_t)(rows->output_step * tile->row_stride * size));
-    layout_add_axis(&layout, tile->sheets, (int64_t)(tile->sheet_stride * size));
+    layout_add_axis(&layout, tile->matrices, (int64_t)(tile->matrix_stride * size));
     const uint64_t place =
-        patch_place(tile, tile->first_sheet, rows->first_output, columns->first_output);
+        region_place(tile, tile->first_matrix, rows->first_output, columns->first_output);
     if (layout.rank == 0)
         memcpy(encoder->out + place * size, elements, size);
     else
         scatter(&layout, size, first, count, elements, encoder->out + place * size);
 }
 
-/* The patch's outputs are numbered in the row-major order of the source. */
-static uint64_t place_of_output(const struct patch *patch, uint32_t number)
+/* The region's outputs are numbered in the row-major order of the source. */
+static uint64_t place_of_output(const struct block_region *region, uint32_t number)
 {
-    const struct side *rows = &patch->rows, *columns = &patch->columns;
+    const struct side *rows = &region->rows, *columns = &region->columns;
     const uint32_t run = number / columns->outputs, line = run / (uint32_t)columns->blocks;
     const uint32_t column = number % columns->outputs, across = run % (uint32_t)columns->blocks;
     const uint32_t band = line / rows->outputs, row = line % rows->outputs;
-    const uint32_t sheet = band / (uint32_t)rows->blocks, down = band % (uint32_t)rows->blocks;
-    return patch_place(patch, patch->first_sheet + sheet,
-                       rows->first_output + down * rows->output_step + row,
-                       columns->first_output + across * columns->output_step + column);
+    const uint32_t matrix = band / (uint32_t)rows->blocks, down = band % (uint32_t)rows->blocks;
+    return region_place(region, region->first_matrix + matrix,
+                        rows->first_output + down * rows->output_step + row,
+                        columns->first_output + across * columns->output_step + column);
 }
 
 /* Swizzled scales, or halves of bytes. */
-static void place_singly(const struct encoder *encoder, const struct patch *tile, uint32_t first,
-                         uint32_t count, const uint8_t *bytes)
+static void place_singly(const struct encoder *encoder, const struct block_region *tile,
+                         uint32_t first, uint32_t count, const uint8_t *bytes)
 {
     for (uint32_t k = 0; k < count; k++) {
         uint8_t *out = encoder->out + place_of_output(tile, first + k);
@@ -59,31 +57,32 @@ static void place_singly(const struct encoder *encoder, const struct patch *tile
 }
 
 /* Writes outputs from the tile's `first`th, given one word for each of `count` scales or values. */
-static void write_words(struct encoder *encoder, const struct patch *tile, uint32_t first,
+static void write_words(struct encoder *encoder, const struct block_region *tile, uint32_t first,
                         uint32_t count, float *words)
 {
-    const struct encoding *encoding = &encoder->plan->encoding;
-    const uint32_t per_output = values_per_output(encoding, tile);
-    encoder->stages->encoding->narrow(words, count, 8 * encoding->output_bytes / per_output);
+    const struct encoding *quant = &encoder->plan->encoding;
+    const uint32_t per_output = values_per_output(quant, tile);
+    encoder->stages->quant->narrow(words, count, 8 * quant->output_bytes / per_output);
     if (tile->is_swizzled || tile->half != HALF_BOTH)
         place_singly(encoder, tile, first, count, (uint8_t *)words);
     else
         place_evenly(encoder, tile, first / per_output, count / per_output, (uint8_t *)words);
 }
 
-static void find_scales(struct encoder *encoder, const struct patch *tile)
+static void find_scales(struct encoder *encoder, const struct block_region *tile)
 {
     const struct block_scales scales = {
         .bits = encoder->scale_bits,
         .operands = encoder->operands,
         .units = encoder->units,
     };
-    encoder->stages->encoding->find_scales(&encoder->plan->encoding, encoder->maxima,
-                                           block_count(whole_blocks(tile)), scales);
+    encoder->stages->quant->find_scales(&encoder->plan->encoding, encoder->maxima,
+                                        block_count(whole_blocks(tile)), scales);
 }
 
 /* The values that go into the tile's outputs. */
-static struct packed_blocks wanted_blocks(const struct encoder *encoder, const struct patch *tile)
+static struct packed_blocks wanted_blocks(const struct encoder *encoder,
+                                          const struct block_region *tile)
 {
     struct packed_blocks blocks = whole_blocks(tile);
     blocks.height = tile->rows.outputs;
@@ -92,22 +91,22 @@ static struct packed_blocks wanted_blocks(const struct encoder *encoder, const s
 }
 
 /* `values` holds `count` of the wanted values, from the `first`th. */
-static void encode_held(struct encoder *encoder, const struct patch *tile, uint32_t first,
+static void encode_held(struct encoder *encoder, const struct block_region *tile, uint32_t first,
                         uint32_t count)
 {
     const struct packed_blocks blocks = wanted_blocks(encoder, tile);
     for (uint32_t at = 0, block = 0; at < count;) {
         const struct runs runs =
             next_runs(blocks, encoder->values + at, first + at, count - at, &block);
-        encoder->stages->encoding->encode(&encoder->plan->encoding, runs, encoder->operands + block,
-                                          encoder->units + block);
+        encoder->stages->quant->encode(&encoder->plan->encoding, runs, encoder->operands + block,
+                                       encoder->units + block);
         at += (uint32_t)(runs.count * runs.width);
     }
     write_words(encoder, tile, first, count, encoder->values);
 }
 
-/* `values` holds the tile's whole blocks. Moves the wanted ones to its start. */
-static void keep_wanted(struct encoder *encoder, const struct patch *tile)
+/* `values` holds the tile's whole blocks. Moves the wanted values to the start. */
+static void keep_wanted(struct encoder *encoder, const struct block_region *tile)
 {
     const struct packed_blocks blocks = whole_blocks(tile);
     const struct side *rows = &tile->rows, *columns = &tile->columns;
@@ -128,17 +127,17 @@ static void keep_wanted(struct encoder *encoder, const struct patch *tile)
     }
 }
 
-static bool shares_blocks(const struct encoder *encoder, const struct patch *patch)
+static bool uses_cache(const struct encoder *encoder, const struct block_region *region)
 {
     return encoder->plan->encoding.cache &&
-           (patch->rows.is_cut || patch->columns.is_cut || patch->half != HALF_BOTH);
+           (region->rows.is_cut || region->columns.is_cut || region->half != HALF_BOTH);
 }
 
-static bool make_in_one_pass(void *context, const struct patch *tile)
+static bool make_in_one_pass(void *context, const struct block_region *tile)
 {
     struct encoder *encoder = context;
     const uint32_t count = value_count(wanted_blocks(encoder, tile));
-    measure_patch(encoder, tile);
+    measure_region(encoder, tile);
     find_scales(encoder, tile);
     if (count < value_count(whole_blocks(tile)))
         keep_wanted(encoder, tile);
@@ -146,14 +145,14 @@ static bool make_in_one_pass(void *context, const struct patch *tile)
     return true;
 }
 
-static bool make_in_two_passes(void *context, const struct patch *tile)
+static bool make_in_two_passes(void *context, const struct block_region *tile)
 {
     struct encoder *encoder = context;
     const uint32_t total = value_count(wanted_blocks(encoder, tile));
-    if (shares_blocks(encoder, tile))
-        recall_patch(encoder, tile);
+    if (uses_cache(encoder, tile))
+        recall_region(encoder, tile);
     else
-        measure_patch(encoder, tile);
+        measure_region(encoder, tile);
     find_scales(encoder, tile);
     view_wanted_values(encoder->plan, tile, &encoder->views);
     for (uint32_t first = 0; first < total; first += HELD_VALUES) {
@@ -164,16 +163,16 @@ static bool make_in_two_passes(void *context, const struct patch *tile)
     return true;
 }
 
-static bool make_scales(void *context, const struct patch *tile)
+static bool make_scales(void *context, const struct block_region *tile)
 {
     struct encoder *encoder = context;
-    measure_patch(encoder, tile);
+    measure_region(encoder, tile);
     find_scales(encoder, tile);
     write_words(encoder, tile, 0, block_count(whole_blocks(tile)), encoder->scale_bits);
     return true;
 }
 
-static bool make_float4(void *context, const struct patch *tile)
+static bool make_float4(void *context, const struct block_region *tile)
 {
     struct encoder *encoder = context;
     const uint32_t count = value_count(whole_blocks(tile));
@@ -181,27 +180,27 @@ static bool make_float4(void *context, const struct patch *tile)
     load_values(encoder, 0, count);
     const struct runs all = {.values = encoder->values, .count = 1, .width = count};
     const float no_scale = 1;
-    encoder->stages->encoding->encode(&encoder->plan->encoding, all, &no_scale, &no_scale);
+    encoder->stages->quant->encode(&encoder->plan->encoding, all, &no_scale, &no_scale);
     write_words(encoder, tile, 0, count, encoder->values);
     return true;
 }
 
-static bool make_patch(void *context, const struct patch *patch)
+static bool make_region(void *context, const struct block_region *region)
 {
     struct encoder *encoder = context;
-    const struct encoding *encoding = &encoder->plan->encoding;
-    const uint32_t fitting = HELD_VALUES / block_values(patch);
-    if (encoding->packs_float4)
-        return each_tile(patch, fitting, make_float4, encoder);
-    if (makes_scales(encoding))
-        return each_tile(patch, HELD_BLOCKS, make_scales, encoder);
-    if (fitting == 0 || shares_blocks(encoder, patch))
-        return each_tile(patch, HELD_BLOCKS, make_in_two_passes, encoder);
-    return each_tile(patch, min_u64(fitting, HELD_BLOCKS), make_in_one_pass, encoder);
+    const struct encoding *quant = &encoder->plan->encoding;
+    const uint32_t fitting = HELD_VALUES / block_values(region);
+    if (quant->packs_float4)
+        return each_tile(region, fitting, make_float4, encoder);
+    if (makes_scales(quant))
+        return each_tile(region, HELD_BLOCKS, make_scales, encoder);
+    if (fitting == 0 || uses_cache(encoder, region))
+        return each_tile(region, HELD_BLOCKS, make_in_two_passes, encoder);
+    return each_tile(region, min_u64(fitting, HELD_BLOCKS), make_in_one_pass, encoder);
 }
 
-void make_encoded(const struct stages *stages, const struct plan *plan, uint64_t first,
-                  uint64_t count, uint8_t *out)
+void make_quantised(const struct stages *stages, const struct plan *plan, uint64_t first,
+                    uint64_t count, uint8_t *out)
 {
     /* Zeroed, since spare lanes are computed too, and junk in them could be slow. */
     struct encoder encoder = {
@@ -212,5 +211,5 @@ void make_encoded(const struct stages *stages, const struct plan *plan, uint64_t
     };
     if (plan->encoding.part == PART_SWIZZLED_SCALES)
         memset(out, 0, count); /* the padding */
-    each_patch(plan, first, count, EDGES_APART, make_patch, &encoder);
+    each_region(plan, &plan->encoding, first, count, EDGES_APART, make_region, &encoder);
 }

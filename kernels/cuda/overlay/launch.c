@@ -1,4 +1,5 @@
-#include "kernels/cuda/overlay/gpu.h"
+/* Launches an overlay's kernels. */
+#include "kernels/cuda/fill.h"
 
 struct point overlay_stride(const struct plan *plan, int axis)
 {
@@ -8,10 +9,7 @@ struct point overlay_stride(const struct plan *plan, int axis)
         return (struct point){0};
     struct point stride = {.row_major = 1};
     if (axis < last)
-        stride.row_major = plan->encoding.is_used ? plan->encoding.columns
-                                                  : plan->spec.shape[last] << overlay->is_of_pairs;
-    for (int faster = axis + 1; faster < last; faster++)
-        stride.row_major *= plan->spec.shape[faster];
+        stride.row_major = plan->row_major_strides[axis] << overlay->is_of_pairs;
     if (overlay->triangle.is_used && axis == last)
         stride.diagonal = 1;
     if (overlay->triangle.is_used && axis == last - 1)

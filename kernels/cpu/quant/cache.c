@@ -1,11 +1,13 @@
-#include "kernels/quant/cache.h"
-
+/* The greatest magnitudes of the blocks that a tensor has lately measured.
+ *
+ * A tall block, a long row or any block of column-major output has outputs in many reads of a
+ * stream. The first thread to need such a block *claims* it, measures it and publishes the result,
+ * while the others wait. The cache takes no lock, so a fork cannot leave one held. */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/base/job.h"
-#include "kernels/quant/patches.h"
+#include "kernels/cpu/quant/encoder.h"
 
 /* A key's low bits are its slot. The slot's high half is 1 + the key's other bits, or 0 while it
  * is unused. Its low half is the maximum's bits, or CLAIMED with the id of the claiming process. */
@@ -15,7 +17,7 @@
 #define CLAIMED 0x80000000U
 
 /* The least that a stream asks for at a time, in bytes of a plain tensor. */
-#define LEAST_PIECE_BYTES 4096
+#define LEAST_READ_BYTES 4096
 
 /* Numbers the blocks that a slice touches along an axis, with few gaps. */
 struct numbering {
@@ -25,39 +27,39 @@ struct numbering {
 /* Keys follow the order of the output, so blocks in use together have different slots. */
 struct maxima_cache {
     size_t bytes;
-    uint64_t sheet_stride;
+    uint64_t matrix_stride;
     struct numbering rows, columns;
     _Atomic uint64_t slots[];
 };
 
-static struct numbering numbering_of(const struct ruler *ruler, bool has_split_pairs)
+static struct numbering numbering_of(const struct axis_range *range, bool has_split_pairs)
 {
-    const uint64_t last = ruler->start + (ruler->count - 1) * ruler->step + has_split_pairs;
-    struct numbering numbering = {.first_block = ruler->start / ruler->per_block, .spacing = 1};
-    if (ruler->step > ruler->per_block && !has_split_pairs)
-        numbering.spacing = ruler->step / ruler->per_block;
-    numbering.count = (last / ruler->per_block - numbering.first_block) / numbering.spacing + 1;
+    const uint64_t last = range->start + (range->count - 1) * range->step + has_split_pairs;
+    struct numbering numbering = {.first_block = range->start / range->per_block, .spacing = 1};
+    if (range->step > range->per_block && !has_split_pairs)
+        numbering.spacing = range->step / range->per_block;
+    numbering.count = (last / range->per_block - numbering.first_block) / numbering.spacing + 1;
     return numbering;
 }
 
-/* A short block of one row, in row-major order, meets two pieces at most. */
+/* A short block of one row, in row-major order, lies in two reads at most. */
 static bool needs_cache(const struct plan *plan)
 {
-    const struct encoding *encoding = &plan->encoding;
-    if (!encoding->is_used || encoding->packs_float4 || makes_scales(encoding) || plan->count == 0)
+    const struct encoding *quant = &plan->encoding;
+    if (!quant->is_used || quant->packs_float4 || makes_scales(quant) || plan->count == 0)
         return false;
-    return plan->spec.column_major || encoding->block_rows > 1 || splits_pairs(encoding) ||
-           encoding->block_columns > plan_elements_worth(plan, LEAST_PIECE_BYTES);
+    return plan->spec.column_major || quant->block_rows > 1 || splits_pairs(quant) ||
+           quant->block_columns > plan_elements_worth(plan, LEAST_READ_BYTES);
 }
 
 bool cache_attach(struct plan *plan, struct error *error)
 {
     if (!needs_cache(plan))
         return true;
-    const struct slicing slicing = slicing_of(plan);
+    const struct slicing slicing = slicing_of(plan, &plan->encoding);
     struct numbering rows = numbering_of(&slicing.rows, false);
     struct numbering columns = numbering_of(&slicing.columns, splits_pairs(&plan->encoding));
-    const uint64_t keys = slicing.sheets * rows.count * columns.count;
+    const uint64_t keys = slicing.matrices * rows.count * columns.count;
     if (keys > MAX_KEYS) /* far more than could ever be streamed */
         return true;
 
@@ -70,10 +72,10 @@ bool cache_attach(struct plan *plan, struct error *error)
         return fail_memory(error);
     }
     const bool column_major = plan->spec.column_major;
-    rows.stride = column_major ? slicing.sheets : columns.count;
-    columns.stride = column_major ? slicing.sheets * rows.count : 1;
+    rows.stride = column_major ? slicing.matrices : columns.count;
+    columns.stride = column_major ? slicing.matrices * rows.count : 1;
     cache->bytes = bytes;
-    cache->sheet_stride = column_major ? 1 : rows.count * columns.count;
+    cache->matrix_stride = column_major ? 1 : rows.count * columns.count;
     cache->rows = rows;
     cache->columns = columns;
     plan->encoding.cache = cache;
@@ -94,14 +96,14 @@ static uint64_t key_along(const struct numbering *numbering, const struct side *
     return (numbering->spacing > 1 ? block / numbering->spacing : block) * numbering->stride;
 }
 
-void cache_keys(const struct maxima_cache *cache, const struct patch *patch, uint64_t *keys)
+void cache_keys(const struct maxima_cache *cache, const struct block_region *region, uint64_t *keys)
 {
-    for (uint64_t sheet = 0; sheet < patch->sheets; sheet++) {
-        for (uint64_t down = 0; down < patch->rows.blocks; down++) {
-            const uint64_t band = (patch->first_sheet + sheet) * cache->sheet_stride +
-                                  key_along(&cache->rows, &patch->rows, down);
-            for (uint64_t across = 0; across < patch->columns.blocks; across++)
-                *keys++ = band + key_along(&cache->columns, &patch->columns, across);
+    for (uint64_t matrix = 0; matrix < region->matrices; matrix++) {
+        for (uint64_t down = 0; down < region->rows.blocks; down++) {
+            const uint64_t band = (region->first_matrix + matrix) * cache->matrix_stride +
+                                  key_along(&cache->rows, &region->rows, down);
+            for (uint64_t across = 0; across < region->columns.blocks; across++)
+                *keys++ = band + key_along(&cache->columns, &region->columns, across);
         }
     }
 }
@@ -111,7 +113,7 @@ static uint64_t tag_of(uint64_t key)
     return ((key >> SLOT_BITS) + 1) << 32;
 }
 
-/* A claim by another process was made before a fork, by a thread that this process lacks. */
+/* Another process's claim is taken over: it dates from before a fork, and its thread is gone. */
 enum lookup cache_look_up(struct maxima_cache *cache, uint64_t key, uint32_t process,
                           float *maximum)
 {
