@@ -1,6 +1,8 @@
 /* Runs a thread block's threads one after another, backwards, since no order is promised. One that
  * comes to a barrier is set aside, with its stack, until all the others have come there too. */
+#undef _FORTIFY_SOURCE /* its longjmp refuses to go to another stack */
 #include <err.h>
+#include <setjmp.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -9,28 +11,52 @@
 
 #define STACK_BYTES ((size_t)1 << 20)
 
+/* Each getcontext or setcontext is a system call, which costs more than most threads do. So a fiber
+ * is made once, and resumed by _longjmp. The sanitizers cannot follow such a jump. */
+#ifndef __has_feature
+#define __has_feature(name) 0 /* NOLINT(bugprone-reserved-identifier) */
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) ||                               \
+    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define JUMPS false
+#else
+#define JUMPS true
+#endif
+
+struct context {
+    ucontext_t full;
+    jmp_buf jump;
+    bool can_jump;
+};
+
 dim3 gridDim, blockDim, blockIdx, threadIdx;
 
 /* A fiber runs threads until one of them waits. The stand-in's lock guards all of this. */
 static struct fiber {
-    ucontext_t context;
+    struct context context;
     void *stack;
     unsigned thread;
 } fibers[MAX_TEAM_THREADS], *running;
-static ucontext_t scheduler;
+static struct context scheduler;
 static unsigned unstarted, waiting, finished;
 static cuda_kernel kernel;
 static const struct launch *launch;
 
-/* swapcontext, about which AddressSanitizer would print a warning. */
-static void switch_context(ucontext_t *from, const ucontext_t *to)
+/* Not swapcontext, about which AddressSanitizer would print a warning. */
+static void switch_context(struct context *from, struct context *to)
 {
     volatile bool is_back = false;
-    getcontext(from);
+    from->can_jump = JUMPS;
+    if (JUMPS)
+        (void)_setjmp(from->jump);
+    else
+        getcontext(&from->full);
     if (is_back)
         return;
     is_back = true;
-    setcontext(to);
+    if (to->can_jump)
+        _longjmp(to->jump, 1);
+    setcontext(&to->full);
 }
 
 void __syncthreads(void) /* NOLINT(bugprone-reserved-identifier) */
@@ -41,24 +67,30 @@ void __syncthreads(void) /* NOLINT(bugprone-reserved-identifier) */
 
 static void run_threads(void)
 {
-    while (unstarted > 0) {
-        threadIdx.x = running->thread = --unstarted;
-        kernel(*launch);
-        finished++;
-    }
+    do {
+        while (unstarted > 0) {
+            threadIdx.x = running->thread = --unstarted;
+            kernel(*launch);
+            finished++;
+        }
+        if (JUMPS)
+            switch_context(&running->context, &scheduler);
+    } while (JUMPS);
 }
 
 static void start(struct fiber *fiber)
 {
+    if (fiber->context.can_jump)
+        return;
     if (!fiber->stack)
         fiber->stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (fiber->stack == MAP_FAILED)
         err(EXIT_FAILURE, "stand-in CUDA");
-    getcontext(&fiber->context);
-    fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_BYTES};
-    fiber->context.uc_link = &scheduler;
-    makecontext(&fiber->context, run_threads, 0);
+    getcontext(&fiber->context.full);
+    fiber->context.full.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_BYTES};
+    fiber->context.full.uc_link = &scheduler.full;
+    makecontext(&fiber->context.full, run_threads, 0);
 }
 
 static void resume(struct fiber *fiber)
