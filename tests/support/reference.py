@@ -60,6 +60,10 @@ def require(condition):
         raise Refused
 
 
+def dyadic(mantissa, exponent):
+    return Fraction(mantissa << max(0, exponent), 1 << max(0, -exponent))
+
+
 class Format:
     """A binary floating-point format. Its values are held in Python floats."""
 
@@ -68,21 +72,34 @@ class Format:
         self.bits, self.max = info.bits, float(info.max)
         self._fraction_bits, self._least_exponent = info.nmant, info.minexp
 
+    def _ulp_exponent(self, numerator, denominator):
+        size, exponent = abs(numerator), self._least_exponent
+        if size:
+            guess = size.bit_length() - denominator.bit_length()
+            is_below = size << max(0, -guess) < denominator << max(0, guess)
+            exponent = max(exponent, guess - is_below)
+        return exponent - self._fraction_bits
+
     def ulp(self, x):
-        x = abs(Fraction(x))
-        exponent = self._least_exponent
-        if x:
-            guess = x.numerator.bit_length() - x.denominator.bit_length()
-            exponent = max(exponent, guess - (x < Fraction(2) ** guess))
-        return Fraction(2) ** (exponent - self._fraction_bits)
+        return dyadic(1, self._ulp_exponent(*x.as_integer_ratio()))
+
+    def _round_ratio(self, numerator, denominator, rule=round):
+        """In plain integers, which are many times quicker than Fractions."""
+        exponent = self._ulp_exponent(numerator, denominator)
+        unit = denominator << max(0, exponent)
+        ulps, rest = divmod(numerator << max(0, -exponent), unit)
+        if rule is round:
+            ulps += 2 * rest > unit or (2 * rest == unit and ulps % 2 == 1)
+        elif rule is math.ceil:
+            ulps += rest > 0
+        size = math.inf if ulps.bit_length() + exponent > 1024 else abs(math.ldexp(ulps, exponent))
+        return math.copysign(math.inf if size > self.max else size, -1 if numerator < 0 else 1)
 
     def round(self, x, rule=round):
         """To nearest even, or by math.floor or math.ceil. An overflow gives an infinity."""
         if isinstance(x, float) and (x == 0 or not math.isfinite(x)):
             return x
-        ulp = self.ulp(x)
-        size = abs(rule(Fraction(x) / ulp) * ulp)
-        return math.copysign(math.inf if size > self.max else size, -1 if x < 0 else 1)
+        return self._round_ratio(*x.as_integer_ratio(), rule)
 
     def saturate(self, x):
         return max(-self.max, min(self.max, x))
@@ -91,8 +108,11 @@ class Format:
         return self.round(Fraction(x) - Fraction(1, 2**1100), math.floor)
 
     def fma(self, a, b, c):
-        exact = Fraction(a) * Fraction(b) + Fraction(c)
-        return self.round(exact) if exact else a * b + c  # IEEE's sign of zero
+        (an, ad), (bn, bd), (cn, cd) = (x.as_integer_ratio() for x in (a, b, c))
+        numerator = an * bn * cd + cn * ad * bd
+        if numerator == 0:
+            return a * b + c  # IEEE's sign of zero
+        return self._round_ratio(numerator, ad * bd * cd)
 
 
 FORMATS = {name: Format(name) for name in FLOATS}
@@ -134,16 +154,15 @@ def seed_and_stream(spec):
 
 
 def from_mp(x):
-    return int(mpmath.sign(x)) * abs(int(x.man)) * Fraction(2) ** int(x.exp)
+    return dyadic(-abs(int(x.man)) if x < 0 else abs(int(x.man)), int(x.exp))
 
 
 def inverse_cdf(p):
     if p > 0.5:
         return -inverse_cdf(1 - p)
     z = mpmath.mpf(ndtri(float(p)))
-    for _ in range(2):
-        z -= (mpmath.ncdf(z) - p) / mpmath.npdf(z)
-    return z
+    step = (mpmath.ncdf(z) - p) / mpmath.npdf(z)
+    return z - step / (1 + z * step / 2)  # Halley's method triples the 15 correct digits
 
 
 class Model:
@@ -171,13 +190,13 @@ class Model:
         """Two arrays of the part type: the least and the greatest allowed values."""
         parts = np.asarray(parts, np.uint64)
         if self.tweak == "bits":
-            pieces = self.pieces(8 * numpy_dtype(self.dtype).itemsize, parts)
-            return (np.frombuffer(pieces.tobytes(), numpy_dtype(self.dtype)),) * 2
+            words = self.words(8 * numpy_dtype(self.dtype).itemsize, parts)
+            return (np.frombuffer(words.tobytes(), numpy_dtype(self.dtype)),) * 2
         with mpmath.workprec(128):
             intervals = self._intervals(parts)
         return [np.array([end[k] for end in intervals], numpy_dtype(self.dtype)) for k in (0, 1)]
 
-    def pieces(self, bits, indices):
+    def words(self, bits, indices):
         """The numbers of that width in the byte string, as rows of bytes."""
         seed, stream = seed_and_stream(self.spec)
         tweak = 0 if self.tweak == "bits" else xxhash.xxh3_64_intdigest(self.tweak.encode())
@@ -188,7 +207,7 @@ class Model:
         ]
 
     def x(self, bits, indices):
-        return [int.from_bytes(row.tobytes(), "little") for row in self.pieces(bits, indices)]
+        return [int.from_bytes(row.tobytes(), "little") for row in self.words(bits, indices)]
 
     def log_v(self, indices):
         words = self.x(self.w.bits, indices)
@@ -313,15 +332,21 @@ class Model:
         # Mirrored, a window in the upper tail needs no extra digits; a narrow one does.
         side = -1 if a > 0 else 1
         precision = 128 + (max(0, -mpmath.mag(b - a)) if 0 < b - a < 1 else 0)
-        cdf = functools.cache(lambda z: mpmath.ncdf(max(-40, min(40, side * z))))
+
+        @functools.cache
+        def start_and_mass():
+            start, end = (mpmath.ncdf(max(-40, min(40, side * z))) for z in (a, b))
+            return start, end - start
 
         def interval(x):
             with mpmath.workprec(precision + w.bits):
                 m = mpmath.ldexp(2 * x + 1, -1 - w.bits)
-                z = side * inverse_cdf(cdf(a) + m * (cdf(b) - cdf(a)))
+                start, mass = start_and_mass()
+                z = side * inverse_cdf(start + m * mass)
             error = from_mp((1e-12 if w is F64 else 1e-5) * min(b - a, max(mpmath.mpf(1), abs(z))))
-            ends = [from_mp(z) + sign * (error + 8 * w.ulp(from_mp(z))) for sign in (-1, 1)]
-            return self.finish(*(w.fma(end, stddev, mean) for end in ends))
+            z = from_mp(z)
+            error += 8 * w.ulp(z)
+            return self.finish(*(w.fma(end, stddev, mean) for end in (z - error, z + error)))
 
         return lambda parts: [interval(x) for x in self.x(w.bits, parts)]
 

@@ -1,5 +1,6 @@
 """The daemon's values against the model of generator `philox`, and against NumPy's indexing."""
 
+import functools
 import math
 import random
 from fractions import Fraction
@@ -42,16 +43,24 @@ def check(daemon, **spec):
     return got
 
 
+LARGE = {"shape": [2**18], "seed": 11}
+
+
+@functools.cache
+def extreme_parts(dist, dtype):
+    """The parts of a LARGE tensor whose words are nearest to 0, a half and the top."""
+    model, [count] = reference.Model(LARGE | {"dist": dist, "dtype": dtype}), LARGE["shape"]
+    words = model.words(model.w.bits, np.arange(count, dtype=np.uint64))
+    ranked = np.argsort(words.view(f"<u{model.w.bits // 8}").ravel())
+    at = np.concatenate([ranked[:8], ranked[-8:], ranked[count // 2 :][:4], ranked[99::9973]])
+    return np.union1d(at, at ^ 1)
+
+
 def check_extremes(daemon, **spec):
-    """Compares the parts of a large tensor whose words are nearest to 0, a half and the top."""
-    spec = {"shape": [2**18], "seed": 11} | spec
-    expected, got = reference.Model(spec), daemon.tensor(**spec)
+    spec = LARGE | spec
+    got, at = daemon.tensor(**spec), extreme_parts(spec["dist"], spec["dtype"])
     assert np.isfinite(got).all(), spec
-    words = expected.pieces(expected.w.bits, np.arange(len(got), dtype=np.uint64))
-    ranked = np.argsort(words.view(f"<u{expected.w.bits // 8}").ravel())
-    at = np.concatenate([ranked[:8], ranked[-8:], ranked[len(got) // 2 :][:4], ranked[99::9973]])
-    at = np.union1d(at, at ^ 1)
-    compare(spec, expected, got[at], at)
+    compare(spec, reference.Model(spec), got[at], at)
 
 
 @pytest.mark.parametrize(("dist", "dtype"), PAIRS)
