@@ -2,7 +2,7 @@
 daemon.
 
 Logarithms and powers are NumPy's, which may differ from the kernels' in the last place. That would
-change a pick about once in 10^10, or once in 10^5 at the far end of the longest Zipf law.
+change a pick about once in 10^10, or once in 10^5 at the far end of the longest Zipf.
 """
 
 import itertools
@@ -68,17 +68,19 @@ def permutation(indices, length, span, seed=0, stream=0):
 def alias_table(weights, bits):
     """Thresholds, out of 2^bits, and aliases."""
     scale = Fraction(2) ** (64 - math.frexp(max(weights))[1])
-    wholes = [int(Fraction(w) * scale) for w in weights] + [0] * (256 - len(weights))
-    ends = [part * 2 ** (bits + 8) // sum(wholes) for part in itertools.accumulate([0, *wholes])]
-    shares = [end - start for start, end in itertools.pairwise(ends)]
-    small = [k for k in range(256) if shares[k] < 2**bits]
-    large = [k for k in range(256) if shares[k] >= 2**bits]
+    integers = [int(Fraction(w) * scale) for w in weights] + [0] * (256 - len(weights))
+    ends = [
+        part * 2 ** (bits + 8) // sum(integers) for part in itertools.accumulate([0, *integers])
+    ]
+    masses = [end - start for start, end in itertools.pairwise(ends)]
+    small = [k for k in range(256) if masses[k] < 2**bits]
+    large = [k for k in range(256) if masses[k] >= 2**bits]
     thresholds, aliases = [0] * 256, list(range(256))
     while small:
         k = small.pop()
-        thresholds[k], aliases[k] = shares[k], large[-1]
-        shares[large[-1]] -= 2**bits - shares[k]
-        if shares[large[-1]] < 2**bits:
+        thresholds[k], aliases[k] = masses[k], large[-1]
+        masses[large[-1]] -= 2**bits - masses[k]
+        if masses[large[-1]] < 2**bits:
             small.append(large.pop())
     return np.array(thresholds, np.uint64), np.array(aliases, np.uint64)
 
@@ -87,7 +89,7 @@ def fraction(words):
     return ((words >> 12) + 0.5) * 2.0**-52
 
 
-class Law:
+class Weighted:
     """Subclasses set the table's `weights`, and `depths` for distinct rows."""
 
     bits = 56
@@ -120,7 +122,7 @@ class Law:
         return [*picks, *rest][:length], True
 
 
-class Categorical(Law):
+class Categorical(Weighted):
     dist = "categorical"
 
     def __init__(self, weights, distinct=False):
@@ -133,7 +135,7 @@ class Categorical(Law):
         return np.array(units) / 2**21
 
 
-class Zipf(Law):
+class Zipf(Weighted):
     dist = "zipf"
 
     def __init__(self, high, exponent):

@@ -1,4 +1,4 @@
-"""The laws of docs/definitions.md, written from that page and sharing no code with the daemon.
+"""The rejection samplers, written from docs/definitions.md and sharing no code with the daemon.
 
 The model takes its logarithms, cosines and probabilities from NumPy and mpmath, and has none of the
 kernels' series. So its counts are equal to theirs, and its floats agree but for the last few bits.
@@ -43,7 +43,7 @@ def first_accepted(string, indices, attempt):
 
 
 class Counts:
-    """A binomial law with p <= 1/2, or Poisson's if `trials` is None."""
+    """A binomial with p <= 1/2, or a Poisson if `trials` is None."""
 
     def __init__(self, trials, p, rate):
         self.trials, self.p = trials, p
@@ -175,10 +175,10 @@ def student_t(strings, indices, df, mean=0, stddev=1):
     return mean + stddev * radius * np.cos(2 * np.pi * (second >> 12) / 2**52)
 
 
-LAWS = {law.__name__: law for law in (poisson, binomial, gamma, beta, student_t)}
+SAMPLERS = {sampler.__name__: sampler for sampler in (poisson, binomial, gamma, beta, student_t)}
 
 
 def elements(spec, indices):
     """As int64 or float64."""
     keys = {key: spec[key] for key in spec.keys() - {"dist", "seed", "stream"}}
-    return LAWS[spec["dist"]](Strings(spec), np.asarray(indices, np.uint64), **keys)
+    return SAMPLERS[spec["dist"]](Strings(spec), np.asarray(indices, np.uint64), **keys)

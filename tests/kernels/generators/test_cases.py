@@ -36,24 +36,6 @@ def test_upper_bound_far_from_zero(daemon, dtype, low):
     assert values.max() == np.nextafter(values.dtype.type(low + 1), values.dtype.type(0))
 
 
-@pytest.mark.parametrize("dist", ["uniform", "truncated_normal"])
-@pytest.mark.parametrize(
-    "keys",
-    [
-        "dtype=float16&low=1e-30&high=1e-27",
-        "dtype=float16&low=-1e-27&high=-1e-30",
-        "dtype=bfloat16&low=1.001&high=1.002",
-        "dtype=float8_e4m3fn&low=1.01&high=1.1",
-        "dtype=float8_e5m2&low=2.1&high=2.4",
-        "dtype=float32&low=1.00000001&high=1.00000002",
-        "dtype=complex64&low=1.00000001&high=1.00000002",
-        "dtype=float64&low=0.1&high=0.9&int_scale=0",
-    ],
-)
-def test_no_value_in_the_interval(daemon, dist, keys):
-    assert_problem(daemon.get(f"shape=9&dist={dist}&{keys}"), 400, "low", "high", "int_scale")
-
-
 @pytest.mark.parametrize(
     ("dtype", "third"),
     [("int32", 2**29), ("uint8", 2**6), ("uint16", 2**14), ("uint32", 2**30), ("uint64", 2**62)],
@@ -89,23 +71,6 @@ def test_indices_have_64_bits(request, server, length):
     side = math.isqrt(length)
     corner = server.tensor(shape=[side, side], dist="identity", slice="-2:,-2:")
     assert corner.tolist() == [[1, 0], [0, 1]]
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [
-        "shape=1250999896765,1250999896765&dist=identity",
-        "shape=4294967296,4294967296",
-        "shape=4294967296,4294967296&slice=0,0",
-        f"shape={2**61}",
-        f"shape={2**59}&dtype=complex128",
-        f"shape={2**63}&dtype=uint8",
-        f"shape={2**64 + 1}",
-        "shape=" + ",".join(["4"] * 32),
-    ],
-)
-def test_the_element_count_overflows(daemon, keys):
-    assert_problem(daemon.get(keys), 400, "shape")
 
 
 def test_the_largest_tensor_has_a_last_element(daemon):

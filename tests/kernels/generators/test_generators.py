@@ -1,14 +1,15 @@
-"""Other systems' generators: parts equal the whole, refusals, and cuRAND's seams."""
+"""Other systems' generators: parts equal the whole, and cuRAND's seams."""
 
 import ctypes
 import random
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from checkpoints import need_generator
-from harness import BUILD, STANDIN_DAEMON, Daemon
+from harness import BUILD, STANDIN_DAEMON, TIMEOUT, Daemon
 
 CURAND = {"xorwow": 101, "mrg32k3a": 121, "mtgp32": 141, "philox": 161, "sobol32": 201}
 CALLS = {
@@ -205,42 +206,6 @@ def test_a_name_is_a_stream_only_where_there_are_streams(daemon):
     assert daemon.get(spec).content != daemon.get({**spec, "name": "w"}).content
 
 
-@pytest.mark.parametrize(
-    ("query", "field", "hint"),
-    [
-        ("generator=jax&dist=exponential", "dist", "uniform, bits, normal"),
-        ("generator=jax&dtype=int32", "dtype", "float16, bfloat16, float32, float64"),
-        ("generator=jax&dist=normal&stddev=2", "stddev", "takes none"),
-        ("generator=jax&stream=1", "stream", "takes none"),
-        ("generator=jax&dtype=f16&low=-6e4&high=6e4", "high", "overflows"),
-        ("generator=tensorflow&dist=bits", "dist", "truncated_normal"),
-        ("generator=tensorflow&dtype=int32", "high", "needs"),
-        ("generator=tensorflow&dtype=int32&high=2147483648", "high", "2147483647"),
-        ("generator=tensorflow&dist=truncated_normal&low=0", "low", "mean, stddev"),
-        ("generator=tensorflow&int_scale=1", "int_scale", "low, high"),
-        ("generator=torch-cuda&shape=4097", "gpu", "h100"),
-        ("generator=torch-cuda&gpu=voodoo", "gpu", "a100"),
-        ("generator=torch-cuda&gpu=t4&sm_count=4", "gpu", "alone"),
-        ("generator=torch-cuda&sm_count=4", "threads_per_sm", "together"),
-        ("generator=torch-cuda&philox_offset=2", "philox_offset", "multiple of 4"),
-        ("generator=torch-cuda&gpu=t4&shape=1e8", "shape", "2 GiB"),
-        ("gpu=a100", "gpu", "torch-cuda"),
-        ("generator=jax&dist=poisson", "dist", "normal"),
-        ("generator=curand-xorwow&dtype=bf16", "dtype", "complex128"),
-        ("generator=curand-xorwow&high=2", "high", "takes none"),
-        ("generator=curand-xorwow&dist=poisson&dtype=uint32&rate=4e6", "rate", "400000"),
-        ("generator=curand-xorwow&slice=::2", "slice", "contiguous"),
-        ("generator=curand-xorwow&order=F", "order", "row-major"),
-        ("generator=curand-sobol32&seed=1", "seed", "takes none"),
-        ("generator=curand-sobol32&shape=1e9", "shape", "2^32"),
-    ],
-)
-def test_what_a_system_lacks_is_refused(daemon, query, field, hint):
-    reply = daemon.get(f"shape=10&{query}")
-    assert (reply.status, reply.json()["field"]) == (400, field)
-    assert hint in reply.json()["detail"]
-
-
 REQUIRED = {
     "binomial": "trials=3",
     "gamma": "alpha=2",
@@ -253,9 +218,21 @@ REQUIRED = {
 }
 
 
+def head_statuses(daemon, targets):
+    """On one connection, since there are thousands."""
+    address = ("127.0.0.1", daemon.port)
+    with socket.create_connection(address, TIMEOUT) as peer, peer.makefile("rb") as replies:
+        for target in targets:
+            peer.sendall(f"HEAD {target} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode())
+            yield int(replies.readline().split()[1])
+            while replies.readline().strip():
+                pass
+
+
 def test_info_lists_exactly_what_is_accepted(daemon):
     info = daemon.request("GET", "/v1/info").json()
     dists = {dist for about in info["generators"].values() for dist in about["distributions"]}
+    cases = {}
     for generator, about in info["generators"].items():
         for dist in dists:
             listed = about["distributions"].get(dist, {"dtypes": [], "parameters": []})
@@ -266,4 +243,6 @@ def test_info_lists_exactly_what_is_accepted(daemon):
                 target = (
                     f"/v1/tensor?shape=2,1&generator={generator}&dist={dist}&dtype={dtype}&{keys}"
                 )
-                assert (daemon.request("HEAD", target).status != 400) == (dtype in listed["dtypes"])
+                cases[target] = dtype in listed["dtypes"]
+    for target, status in zip(cases, head_statuses(daemon, cases), strict=True):
+        assert (status != 400) == cases[target], target

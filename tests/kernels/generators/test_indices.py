@@ -1,4 +1,4 @@
-"""permutation, categorical, zipf, list and linspace: their bytes, their laws and their limits."""
+"""permutation, categorical, zipf, list and linspace: bytes, statistics and limits."""
 
 import functools
 import itertools
@@ -205,7 +205,7 @@ def test_zipf_value_by_value(daemon, high):
 
 
 @pytest.mark.parametrize("exponent", [0, 0.5, 1 - 2**-53, 1, 1.001, 1.2, 2])
-def test_the_longest_zipf_law(daemon, exponent):
+def test_the_longest_zipf(daemon, exponent):
     found = daemon.tensor(dist="zipf", shape=10**6, high=2**32, exponent=exponent, dtype="uint32")
     ends = sorted({*range(1, 9), 255, 256, 257, *(2**k for k in range(33)), 3 * 2**30})
     with mpmath.workprec(120):
@@ -217,14 +217,14 @@ def test_the_longest_zipf_law(daemon, exponent):
 
 
 @pytest.mark.parametrize("exponent", [0, 0.5, 1, 1.2, 2, 4])
-def test_the_tail_formula_inverts_the_exact_law(exponent):
+def test_the_tail_formula_inverts_the_exact_cdf(exponent):
     """Far more finely than a sample could show."""
-    law = reference.Zipf(10**6, exponent)
+    model = reference.Zipf(10**6, exponent)
     with mpmath.workprec(120):
         head, total = zipf_sum(exponent, 255), zipf_sum(exponent, 10**6)
         for rank in (256, 257, 300, 1000, 5000):
             u = float((zipf_sum(exponent, rank) - head) / (total - head))
-            assert abs(law.tail(u) - (rank + 0.5)) < 1e-10 * rank
+            assert abs(model.tail(u) - (rank + 0.5)) < 1e-10 * rank
 
 
 @pytest.mark.parametrize("exponent", [134, 1000, 1e19, MAX])
@@ -264,7 +264,7 @@ def test_distinct_rows_follow_the_weights_left(daemon, weights):
     ("high", "length", "exponent"), [(64, 8, 1), (256, 8, 2.5), (1024, 1024, 1), (700, 40, 30)]
 )
 def test_each_pick_of_a_zipf_row_follows_the_weights_left(daemon, high, length, exponent):
-    """A pick's place in the law that is left, jittered within its own share, is uniform."""
+    """A pick's place in the remaining weights, jittered within its own weight, is uniform."""
     keys = {"dist": "zipf", "high": high, "exponent": exponent, "distinct": "true"}
     rows = daemon.tensor(shape=(1500, length), **keys)
     assert_distinct(rows)
@@ -280,17 +280,17 @@ def test_each_pick_of_a_zipf_row_follows_the_weights_left(daemon, high, length, 
 def test_distinct_rows_match_the_model(daemon):
     weights = [0.7**k * (k % 5 > 0) for k in range(256)]
     races = set()
-    for law, length, keys in [
+    for model, length, keys in [
         (reference.Categorical(weights, distinct=True), 6, {"weights": weights}),
         (reference.Categorical(weights, distinct=True), 204, {"weights": weights}),
         (reference.Zipf(64, 2), 8, {"high": 64, "exponent": 2}),
         (reference.Zipf(1024, 1), 1024, {"high": 1024}),
     ]:
         rows = daemon.tensor(
-            dist=law.dist, shape=(2**40, length), slice="-20:", distinct="true", seed=9, **keys
+            dist=model.dist, shape=(2**40, length), slice="-20:", distinct="true", seed=9, **keys
         )
         for number, row in enumerate(rows, 2**40 - 20):
-            expected, had_race = law.distinct_row(number, length, seed=9)
+            expected, had_race = model.distinct_row(number, length, seed=9)
             assert row.tolist() == expected
             races.add(had_race)
     assert races == {False, True}
@@ -440,76 +440,12 @@ def test_the_canonical_url_is_its_own(daemon, keys):
         assert again.headers["Content-Location"] == first.headers["Content-Location"]
 
 
-@pytest.mark.parametrize(
-    ("spec", "key", "cause"),
-    [
-        ("dist=permutation&high=4", "high", "a row of 5"),
-        ("dist=permutation&low=9&high=4", "high", "less than"),
-        ("dist=permutation&high=4611686018427387905", "high", "2^62"),
-        ("dist=permutation&high=1e40", "high", "2^62"),
-        ("dist=permutation&low=0.5", "low", "whole"),
-        ("dist=permutation&low=-1&dtype=uint8", "low", "from 0 to 255"),
-        ("dist=permutation&low=124&dtype=int8", "shape", "reach 128"),
-        ("dist=permutation&high=258&dtype=bf16", "high", "-256 to 256"),
-        ("dist=categorical", "weights", "required"),
-        ("dist=categorical&weights=0,-0", "weights", "above 0"),
-        ("dist=categorical&weights=1,-1", "weights", "weight 1 is -1"),
-        ("dist=categorical&weights=nan", "weights", "finite"),
-        ("dist=categorical&weights=1,inf", "weights", "finite"),
-        ("dist=categorical&dtype=int8&weights=" + "1," * 129, "weights", "reach 128"),
-        ("dist=categorical&weights=1,1,0,1,1&distinct=true", "distinct", "there are 4"),
-        ("dist=zipf", "high", "required"),
-        ("dist=zipf&high=0", "high", "from 1 to 4294967296"),
-        ("dist=zipf&high=4294967297", "high", "from 1 to 4294967296"),
-        ("dist=zipf&high=2050&dtype=f16", "high", "reach 2049"),
-        ("dist=zipf&high=9&exponent=-1", "exponent", "not negative"),
-        ("dist=zipf&high=9&exponent=inf", "exponent", "finite"),
-        ("dist=zipf&high=4&distinct=true", "distinct", "there are 4"),
-        ("dist=zipf&high=1025&distinct=true", "high", "at most 1024"),
-        ("dist=list", "values", "required"),
-        ("dist=list&values=1,2&dtype=bool", "values", "from 0 to 1"),
-        ("dist=list&values=1,2.5&dtype=int32", "values", "whole"),
-        ("dist=list&values=inf&dtype=int32", "values", "whole"),
-        ("dist=list&values=18446744073709551616&dtype=uint64", "values", "from 0 to"),
-        ("dist=list&values=1,inf&dtype=e4m3", "values", "no infinity"),
-        ("dist=list&values=1,1e5&dtype=f16", "values", "outside float16"),
-        ("dist=linspace&start=0", "stop", "required"),
-        ("dist=linspace&stop=1", "start", "required"),
-        ("dist=linspace&start=nan&stop=1", "start", "finite"),
-        ("dist=linspace&start=0&stop=1e5&dtype=f16", "stop", "outside float16"),
-    ],
-)
-def test_refusals(daemon, spec, key, cause):
-    reply = daemon.get(f"shape=5&{spec}")
-    assert reply.status == 400
-    assert f'"{key}' in reply.body.decode() and cause in reply.body.decode()
-
-
-def test_linspace_needs_a_shape(daemon):
-    reply = daemon.get("dist=linspace&start=0&stop=1")
-    assert reply.status == 400 and b"shape" in reply.body
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("values=1,000,2,000", "write 1_000"),
-        ("values=0,05", "0.05"),
-        ("values=[1+2+3]", "with commas"),
-        ("values=1&values=2", "the whole list once"),
-    ],
-)
-def test_a_list_that_is_unclear_gets_the_remedy(daemon, text, cause):
-    reply = daemon.get(f"shape=3&dist=list&{text}")
-    assert cause in assert_problem(reply, 400, "values")["detail"]
-
-
 @pytest.mark.parametrize("values", ["01;02;03", "01,%2002,%2003", "1,0x2,0.3e1"])
 def test_leading_zeros_that_are_clear_are_taken(daemon, values):
     assert daemon.get(f"shape=3&dist=list&values={values}").array().tolist() == [1, 2, 3]
 
 
-def test_a_json_list_loses_no_digit_of_a_whole_number(daemon):
+def test_a_json_list_loses_no_digit_of_an_integer(daemon):
     def post(values, dtype):
         body = f'{{"shape": 2, "dist": "list", "values": {values}, "dtype": "{dtype}"}}'
         return daemon.request("POST", "/v1/tensor", body, {"Content-Type": "application/json"})

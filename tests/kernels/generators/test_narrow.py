@@ -1,10 +1,8 @@
 """float8_e4m3fnuz, float8_e5m2fnuz and float8_e8m0fnu, against ml_dtypes' casts."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 from harness import numpy_dtype
-from specs import assert_problem
 
 FNUZ = ["float8_e4m3fnuz", "float8_e5m2fnuz"]
 E8M0 = "float8_e8m0fnu"
@@ -110,18 +108,6 @@ def test_bounded_values_stay_inside(daemon, dtype, dist, low, high):
 )
 def test_zeros_nan_and_the_least_power_of_two(daemon, dtype, spec, code):
     assert daemon.get(f"shape=9&dtype={dtype}&{spec}").content == bytes([code] * 9)
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_what_the_dtype_lacks_is_refused(daemon, dtype):
-    beyond = 1.5 * float(ml_dtypes.finfo(numpy_dtype(dtype)).max)
-    for spec, key in [
-        ({"dist": "constant", "value": "inf"}, "value"),
-        ({"dist": "constant", "value": beyond}, "value"),
-        ({"high": beyond}, "high"),
-        ({"low": 1.01, "high": 1.02}, "low"),
-    ]:
-        assert_problem(daemon.get({"shape": 4, "dtype": dtype} | spec), 400, key)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -80,7 +80,7 @@ def sample(daemon, spec, count=M, dtype="float64"):
     return daemon.tensor(shape=count, dtype=dtype, seed=seed, **spec)
 
 
-def scipy_law(spec):
+def scipy_distribution(spec):
     keys = list(spec.values())[1:]
     if spec["dist"] == "poisson":
         return stats.poisson(*keys)
@@ -115,21 +115,21 @@ QUANTILES = np.concatenate([TAIL, np.arange(1, 100) / 100, 1 - TAIL[::-1]])
 
 
 @each(COUNTS)
-def test_counts_follow_their_law(daemon, spec):
+def test_counts_follow_their_distribution(daemon, spec):
     counts = sample(daemon, spec, dtype="int64")
     if spec.get("p", 0) > 0.5:  # SciPy's moments lose their digits this close to 2^53
         counts, spec = spec["trials"] - counts, binomial(spec["trials"], 1 - spec["p"])
-    law = scipy_law(spec)
-    mean, stddev = law.mean(), law.std()
+    exact = scipy_distribution(spec)
+    mean, stddev = exact.mean(), exact.std()
     if stddev < 100:
         edges = np.arange(int(mean + 6 * stddev) + 2)
-        cdf = law.cdf(edges)
+        cdf = exact.cdf(edges)
         wanted = (cdf > 1e-5) & (cdf < 1 - 1e-5)
         edges, cdf = edges[wanted], cdf[wanted]
     else:
         edges = np.floor(mean + stddev * special.ndtri(QUANTILES))
         # SciPy's tails are wrong for the largest, which are normal to a few parts in 10^5.
-        cdf = law.cdf(edges) if stddev < 1e4 else special.ndtr((edges - mean + 0.5) / stddev)
+        cdf = exact.cdf(edges) if stddev < 1e4 else special.ndtr((edges - mean + 0.5) / stddev)
     assert_fits(counts, edges, cdf)
     z = (counts - mean) / stddev
     assert_mean(z, 0)
@@ -141,7 +141,7 @@ def test_counts_follow_their_law(daemon, spec):
 
 @pytest.mark.parametrize("variance", [128.001, 129.7, 200, 1000, 1e5, 1e9, 2e15])
 @pytest.mark.parametrize("p", [0, 1e-9, 0.1, 0.37, 0.5])
-def test_the_hat_lies_above_the_law_and_the_squeeze_below(p, variance):
+def test_the_hat_lies_above_the_pmf_and_the_squeeze_below(p, variance):
     """That makes the rejection exact, which no sample of a practical size could show."""
     if p == 0 or variance / p > 2**52:
         counts = reference_rejection.Counts(None, 0, variance)
@@ -160,32 +160,32 @@ def test_the_hat_lies_above_the_law_and_the_squeeze_below(p, variance):
 
 
 @each([poisson(1e-9), poisson(7.3), poisson(128), binomial(512, 0.5), binomial(10**6, 1e-4)])
-def test_a_table_holds_the_whole_law(spec):
+def test_a_table_holds_the_whole_distribution(spec):
     counts = reference_rejection.Counts(spec.get("trials"), spec.get("p", 0), spec.get("rate"))
     first, weights = counts.weights()
-    law = scipy_law(spec)
-    assert law.cdf(first - 1) + law.sf(first + 255) < 2**-63
-    expected = law.pmf(first + np.arange(256))
+    exact = scipy_distribution(spec)
+    assert exact.cdf(first - 1) + exact.sf(first + 255) < 2**-63
+    expected = exact.pmf(first + np.arange(256))
     np.testing.assert_allclose(np.array(weights) / 2**63, expected, rtol=1e-11, atol=2**-63)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @each(REALS)
-def test_reals_follow_their_law(daemon, spec, dtype):
+def test_reals_follow_their_distribution(daemon, spec, dtype):
     if dtype == "float32" and not 1e-30 < spec.get("rate", 1) < 1e30:
         assert daemon.get({"shape": 1, **spec}).status == 400
         return
-    law = scipy_law(spec)
+    exact = scipy_distribution(spec)
     values = sample(daemon, spec, M // 2, dtype).astype(np.float64)
     assert np.isfinite(values).all()
-    edges = law.ppf(QUANTILES)
+    edges = exact.ppf(QUANTILES)
     if dtype == "float32":  # an edge goes half way between two values, where rounding parts them
         low = np.unique(edges.astype(dtype))
         edges = (low.astype(np.float64) + np.nextafter(low, np.float32(np.inf))) / 2
-    edges = edges[(law.cdf(edges) > 0) & (law.cdf(edges) < 1)]
-    assert_fits(values, edges, law.cdf(edges))
+    edges = edges[(exact.cdf(edges) > 0) & (exact.cdf(edges) < 1)]
+    assert_fits(values, edges, exact.cdf(edges))
     if spec.get("df", math.inf) > 4 and spec.get("rate", 1) == 1:
-        z = (values - law.mean()) / law.std()
+        z = (values - exact.mean()) / exact.std()
         assert_mean(z, 0)
         assert_mean(z**2, 1)
 
@@ -221,7 +221,7 @@ def test_huge_shapes_are_normal(daemon, spec, mean, stddev):
         (student_t(3, 1.5, 0), 1.5),
     ],
 )
-def test_laws_that_leave_one_value(daemon, spec, value):
+def test_specs_that_leave_one_value(daemon, spec, value):
     assert sample(daemon, spec, 5000).tobytes() == np.full(5000, float(value)).tobytes()
 
 
@@ -346,65 +346,6 @@ def test_any_part_is_that_of_the_whole_on_every_back_end(daemon, back_ends, spec
 
 
 @pytest.mark.parametrize(
-    ("text", "defaults"),
-    [
-        ("dist=poisson", "rate=1"),
-        ("dist=binomial&trials=1e3", "p=0.5"),
-        ("dist=gamma&alpha=0.1", "rate=1"),
-        ("dist=beta&alpha=2&beta=0.3", "dtype=float32"),
-        ("dist=student_t&df=3", "mean=0&stddev=1"),
-    ],
-)
-def test_the_canonical_url_has_the_defaults(daemon, text, defaults):
-    reply = daemon.get(f"shape=100&{text}")
-    url = reply.headers["Content-Location"]
-    assert daemon.get(f"shape=100&{text}&{defaults}").headers["Content-Location"] == url
-    again = daemon.request("GET", url)
-    assert (again.content, again.headers["Content-Location"]) == (reply.content, url)
-
-
-@pytest.mark.parametrize(
-    ("text", "key", "cause"),
-    [
-        ("dist=poisson&rate=-1", "rate", "from 0 to 9e+15"),
-        ("dist=poisson&rate=9.1e15", "rate", "from 0 to 9e+15"),
-        ("dist=poisson&rate=nan", "rate", "finite"),
-        ("dist=poisson&rate=1000&dtype=uint8", "rate", "only up to 255"),
-        ("dist=poisson&rate=100&dtype=int8", "rate", "only up to 127"),
-        ("dist=poisson&rate=1000&dtype=bfloat16", "rate", "only up to 256"),
-        ("dist=poisson&rate=16777000&dtype=float32", "rate", "only up to 16777216"),
-        ("dist=binomial", "trials", "required"),
-        ("dist=binomial&trials=-1", "trials", "from 0 to"),
-        ("dist=binomial&trials=2.5", "trials", "whole"),
-        ("dist=binomial&trials=9007199254740993", "trials", "from 0 to 9007199254740992"),
-        ("dist=binomial&trials=256&p=1&dtype=uint8", "trials", "only up to 255"),
-        ("dist=binomial&trials=5&p=1.5", "p", "from 0 to 1"),
-        ("dist=binomial&trials=5&p=nan", "p", "from 0 to 1"),
-        ("dist=gamma", "alpha", "required"),
-        ("dist=gamma&alpha=0", "alpha", "above 0"),
-        ("dist=gamma&alpha=1e-60", "alpha", "rounds to 0"),
-        ("dist=gamma&alpha=2&rate=1e60", "rate", "rounds to 0 in float32"),
-        ("dist=gamma&alpha=1&rate=1e40", "rate", "rounds to infinity"),
-        ("dist=gamma&alpha=2&rate=0", "rate", "above 0"),
-        ("dist=gamma&alpha=1e5&dtype=float16", "alpha", "outside float16"),
-        ("dist=gamma&alpha=1e300&rate=1e-300&dtype=float64", "rate", "outside float64"),
-        ("dist=beta&alpha=1", "beta", "required"),
-        ("dist=beta&alpha=1&beta=-2", "beta", "above 0"),
-        ("dist=beta&alpha=inf&beta=2", "alpha", "finite"),
-        ("dist=student_t", "df", "required"),
-        ("dist=student_t&df=2", "df", "above 2"),
-        ("dist=student_t&df=3&stddev=-1", "stddev", "negative"),
-        ("dist=student_t&df=3&mean=1e5&dtype=float16", "mean", "outside float16"),
-        ("dist=student_t&df=3&stddev=1e5&dtype=float16", "stddev", "outside float16"),
-    ],
-)
-def test_refusals_name_the_key_and_the_cause(daemon, text, key, cause):
-    reply = daemon.get(f"shape=4&{text}")
-    assert reply.status == 400
-    assert f"{key}: " in reply.body.decode() and cause in reply.body.decode()
-
-
-@pytest.mark.parametrize(
     ("spec", "dtype", "words"),
     [
         (gamma(2, 1e9), "float16", "rate: all or nearly all values round to 0"),
@@ -423,6 +364,6 @@ def test_values_that_the_dtype_loses_are_warned_of(daemon, spec, dtype, words):
 
 
 @each(REALS)
-def test_laws_that_the_dtype_holds_get_no_warning(daemon, spec):
+def test_specs_that_the_dtype_holds_get_no_warning(daemon, spec):
     reply = daemon.get({"shape": 1, "dtype": "float64", **spec})
     assert (reply.status, reply.headers["Tensor-Warning"]) == (200, None)

@@ -8,7 +8,7 @@ from scipy import stats
 
 N = 2_000_000
 RARE = 1e-5
-LAWS = {
+DISTRIBUTIONS = {
     "uniform": ({"low": -2, "high": 3}, stats.uniform(-2, 5)),
     "normal": ({"mean": 1, "stddev": 2}, stats.norm(1, 2)),
     "lognormal": ({"stddev": 0.7}, stats.lognorm(0.7)),
@@ -27,29 +27,29 @@ def assert_independent(a, b):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("dist", LAWS)
+@pytest.mark.parametrize("dist", DISTRIBUTIONS)
 def test_fit(daemon, dist, dtype):
-    keys, law = LAWS[dist]
+    keys, exact = DISTRIBUTIONS[dist]
     values = daemon.tensor(shape=N, dist=dist, dtype=dtype, seed=11, **keys).astype(np.float64)
-    edges = law.ppf(np.arange(1, 1000) / 1000)
+    edges = exact.ppf(np.arange(1, 1000) / 1000)
     assert stats.chisquare(np.bincount(np.searchsorted(edges, values))).pvalue > RARE
-    assert stats.kstest(values[:200_000], law.cdf).pvalue > RARE
+    assert stats.kstest(values[:200_000], exact.cdf).pvalue > RARE
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
-    ("keys", "law"),
+    ("keys", "exact"),
     [
         ({"dist": "normal"}, stats.norm),
         ({"dist": "exponential"}, stats.expon),
         ({"dist": "truncated_normal", "low": "-inf"}, stats.norm),
     ],
 )
-def test_tails(daemon, keys, law, dtype):
+def test_tails(daemon, keys, exact, dtype):
     values = daemon.tensor(shape=30_000_000, dtype=dtype, seed=12, **keys)
     for share in (1e-3, 1e-4, 1e-5, 1e-6):
-        for count in (np.sum(values < law.ppf(share)), np.sum(values > law.isf(share))):
+        for count in (np.sum(values < exact.ppf(share)), np.sum(values > exact.isf(share))):
             assert stats.binomtest(int(count), values.size, share).pvalue > RARE
 
 
@@ -92,7 +92,7 @@ def test_seeds_streams_and_names_are_independent(daemon, one, other):
 
 
 def test_distributions_of_one_seed_are_independent(daemon):
-    specs = [{"dist": dist} for dist in [*LAWS, "bernoulli"]]
+    specs = [{"dist": dist} for dist in [*DISTRIBUTIONS, "bernoulli"]]
     specs += [{"dist": "bits", "dtype": "uint32"}, {"dtype": "int32", "high": 60000}]
     tensors = [daemon.tensor(shape=N // 8, seed=16, **spec).astype(np.float64) for spec in specs]
     for a, b in itertools.combinations(tensors, 2):

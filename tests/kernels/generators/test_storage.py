@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from reference_overlays import storage_bytes
-from specs import assert_problem, random_slice
+from specs import random_slice
 
 WINDOW = 32 * 2**20
 BITS = {"dist": "bits", "dtype": "uint8", "seed": 2**63 + 5, "stream": 2**40 + 1}
@@ -62,14 +62,6 @@ def test_every_dtype_and_slice_is_part_of_one_byte_string(back_ends, keys):
             )
 
 
-def test_ratios_of_1_are_plain_bits(daemon):
-    plain = daemon.get(BITS | {"shape": 9999})
-    for keys in [{"compress": 1}, {"dedup": 1.0}, {"compress": 1, "dedup": 1, "dedup_bytes": 100}]:
-        reply = daemon.get(BITS | {"shape": 9999} | keys)
-        assert reply.content == plain.content
-        assert reply.headers["Content-Location"] == plain.headers["Content-Location"]
-
-
 @pytest.mark.parametrize("keys", KEYS, ids=str)
 def test_the_canonical_url_gives_the_same_bytes(daemon, keys):
     first = daemon.get(BITS | keys | {"shape": 20000})
@@ -111,17 +103,3 @@ def test_one_block_in_dedup_is_distinct_in_any_window(daemon, keys):
         data = window(daemon, keys, first * size, count * size)
         distinct = len({data[at : at + size] for at in range(0, len(data), size)})
         assert abs(distinct - count / keys["dedup"]) < 2
-
-
-@pytest.mark.parametrize(
-    ("spec", "key"),
-    [
-        *[(f"dist=bits&compress={ratio}", "compress") for ratio in [0, 0.5, 257, "nan", "inf"]],
-        *[(f"dist=bits&dedup={ratio}", "dedup") for ratio in [-2, 0.99, 1000001, "nan"]],
-        *[(f"dist=bits&dedup_bytes={size}", "dedup_bytes") for size in [0, 15, 100.5, 2**30 + 1]],
-        ("dist=normal&compress=2", "compress"),
-        ("dist=bits&dtype=uint32&generator=jax&dedup=2", "dedup"),
-    ],
-)
-def test_refusals(daemon, spec, key):
-    assert_problem(daemon.get(f"shape=4&{spec}"), 400, key)

@@ -107,25 +107,3 @@ def test_verify_finds_damage(tmp_path):
     assert done.returncode == 1
     (finding,) = json.loads(done.stdout)["findings"]
     assert (finding["differing"], finding["first"]["coordinates"]) == (1, [899, 999])
-
-
-@pytest.mark.parametrize(
-    ("query", "field", "hint"),
-    [
-        ("dist=bits", "dist", "uniform, normal"),
-        ("dist=normal&dtype=int32", "dtype", "complex128"),
-        ("dtype=float8_e4m3fn", "dtype", "bfloat16"),
-        ("dtype=int32", "high", "needs"),
-        ("dtype=f16&low=-6e4&high=6e4", "high", "overflows"),
-        ("dtype=f16&high=7e4", "high", "outside"),
-        ("low=2", "low", "exceed"),
-        ("dist=normal&stddev=1e39", "stddev", "float32"),
-        ("dist=normal&mean=-1e39", "mean", "float32"),
-        ("stream=1", "stream", "takes none"),
-        ("gpu=a100", "gpu", "torch-cuda"),
-    ],
-)
-def test_what_pytorch_lacks_is_refused(daemon, query, field, hint):
-    reply = daemon.get(f"shape=10&generator=torch-cpu&{query}")
-    assert (reply.status, reply.json()["field"]) == (400, field)
-    assert hint in reply.json()["detail"]

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 REALS = ["float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
-WHOLES = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+INTEGERS = ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 LENGTHS = [1, 2, 7, 8, 9, 15, 16, 17, 31, 32, 33, 623, 2048, 2049, 2063, 70_001]
 # Where PyTorch calls the C library, relative to max(1, |value|).
 TOLERANCE = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "float64": 1e-14}
@@ -58,7 +58,7 @@ def test_normals(daemon, dtype):
             assert np.max(np.abs(ours - theirs) / np.maximum(1, np.abs(theirs))) <= tolerance
 
 
-@pytest.mark.parametrize("dtype", WHOLES)
+@pytest.mark.parametrize("dtype", INTEGERS)
 def test_integers(daemon, dtype):
     rng = random.Random(dtype)
     least, most = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

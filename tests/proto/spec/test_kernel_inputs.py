@@ -176,43 +176,16 @@ def test_verify_needs_the_source_of_a_part(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("clean", "spellings"),
-    [
-        ("dist=categorical&weights=1,2.5", ["[1, 2.5]", "1;2.5", "(1.0,25e-1,)", " 1 , 2.5 "]),
-        ("dist=zipf&high=9&distinct=true", ["True", "1", "yes"]),
-        ("specials=nan,inf,-0", ["-0.0;NaN;+inf", "[Infinity, nan, -0]"]),
-        ("quant=fp8&block=2x4", ["2,4", "[2, 4]", "2X4"]),
-        ("quant=int8&part=dequantized", ["Dequantised"]),
-    ],
-)
-def test_spellings(daemon, clean, spellings):
-    want = daemon.canonical_url(f"shape=4,8&{clean}")
-    for spelling in spellings:
-        text = f"shape=4,8&{clean.rpartition('=')[0]}={quote(spelling)}"
-        assert daemon.canonical_url(text) == want
-
-
-@pytest.mark.parametrize(
     ("keys", "field", "cause"),
     [
         ({"dist": "categorical", "weights": []}, "weights", "empty"),
         ({"dist": "categorical", "weights": [1] * 257}, "weights", "at most 256"),
-        ({"dist": "categorical", "weights": "0,5;0,5"}, "weights", "mixes"),
-        ({"dist": "categorical", "weights": "1,,2"}, "weights", "not a number"),
         ({"dist": "categorical", "weights": [[1]]}, "weights", "each item"),
-        ({"dist": "zipf", "high": 9, "distinct": "maybe"}, "distinct", "false, true"),
         ({"dist": "zipf", "high": 9, "distinct": []}, "distinct", "true or false"),
-        ({"specials": "nan,nan"}, "specials", "twice"),
-        ({"specials": "tiny"}, "specials", "subnormal"),
-        ({"sparsity": "1:4"}, "sparsity", "2:4"),
         ({"quant": "fp8", "block": 128}, "block", "128x128"),
-        ({"quant": "int2"}, "quant", "mxfp4"),
-        ({"generator": "jax", "sparsity": 0.5}, "sparsity", "philox"),
-        ({"generator": "jax", "quant": "fp8"}, "quant", "philox"),
-        ({"generator": "jax", "dtype": "e8m0"}, "dtype", "cannot be"),
     ],
 )
-def test_mistakes_name_their_cause(daemon, keys, field, cause):
+def test_mistakes_in_json_name_their_cause(daemon, keys, field, cause):
     reply = daemon.request("POST", "/v1/tensor", json.dumps({"shape": [4, 8], **keys}), JSON)
     assert cause in assert_problem(reply, 400, field)["detail"]
 

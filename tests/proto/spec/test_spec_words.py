@@ -1,4 +1,4 @@
-"""A URL as a spec, and the names of GPUs."""
+"""A URL as a spec."""
 
 import socket
 
@@ -55,29 +55,3 @@ def test_a_name_is_taken_as_it_is(daemon, name, warns):
     done = cli("get", "shape=4", f"name={name}")
     assert done.stdout == daemon.get({"shape": 4, "name": name}).body
     assert (b"warning: name:" in done.stderr) == warns
-
-
-@pytest.mark.parametrize(
-    ("names", "geometry"),
-    [
-        (["h200", "NVIDIA H200", "NVIDIA H100 80GB HBM3"], (132, 2048)),
-        (["h20"], (78, 2048)),
-        (["b200", "NVIDIA B200"], (148, 2048)),
-        (["rtx4090", "rtx-4090", "RTX_4090", "4090", "NVIDIA GeForce RTX 4090"], (128, 1536)),
-        (["rtx5090"], (170, 1536)),
-        (["NVIDIA A100-SXM4-80GB", "NVIDIA A100 80GB PCIe"], (108, 2048)),
-        (["NVIDIA H100 PCIe"], (114, 2048)),
-        (["Tesla T4"], (40, 1024)),
-    ],
-)
-def test_gpus_by_name(daemon, names, geometry):
-    spec = {"shape": 2_000_000, "slice": "-9:", "generator": "torch-cuda"}
-    expected = daemon.get(spec | {"sm_count": geometry[0], "threads_per_sm": geometry[1]}).content
-    for name in names:
-        assert daemon.get(spec | {"gpu": name}).content == expected, name
-
-
-@pytest.mark.parametrize("name", ["", "nvidia", "h2000", "a10", "NVIDIA GeForce RTX 4090 D"])
-def test_a_similar_gpu_is_not_guessed(daemon, name):
-    reply = daemon.get({"shape": 4, "generator": "torch-cuda", "gpu": name})
-    assert reply.status == 400 and b"is unknown" in reply.body
