@@ -7,7 +7,7 @@
 
 static void add_pair(struct glob_text *text, const char pair[2])
 {
-    const uint32_t bytes = (unsigned char)pair[0] << 8 | (unsigned char)pair[1];
+    const uint32_t bytes = 256U * (unsigned char)pair[0] + (unsigned char)pair[1];
     const uint32_t bit = (bytes * 0x9e3779b1U) >> 25; /* Fibonacci hashing, to 7 bits */
     text->pairs[bit / 64] |= (uint64_t)1 << (bit % 64);
 }

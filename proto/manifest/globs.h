@@ -5,7 +5,7 @@
 #include "kernels/base/error.h"
 
 /* fnmatch cannot be cancelled, and may read the entire glob for each '[' and each byte of a name.
- * Within these limits, a call takes under a second. */
+ * Within these limits, a call takes at most about 2^28 steps. */
 #define MAX_GLOB_BYTES 4096
 #define MAX_GLOB_BRACKETS 64
 

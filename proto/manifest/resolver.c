@@ -116,8 +116,7 @@ static bool resolve_tensor(struct resolver *resolver, struct manifest_tensor *te
     return tensor->query != NULL;
 }
 
-/* Null entries and `__metadata__` get a placeholder row, so that duplicate names are still found.
- */
+/* Null entries and `__metadata__` get a placeholder row, so that duplicate names are found. */
 bool resolver_add(void *context, const char *name, json_t *keys, struct error *error)
 {
     struct resolver *resolver = context;

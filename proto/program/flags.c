@@ -60,7 +60,7 @@ static uint64_t take_unit(struct text *size)
     return 1;
 }
 
-/* A fraction of a unit is rounded to whole bytes. */
+/* A fraction of a unit is rounded to the nearest byte. */
 static bool count_bytes(const struct number *count, uint64_t unit, uint64_t *bytes)
 {
     if (count->form == NUMBER_INTEGER) {

@@ -1,5 +1,5 @@
-/* The programs' messages. Each control character becomes '?', so that text
- * from a file or a name cannot send commands to a terminal. */
+/* The programs' messages. Each control character becomes '?', so that text from a file or a name
+ * cannot send commands to a terminal. */
 #pragma once
 
 #include "kernels/base/log.h"
