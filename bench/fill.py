@@ -106,7 +106,7 @@ def whole_process(build: Path, work: str, cores: list[int]) -> float:
 
 
 def peer_rate(peer: peers.Peer) -> float:
-    """Of its best fill in a turn."""
+    """The rate of the peer's best fill in a turn."""
     stop = monotonic() + TURN_SECONDS
     least = peer.fill_seconds()
     while monotonic() < stop:

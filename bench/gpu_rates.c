@@ -52,7 +52,7 @@ struct fill {
     enum maker maker;
     struct part parts[MAX_PARTS];
     int part_count;
-    uint64_t bytes, room_bytes; /* that it writes, and that it spans */
+    uint64_t bytes, span_bytes; /* written, and from the first written to the last */
     double best_rate;
 };
 
@@ -105,7 +105,7 @@ static void add_part(struct fill *fill, char *words)
     struct plan *plan = &part->plan;
     must(decode_form(&request, text_of(query), &error) && request_plan(&request, plan, &error));
 
-    part->start = divide_up(fill->room_bytes, ALIGNMENT) * ALIGNMENT;
+    part->start = divide_up(fill->span_bytes, ALIGNMENT) * ALIGNMENT;
     if (words)
         part->start += take_bytes(&words);
     uint64_t span = plan->bytes;
@@ -115,14 +115,14 @@ static void add_part(struct fill *fill, char *words)
         span = layout_reach(&part->layout, plan->dtype->size).bytes;
     }
     fill->bytes += plan->bytes;
-    fill->room_bytes = part->start + span;
+    fill->span_bytes = part->start + span;
 }
 
 static void fill_parse(struct fill *fill, char *words, uint64_t peer_bytes)
 {
     for (fill->maker = MEMSET; fill->maker < OURS; fill->maker++) {
         if (strcmp(words, peer_names[fill->maker]) == 0) {
-            fill->bytes = fill->room_bytes = peer_bytes;
+            fill->bytes = fill->span_bytes = peer_bytes;
             return;
         }
     }
@@ -201,12 +201,12 @@ int main(int argc, char **argv)
     struct fill *fills = calloc(count, sizeof *fills);
     if (!fills)
         err(EXIT_FAILURE, NULL);
-    uint64_t peer_bytes = 0, room_bytes = 0;
+    uint64_t peer_bytes = 0, span_bytes = 0;
     must(flag_bytes(&peer_bytes, argv[1], &error));
     for (size_t k = 0; k < count; k++) {
         fill_parse(&fills[k], argv[2 + k], peer_bytes);
-        if (fills[k].room_bytes > room_bytes)
-            room_bytes = fills[k].room_bytes;
+        if (fills[k].span_bytes > span_bytes)
+            span_bytes = fills[k].span_bytes;
     }
 
     must(cuda_count(&error) > 0);
@@ -214,7 +214,7 @@ int main(int argc, char **argv)
     must(gpu != NULL);
     MUST_CUDA(cudaSetDevice, 0);
     MUST_CUDA(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
-    MUST_CUDA(cudaMalloc, &memory, room_bytes);
+    MUST_CUDA(cudaMalloc, &memory, span_bytes);
     for (size_t k = 0; k < count; k++)
         fill_open(&fills[k]);
 

@@ -230,9 +230,9 @@ def method(size: int, side: int, body_size: int) -> str:
 def fitted_sizes(budget: int) -> tuple[int, int]:
     """A plain fill's bytes and a matrix's side, leaving memory for PyTorch's temporary tensors."""
     size, side = 4 << 30, 1 << 14
-    while 4 * size > budget:  # its float8 takes three times the size
+    while 4 * size > budget:  # PyTorch's float8 takes three times the size
         size //= 2
-    while 12 * ELEMENT_BYTES * side**2 > budget:  # and its nvfp4 eight times the matrix
+    while 12 * ELEMENT_BYTES * side**2 > budget:  # PyTorch's nvfp4 takes eight times the matrix
         side //= 2
     return size, side
 

@@ -48,7 +48,7 @@ def checked(function: Callable[..., int], *arguments: object) -> Callable[[], No
 
 
 def require_tuned_mkl(maps: str) -> None:
-    """Its generic code is several times slower, and would flatter us. `maps` is this process's."""
+    """MKL's generic code is several times slower, and would flatter us. `maps` is our process's."""
     loaded = set(re.findall(r"libmkl_vml_(\w+)", maps))
     if "avx2" in instruction_sets() and not any(name.startswith("avx") for name in loaded):
         sys.exit(f"MKL runs its generic code ({', '.join(loaded)}): see bench/mkl_vendor.c")

@@ -20,7 +20,7 @@ MANIFEST = {
     "dataset": {"samples": 10**9, "per_file": 1, "format": "raw"},
     "tensors": {"x": {"shape": [SMALL]}},
 }
-# For wrk. The requests are made beforehand, so that they cost it the same for both servers.
+# The requests are made beforehand, so that they cost wrk the same for both servers.
 SCRIPT = """
 local all, next = {}, 0
 init = function()

@@ -82,7 +82,7 @@ FOLDERS = {
     },
 }
 BILLION = {"dataset": {"samples": 10**9, "per_file": 1, "format": "tar"}, "tensors": FIELDS}
-# The tool cannot make these, so they must stay what a fresh daemon on one thread has sent.
+# The CLI cannot make these, so the expected bytes come from a fresh daemon on one thread.
 LISTINGS = [
     "/v1/s3",
     "/v1/s3/sharded?list-type=2&encoding-type=url",

@@ -22,7 +22,7 @@ Trial = Callable[[], float]  # gives the figure that it measured
 
 
 def instruction_sets() -> list[str]:
-    """The vector ones that this CPU has, widest first."""
+    """This CPU's vector instruction sets, widest first."""
     flags = Path("/proc/cpuinfo").read_text().split()
     return [isa for isa, flag in ISA_FLAGS.items() if flag in flags]
 
@@ -41,7 +41,7 @@ def pin_to_one_core() -> None:
 
 
 def seconds(task: Task, repeats: int = 1) -> float:
-    """That one call takes, on average."""
+    """The mean time of one call."""
     start = time.perf_counter()
     for _ in range(repeats):
         result = task()
@@ -73,7 +73,7 @@ def best_seconds(
     calls: int = 1,
     clock: Callable[[], float] = time.process_time,
 ) -> list[float]:
-    """The least that a call of each takes. A task may be a statement that uses the `names`."""
+    """Each task's least time for a call. A task may be a statement that uses the `names`."""
     trials = [partial(timeit.Timer(t, timer=clock, globals=names).timeit, calls) for t in tasks]
     return [min(times) / calls for times in in_turns(rounds, *trials)]
 

@@ -10,6 +10,12 @@ file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/client/python/src/tens
 foreach(folder python python-standin)
   set(package ${PROJECT_BINARY_DIR}/${folder}/tensorwell)
   file(MAKE_DIRECTORY ${package})
+  file(GLOB links ${package}/*)
+  foreach(link IN LISTS links)
+    if(NOT EXISTS ${link}) # its source has moved
+      file(REMOVE ${link})
+    endif()
+  endforeach()
   foreach(source IN LISTS sources)
     cmake_path(GET source FILENAME name)
     file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
