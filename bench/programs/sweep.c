@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kernels/lanes/scalar.h" /* first: the stages are written over it */
+
 #include "kernels/generators/stages.h"
-#include "kernels/lanes/scalar.h"
 
 #define ROUNDING 0x1p-24 /* of one float32 operation, relative */
 #define NORMAL_BOUND 5e-7
