@@ -105,11 +105,22 @@ static void each_tag_is_the_hash_of_the_name(void **state)
     }
 }
 
+/* With enough keys, the list outgrows an error's `detail`. */
+static void an_unknown_key_gets_the_list_of_all_keys(void **state)
+{
+    (void)state;
+    enum key key;
+    struct error error;
+    assert_false(key_find(text_of("colour"), &key, &error));
+    assert_string_equal(strrchr(error.detail, ' ') + 1, key_info(KEY_COUNT - 1)->name);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_query_gives_what_its_heading_says),
         cmocka_unit_test(each_tag_is_the_hash_of_the_name),
+        cmocka_unit_test(an_unknown_key_gets_the_list_of_all_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
