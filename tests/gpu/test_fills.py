@@ -75,7 +75,7 @@ def test_torch_views_and_their_gaps(torch, view, dtype):
     assert bytes_of(found) == bytes_of(expected)
 
 
-@pytest.mark.parametrize("row", [4099, 5_000_000], ids=["several pieces", "long rows"])
+@pytest.mark.parametrize("row", [4099, 5_000_000], ids=["several chunks", "long rows"])
 def test_a_large_strided_tensor(torch, row):
     block = torch.zeros(15_000_000 // row, row + 1, device="cuda")
     out = tensorwell.fill(block[:, 1:], **SPEC)

@@ -200,7 +200,7 @@ static void one_fill_of_more_than_4_gib(void **state)
 /* An array of up to 3 axes in a block of memory. */
 struct array {
     int64_t strides[3];
-    size_t start, room; /* where position 0 is, and the size of the block */
+    size_t start, bytes; /* where position 0 is, and the size of the block */
 };
 
 /* Its axes come in any order and direction, with gaps, at any alignment. Half the time they are as
@@ -224,7 +224,7 @@ static struct array random_array(const struct plan *plan)
         }
         span = stride * plan->shape[axis];
     }
-    array.room = span + 3 * GUARD_BYTES;
+    array.bytes = span + 3 * GUARD_BYTES;
     return array;
 }
 
@@ -253,9 +253,9 @@ static void fill_array_on_gpu(struct device *gpu, const struct plan *plan,
     uint8_t *block = NULL;
     cudaStream_t stream = NULL;
     assert_true(layout_create(&layout, plan, array->strides, &error));
-    assert_int_equal(cudaMalloc((void **)&block, array->room), cudaSuccess);
+    assert_int_equal(cudaMalloc((void **)&block, array->bytes), cudaSuccess);
     assert_int_equal(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
-    assert_int_equal(cudaMemsetAsync(block, JUNK, array->room, stream), cudaSuccess);
+    assert_int_equal(cudaMemsetAsync(block, JUNK, array->bytes, stream), cudaSuccess);
     struct target target = {
         .kind = TARGET_DEVICE_STREAM, .memory = block + array->start, .stream = stream};
     if (random_below(4) == 0) {
@@ -267,7 +267,7 @@ static void fill_array_on_gpu(struct device *gpu, const struct plan *plan,
     const bool ok = tensor && tensor_fill_strided(tensor, &layout, first, count, &target, &error);
     assert_string_equal(ok ? "" : error.detail, "");
     tensor_close(tensor);
-    assert_int_equal(cudaMemcpyAsync(pinned, block, array->room, cudaMemcpyDeviceToHost, stream),
+    assert_int_equal(cudaMemcpyAsync(pinned, block, array->bytes, cudaMemcpyDeviceToHost, stream),
                      cudaSuccess);
     assert_int_equal(cudaStreamSynchronize(stream), cudaSuccess);
     assert_int_equal(cudaStreamDestroy(stream), cudaSuccess);
@@ -278,18 +278,18 @@ static void compare_array(struct engine *engine, const struct plan *plan, uint64
                           uint64_t count)
 {
     const struct array array = random_array(plan);
-    uint8_t *elements = guarded_alloc(plan->bytes), *expected = guarded_alloc(array.room);
+    uint8_t *elements = guarded_alloc(plan->bytes), *expected = guarded_alloc(array.bytes);
     void *found = NULL;
     struct error error;
     assert_true(fill_on(engine->devices[0], plan, first, count, elements, &error));
     place_elements(plan, &array, first, count, elements, expected);
     assert_true(gpu_enter(engine->devices[1], &error));
-    assert_int_equal(cudaMallocHost(&found, array.room), cudaSuccess);
+    assert_int_equal(cudaMallocHost(&found, array.bytes), cudaSuccess);
     fill_array_on_gpu(engine->devices[1], plan, &array, first, count, found);
-    assert_same_bytes(expected, found, array.room, "a strided array", plan);
+    assert_same_bytes(expected, found, array.bytes, "a strided array", plan);
     assert_int_equal(cudaFreeHost(found), cudaSuccess);
     guarded_free(elements, plan->bytes);
-    guarded_free(expected, array.room);
+    guarded_free(expected, array.bytes);
 }
 
 static void compare_array_and_part(struct engine *engine, const struct plan *plan)
@@ -299,7 +299,7 @@ static void compare_array_and_part(struct engine *engine, const struct plan *pla
     compare_array(engine, plan, first, 1 + random_below(plan->count - first));
 }
 
-/* With small pieces, a sequence takes several, and some rows are long enough to need none. */
+/* With small chunks, a sequence takes several, and some rows are long enough to need none. */
 static void arrays_with_any_strides(void **state)
 {
     static const char *const kinds[] = {
@@ -316,13 +316,13 @@ static void arrays_with_any_strides(void **state)
     };
     struct engine *engine = *state;
     struct device *gpu = engine->devices[1];
-    const size_t usual = gpu->scratch_bytes, pieces[] = {64, 400, usual};
+    const size_t usual = gpu->scratch_bytes, chunks[] = {64, 400, usual};
     struct plan plan;
     for (size_t round = 0; round < 450; round++) {
         plan_query(&plan, "shape=%" PRIu64 ",%" PRIu64 ",%" PRIu64 "&%s&seed=%zu",
                    1 + random_below(3), 2 + random_below(5),
                    (1 + random_below(5)) << random_below(5), kinds[round % COUNT_OF(kinds)], round);
-        gpu->scratch_bytes = pieces[round % COUNT_OF(pieces)];
+        gpu->scratch_bytes = chunks[round % COUNT_OF(chunks)];
         compare_array_and_part(engine, &plan);
     }
     gpu->scratch_bytes = usual;

@@ -34,7 +34,7 @@ def block_size(block, columns):
 
 def swizzled(scales):
     if scales.ndim > 2:
-        return np.concatenate([swizzled(sheet) for sheet in scales])
+        return np.concatenate([swizzled(matrix) for matrix in scales])
     across = -(-scales.shape[1] // 4)
     flat = np.zeros(-(-scales.shape[0] // 128) * across * 512, np.uint8)
     r, c = np.indices(scales.shape)

@@ -1,4 +1,4 @@
-/* Turns are fair and bounded, charges add up, and a job that is not wanted stops. */
+/* Slots are fair and bounded, charges add up, and a job that is not wanted stops. */
 #include <sched.h>
 #include <unistd.h>
 
@@ -29,7 +29,7 @@ static void *work_long(void *unused)
     struct error ignored;
     unsigned rounds = 0;
     job_enter(&job);
-    for (double last_turn = 0; finished < WORKERS && job_poll(&ignored);) {
+    for (double last_slot = 0; finished < WORKERS && job_poll(&ignored);) {
         if (!job.has_slot)
             continue;
         const unsigned now = ++computing;
@@ -37,15 +37,15 @@ static void *work_long(void *unused)
             most_computing = now;
         sched_yield();
         computing--;
-        if (job.slot_acquired_at != last_turn && ++rounds == ROUNDS)
+        if (job.slot_acquired_at != last_slot && ++rounds == ROUNDS)
             finished++;
-        last_turn = job.slot_acquired_at;
+        last_slot = job.slot_acquired_at;
     }
     job_leave();
     return unused;
 }
 
-static void long_jobs_share_the_turns(void **state)
+static void long_jobs_share_the_slots(void **state)
 {
     (void)state;
     pthread_t threads[WORKERS];
@@ -132,7 +132,7 @@ static void the_headroom_is_kept_for_replies_that_have_begun(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(long_jobs_share_the_turns),
+        cmocka_unit_test(long_jobs_share_the_slots),
         cmocka_unit_test(an_unwanted_job_stops_and_stays_stopped),
         cmocka_unit_test(charges_share_one_limit),
         cmocka_unit_test(the_headroom_is_kept_for_replies_that_have_begun),

@@ -65,7 +65,7 @@ static uint64_t make(const char *query)
     return make_planned(&plan);
 }
 
-/* The engine is opened under each mode, so its proof and its threads start there too. */
+/* The engine is opened under each mode, so its self-test and its threads start there too. */
 static void the_hosts_float_modes_change_nothing_and_stay(void **state)
 {
     static const int roundings[] = {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO, FE_TONEAREST};

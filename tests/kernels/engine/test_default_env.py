@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from harness import ROOT, TENSORWELL, TIMEOUT, Daemon
 
-PROOF = b"odd modes: 0,6\n"  # 0.51 with a decimal comma, rounded upward
+MODES_LINE = b"odd modes: 0,6\n"  # 0.51 with a decimal comma, rounded upward
 SPECS = [
     "shape=9&DIST=UNIFORM&low=0.1&high=0.3&dtype=float64&format=json",
     "shape=9&low=-1e-40&high=1e-39&format=json",
@@ -49,7 +49,7 @@ def test_the_daemon_answers_alike_in_any_mode(daemon, odd_modes):
     expected = answers(daemon)
     assert [answer[0] for answer in expected] == [200, 200, 200, 200, 400, 400, 200]
     with Daemon("--device", "cpu", env=odd_modes) as odd:
-        assert PROOF.decode() in odd.log()
+        assert MODES_LINE.decode() in odd.log()
         assert answers(odd) == expected
 
 
@@ -62,4 +62,4 @@ def test_the_command_line_answers_alike_in_any_mode(odd_modes, spec):
     plain, odd = get({}), get(odd_modes)
     assert plain.stdout or plain.stderr
     assert (odd.returncode, odd.stdout) == (plain.returncode, plain.stdout)
-    assert odd.stderr == PROOF + plain.stderr
+    assert odd.stderr == MODES_LINE + plain.stderr

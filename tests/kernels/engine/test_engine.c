@@ -30,7 +30,7 @@ struct reading {
     bool ok;
 };
 
-/* Any byte range in pieces of any size; every other one is abandoned half way. */
+/* Any byte range in chunks of any size; every other one is abandoned half way. */
 static bool read_range(const struct reading *reading, struct device *device, bool abandon)
 {
     const uint64_t offset = random_below(reading->plan->bytes / 4);

@@ -110,7 +110,7 @@ static void views_are_filled_and_their_gaps_are_not(void **state)
         struct plan plan;
         struct layout layout;
         int64_t strides[RANK];
-        plan_random(&plan, round < 400 ? 9 : 150); /* the last ones take several pieces */
+        plan_random(&plan, round < 400 ? 9 : 150); /* the last ones take several chunks */
         nested_strides(&plan, strides);
         assert_true(layout_create(&layout, &plan, strides, &error));
         check_fill(*state, &plan, &layout, strides);

@@ -145,14 +145,14 @@ static void torch_cpu_reads_ahead_within_the_memory_limit(void **state)
 {
     struct device *cpu = ((struct engine *)*state)->devices[0];
     struct tensor *tensor = open_on(cpu, "generator=torch-cpu&shape=2048,2048&order=F");
-    static uint8_t piece[1 << 16];
+    static uint8_t chunk[1 << 16];
     uint8_t *whole = read_whole(tensor);
     struct scheduler scheduler = {.turns = cpu->turns, .memory_limit = 5 << 20};
     struct job job = {.scheduler = &scheduler, .is_wanted = always_wanted};
     job_enter(&job);
-    for (uint64_t at = 0; at < tensor->plan.bytes; at += sizeof piece) {
-        assert_true(tensor_read(tensor, at, sizeof piece, piece, &error));
-        assert_same_bytes(whole + at, piece, sizeof piece, "a piece", &tensor->plan);
+    for (uint64_t at = 0; at < tensor->plan.bytes; at += sizeof chunk) {
+        assert_true(tensor_read(tensor, at, sizeof chunk, chunk, &error));
+        assert_same_bytes(whole + at, chunk, sizeof chunk, "a chunk", &tensor->plan);
     }
     assert_true(job.charged > 0);
     guarded_free(whole, tensor->plan.bytes);
@@ -185,11 +185,11 @@ static void *read_part(void *argument)
 {
     struct worker *worker = argument;
     struct error ignored;
-    uint8_t piece[1 << 16];
+    uint8_t chunk[1 << 16];
     worker->right = true;
-    for (uint64_t at = worker->offset; at < worker->offset + worker->length; at += sizeof piece)
-        worker->right &= tensor_read(worker->tensor, at, sizeof piece, piece, &ignored) &&
-                         memcmp(piece, worker->whole + at, sizeof piece) == 0;
+    for (uint64_t at = worker->offset; at < worker->offset + worker->length; at += sizeof chunk)
+        worker->right &= tensor_read(worker->tensor, at, sizeof chunk, chunk, &ignored) &&
+                         memcmp(chunk, worker->whole + at, sizeof chunk) == 0;
     return NULL;
 }
 

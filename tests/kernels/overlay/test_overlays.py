@@ -1,4 +1,4 @@
-"""specials, sparsity and triangle: against their model, and as statistics."""
+"""specials, sparsity and triangle: against their reference, and as statistics."""
 
 import itertools
 import random
@@ -39,7 +39,7 @@ def name_of(spec):
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS, ids=name_of)
-def test_any_part_is_the_plain_tensor_with_the_models_changes(back_ends, overlay):
+def test_any_part_is_the_plain_tensor_with_the_references_changes(back_ends, overlay):
     rng = random.Random(name_of(overlay))
     for source, shape in zip(SOURCES, itertools.cycle(rng.sample(SHAPES, len(SHAPES)))):
         plain = source | {
@@ -133,11 +133,11 @@ def test_triangles_are_numpys(daemon, shape):
         assert got.tobytes() == keep(plain).tobytes()
 
 
-@pytest.mark.parametrize("share", [1e-4, 0.01, 0.5, 0.9, 0.9999])
-def test_sparsity_is_even_along_both_axes(daemon, share):
-    zeros = daemon.tensor(**ONES, shape=[1024, 1024], dtype="uint8", sparsity=share) == 0
-    assert stats.binomtest(int(zeros.sum()), zeros.size, share).pvalue > UNLIKELY
-    rarer = zeros if share < 0.5 else ~zeros
+@pytest.mark.parametrize("rate", [1e-4, 0.01, 0.5, 0.9, 0.9999])
+def test_sparsity_is_even_along_both_axes(daemon, rate):
+    zeros = daemon.tensor(**ONES, shape=[1024, 1024], dtype="uint8", sparsity=rate) == 0
+    assert stats.binomtest(int(zeros.sum()), zeros.size, rate).pvalue > UNLIKELY
+    rarer = zeros if rate < 0.5 else ~zeros
     assert stats.chisquare(rarer.reshape(16, -1).sum(1)).pvalue > UNLIKELY
     assert stats.chisquare(rarer.reshape(-1, 16).sum(0)).pvalue > UNLIKELY
 
@@ -153,7 +153,7 @@ def test_the_six_patterns_of_2_of_4_are_even_and_independent(daemon):
 
 
 @pytest.mark.parametrize("rate", [None, 0.4, 1])
-def test_specials_share_their_rate_evenly(daemon, rate):
+def test_specials_divide_their_rate_evenly(daemon, rate):
     given = {"special_rate": rate} if rate else {}
     bits = daemon.tensor(**ONES, shape=2**20, specials=SPECIALS, **given).view(np.uint32)
     counts = [(bits == special_value(name, np.float32).view(np.uint32)).sum() for name in SPECIALS]
@@ -206,7 +206,7 @@ def test_each_special_has_its_bits_or_is_refused(daemon, dtype, codes):
             assert int.from_bytes(reply.content, "little") == code, name
 
 
-def test_the_ends_of_the_shares_and_empty_tensors(back_ends):
+def test_the_ends_of_the_rates_and_empty_tensors(back_ends):
     for daemon in back_ends.values():
         plain = daemon.get("shape=9,12")
         assert daemon.get("shape=9,12&specials=nan&special_rate=0").content == plain.content

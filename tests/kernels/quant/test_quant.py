@@ -1,21 +1,54 @@
-"""Quantised parts and float4, against the model of docs/definitions.md, on every back end."""
+"""Quantised parts and float4, against the reference for docs/definitions.md, on every back end."""
 
 import hashlib
 import random
+import socket
 
 import numpy as np
 import pytest
 import reference_quant
 from back_ends import BACK_ENDS, daemon_on
-from harness import ROOT, query
+from harness import ROOT, TIMEOUT, Reply, query
 
 FLOAT4 = "float4_e2m1fn_x2"
 
 
+class Connection:
+    """One connection for thousands of small requests, on which http.client would spend far more
+    than the daemon does."""
+
+    def __init__(self, stream):
+        self.stream = stream
+
+    def get(self, spec, headers=None):
+        text = spec if isinstance(spec, str) else query(spec)
+        lines = "".join(f"{name}: {value}\r\n" for name, value in (headers or {}).items())
+        self.stream.write(
+            f"GET /v1/tensor?{text} HTTP/1.1\r\nHost: 127.0.0.1\r\n{lines}\r\n".encode()
+        )
+        self.stream.flush()
+        _, status, reason = self.stream.readline().decode().split(" ", 2)
+        found = {}
+        while line := self.stream.readline().decode().strip():
+            name, _, value = line.partition(":")
+            found[name] = value.strip()
+        return Reply(int(status), reason, found, self.stream.read(int(found["Content-Length"])))
+
+    def tensor(self, **spec):
+        return self.get(spec).array()
+
+
 @pytest.fixture(scope="module", params=BACK_ENDS)
-def backend(request):
-    with daemon_on(request.param) as running:
-        yield running
+def running(request):
+    with daemon_on(request.param) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def backend(running):
+    address = ("127.0.0.1", running.port)
+    with socket.create_connection(address, TIMEOUT) as sock, sock.makefile("rwb") as stream:
+        yield Connection(stream)
 
 
 def random_slice(rng, extent):
@@ -33,7 +66,7 @@ def slice_text(slices):
     return [s if isinstance(s, int) else f"{s.start}:{s.stop}:{s.step}" for s in slices]
 
 
-def check_pieces(server, spec, whole, rng, count):
+def check_slices(server, spec, whole, rng, count):
     """The whole tensor in both orders, and random byte ranges of random slices."""
     for order in "CF":
         reply = server.get({**spec, "order": order})
@@ -42,12 +75,12 @@ def check_pieces(server, spec, whole, rng, count):
     for _ in range(count):
         slices = tuple(random_slice(rng, extent) for extent in whole.shape)
         order = rng.choice("CF")
-        piece = {**spec, "slice": slice_text(slices), "order": order}
+        sliced = {**spec, "slice": slice_text(slices), "order": order}
         expected = np.asarray(whole[slices]).tobytes(order)
-        assert server.get(piece).content == expected, query(piece)
+        assert server.get(sliced).content == expected, query(sliced)
         first, last = sorted(rng.randrange(len(expected)) for _ in range(2))
-        reply = server.get(piece, {"Range": f"bytes={first}-{last}"})
-        assert reply.content == expected[first : last + 1], (query(piece), first, last)
+        reply = server.get(sliced, {"Range": f"bytes={first}-{last}"})
+        assert reply.content == expected[first : last + 1], (query(sliced), first, last)
 
 
 SCHEMES = [
@@ -80,13 +113,13 @@ SCHEMES = [
 
 @pytest.mark.slow
 @pytest.mark.parametrize("keys, shape", SCHEMES, ids=str)
-def test_any_piece_of_a_part_equals_the_model(backend, keys, shape):
+def test_any_slice_of_a_part_equals_the_reference(backend, keys, shape):
     rng = random.Random(f"{keys}{shape}")
     keys = dict(pair.split("=") for pair in keys.split("&"))
     for dtype in ("float32", "bfloat16", "float16"):
         source = {"shape": shape, "dtype": dtype, "dist": "normal", "seed": rng.randrange(99)}
         for part, whole in reference_quant.parts(backend.tensor(**source), **keys).items():
-            check_pieces(backend, {**source, **keys, "part": part}, whole, rng, 4)
+            check_slices(backend, {**source, **keys, "part": part}, whole, rng, 4)
 
 
 @pytest.mark.parametrize(
@@ -106,12 +139,12 @@ def test_other_sources_keep_their_own_indices(backend, source):
     values = backend.tensor(shape=(3, 11, 96), **source)
     whole = reference_quant.parts(values, "fp8", "4x10")["dequantized"]
     keys = {"quant": "fp8", "block": "4x10", "part": "dequantized"}
-    check_pieces(backend, {"shape": (3, 11, 96), **source, **keys}, whole, rng, 4)
+    check_slices(backend, {"shape": (3, 11, 96), **source, **keys}, whole, rng, 4)
     whole = reference_quant.parts(values, "mxfp8")["swizzled_scales"]
     keys = {"quant": "mxfp8", "part": "swizzled_scales"}
-    check_pieces(backend, {"shape": (3, 11, 96), **source, **keys}, whole, rng, 4)
+    check_slices(backend, {"shape": (3, 11, 96), **source, **keys}, whole, rng, 4)
     packed = {"shape": (3, 11, 48), "dtype": FLOAT4, **source}
-    check_pieces(backend, packed, reference_quant.float4(values), rng, 4)
+    check_slices(backend, packed, reference_quant.float4(values), rng, 4)
 
 
 @pytest.mark.slow
@@ -146,13 +179,13 @@ def test_each_matrix_is_swizzled_alone(backend, shape):
     source = {"shape": shape, "dist": "lognormal", "sparsity": 0.3}
     whole = reference_quant.parts(backend.tensor(**source), "nvfp4")["swizzled_scales"]
     spec = {**source, "quant": "nvfp4", "part": "swizzled_scales"}
-    check_pieces(backend, spec, whole, random.Random(3), 16)
+    check_slices(backend, spec, whole, random.Random(3), 16)
 
 
-def test_swizzled_scales_of_more_axes_than_a_view_has_room_for(backend):
+def test_swizzled_scales_of_a_tensor_with_32_axes(backend):
     source = {"shape": (2,) * 30 + (3, 32), "dist": "lognormal"}
-    sheets = [backend.tensor(**source, slice=at) for at in ([0, *[1] * 29], [1, *[0] * 29])]
-    whole = reference_quant.parts(np.stack(sheets), "mxfp8")["swizzled_scales"]
+    matrices = [backend.tensor(**source, slice=at) for at in ([0, *[1] * 29], [1, *[0] * 29])]
+    whole = reference_quant.parts(np.stack(matrices), "mxfp8")["swizzled_scales"]
     middle = 512 << 29
     keys = {"quant": "mxfp8", "part": "swizzled_scales", "slice": f"{middle - 512}:{middle + 512}"}
     assert backend.get({**source, **keys}).content == whole.tobytes()
@@ -177,11 +210,11 @@ def test_the_end_of_a_vast_column_major_stream(backend):
 
 
 @pytest.mark.parametrize("order", "CF")
-def test_more_axes_than_a_view_has_room_for(backend, order):
+def test_a_tensor_with_32_axes(backend, order):
     source = {"shape": (2,) * 30 + (3, 4), "dist": "normal"}
     keys = {"quant": "int8", "block": "2x3"}
-    sheets = backend.tensor(**source, slice=[":", *[1] * 26])
-    whole = reference_quant.parts(sheets, **keys)["values"]
+    matrices = backend.tensor(**source, slice=[":", *[1] * 26])
+    whole = reference_quant.parts(matrices, **keys)["values"]
     spec = {**source, **keys, "order": order}
     assert backend.get({**spec, "slice": [":", *[1] * 26]}).content == whole.tobytes(order)
     # The two elements on either side of the middle of the whole.
@@ -211,4 +244,4 @@ def test_float4_is_the_float32_tensor_rounded_and_packed(backend, shape):
     source = {"dist": "normal", "stddev": 4, "int_scale": 3}
     values = backend.tensor(shape=(*shape[:-1], 2 * shape[-1]), **source)
     spec = {"shape": shape, "dtype": FLOAT4, **source}
-    check_pieces(backend, spec, reference_quant.float4(values), random.Random(2), 8)
+    check_slices(backend, spec, reference_quant.float4(values), random.Random(2), 8)
