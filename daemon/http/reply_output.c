@@ -10,12 +10,12 @@
 #include "proto/wire/json_build.h"
 
 /* A body up to this size is made before its status is chosen, and leaves with its headers in one
- * write. A longer one is made a piece at a time, as the client takes it. */
-#define PIECE_BYTES ((size_t)256 << 10)
+ * write. A longer one is made a chunk at a time, as the client takes it. */
+#define CHUNK_BYTES ((size_t)256 << 10)
 
-static ssize_t read_piece(void *context, uint64_t position, char *out, size_t capacity)
+static ssize_t read_chunk(void *context, uint64_t position, char *out, size_t capacity)
 {
-    (void)position; /* always where the last piece ended */
+    (void)position; /* always where the last chunk ended */
     struct exchange *exchange = context;
     const size_t length = min_u64(exchange->file_end - exchange->file_offset, capacity);
     struct error error;
@@ -38,15 +38,15 @@ static ssize_t read_piece(void *context, uint64_t position, char *out, size_t ca
 static bool set_body(struct exchange *exchange, uint64_t length, bool is_sent, struct error *error)
 {
     const char *media_type = exchange->file->media_type;
-    if (is_sent && length <= PIECE_BYTES) {
+    if (is_sent && length <= CHUNK_BYTES) {
         uint8_t *bytes = malloc(length + 1);
         if (!bytes || file_read_at(exchange->file, exchange->file_offset, length, bytes, error))
             return reply_bytes(exchange, media_type, bytes, length, error);
         free(bytes);
         return false;
     }
-    exchange->response = MHD_create_response_from_callback(length, is_sent ? PIECE_BYTES : 1,
-                                                           read_piece, exchange, NULL);
+    exchange->response = MHD_create_response_from_callback(length, is_sent ? CHUNK_BYTES : 1,
+                                                           read_chunk, exchange, NULL);
     reply_header(exchange, "Content-Type", media_type);
     return exchange->response || fail_memory(error);
 }
@@ -117,8 +117,8 @@ static bool is_known_to_client(const struct exchange *exchange, const struct val
 
 /* The status that the request's headers ask for, in the order of RFC 9110, 13.2.2. For a 206 it
  * sets the range too. */
-static unsigned choose_part(const struct exchange *exchange, const struct validators *validators,
-                            uint64_t *offset, uint64_t *length)
+static unsigned choose_status(const struct exchange *exchange, const struct validators *validators,
+                              uint64_t *offset, uint64_t *length)
 {
     if (!is_as_required(exchange, validators))
         return MHD_HTTP_PRECONDITION_FAILED;
@@ -172,7 +172,7 @@ bool reply_file_with(struct exchange *exchange, struct file *file,
     exchange->file = file;
     const char *etag = validators->etag.text;
     uint64_t first = 0, length = file->size;
-    const unsigned status = choose_part(exchange, validators, &first, &length);
+    const unsigned status = choose_status(exchange, validators, &first, &length);
     const uint64_t size = file->size, limit = exchange->server->options.max_response_bytes;
     const bool is_sent = exchange->method != METHOD_HEAD && status != MHD_HTTP_NOT_MODIFIED;
     if (status == MHD_HTTP_PRECONDITION_FAILED)

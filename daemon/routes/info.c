@@ -5,9 +5,9 @@
 #include "daemon/routes/routes.h"
 #include "kernels/core/generator.h"
 #include "proto/folders/dataset/dataset.h"
-#include "proto/folders/dataset/format.h"
 #include "proto/folders/recipe/files.h"
 #include "proto/folders/zarr/zarr.h"
+#include "proto/formats/format.h"
 #include "proto/formats/tensor_file.h"
 #include "proto/manifest/manifest.h"
 #include "proto/manifest/rules.h"
@@ -134,8 +134,9 @@ static json_t *route_paths(void)
 static json_t *dataset_format_names(void)
 {
     json_t *names = json_array();
-    for (size_t k = 0; k < DATASET_FORMAT_COUNT; k++)
-        names = json_with(names, json_string(dataset_formats[k]->name));
+    for (const struct file_format *const *row = file_formats; *row; row++)
+        if ((*row)->extension)
+            names = json_with(names, json_string((*row)->info->name));
     return names;
 }
 

@@ -6,15 +6,24 @@
 #include <string.h>
 
 #include "kernels/base/job.h"
-#include "proto/folders/shard.h"
+#include "proto/formats/format.h"
+#include "proto/formats/tensor_file.h"
 #include "proto/wire/json_build.h"
 
 /* Each header has the metadata again. */
 #define MAX_REPEATED_METADATA_BYTES ((size_t)256 << 20)
 
-struct named_shard {
-    char name[NAME_MAX + 64];
-    struct shard shard;
+/* A safetensors file with consecutive tensors of the manifest, or with all of them. Its files are
+ * all opened on one engine. */
+struct shard {
+    const char *name;
+    const struct manifest_tensor *tensors;
+    const struct array_layout *arrays;
+    struct hash128 identity; /* without what depends on devices */
+    /* The identity with that added. A device that matters is always picked alike, so threads that
+     * race to set these write the same. */
+    _Atomic uint64_t full_low, full_high;
+    atomic_bool has_full_identity;
 };
 
 struct checkpoint {
@@ -22,11 +31,76 @@ struct checkpoint {
     struct manifest manifest;
     char stem[NAME_MAX + 1];
     size_t shard_count;
-    struct named_shard *shards; /* by name */
-    char *index;                /* NULL if it is one file */
-    size_t index_length;
+    struct shard *shards; /* by name */
+    struct text index;    /* its data is NULL if the checkpoint is one file */
     struct hash128 index_identity;
 };
+
+/* A shard's file */
+
+struct shard_file {
+    struct file file;
+    const struct shard *shard;
+    struct engine *engine;
+};
+
+static struct segment shard_segment_at(const struct file *file, struct segment_query query)
+{
+    return array_segment_at(&((const struct shard_file *)file)->shard->arrays->layout, query);
+}
+
+static struct tensor *shard_open_tensor(const struct file *file, size_t number, struct error *error)
+{
+    const struct shard_file *own = (const struct shard_file *)file;
+    return manifest_open(&own->shard->tensors[number], own->engine, error);
+}
+
+static struct stored_tensor shard_describe(const struct file *file, size_t number)
+{
+    return manifest_declared(&((const struct shard_file *)file)->shard->tensors[number]);
+}
+
+/* Fails if a tensor's device is absent. */
+static bool find_full_identity(struct shard *shard, struct engine *engine, struct error *error)
+{
+    struct hash128 identity = shard->identity;
+    for (size_t k = 0; k < shard->arrays->count; k++) {
+        if (!shard->tensors[k].needs_device)
+            continue;
+        struct tensor *tensor =
+            job_poll(error) ? manifest_open(&shard->tensors[k], engine, error) : NULL;
+        if (!tensor)
+            return false;
+        identity_mix(&identity, tensor_identity("", tensor));
+        tensor_close(tensor);
+    }
+    shard->full_low = identity.low;
+    shard->full_high = identity.high;
+    shard->has_full_identity = true;
+    return true;
+}
+
+static struct file *shard_open(struct shard *shard, struct engine *engine, struct error *error)
+{
+    static const struct file_kind kind = {
+        .segment_at = shard_segment_at,
+        .open_tensor = shard_open_tensor,
+        .describe = shard_describe,
+    };
+    if (!shard->has_full_identity && !find_full_identity(shard, engine, error))
+        return NULL;
+    struct shard_file *own = file_create(&kind, sizeof *own, error);
+    if (!own)
+        return NULL;
+    own->shard = shard;
+    own->engine = engine;
+    own->file.size = shard->arrays->layout.size;
+    own->file.media_type = safetensors_format.info->media_type;
+    own->file.identity = (struct hash128){.low = shard->full_low, .high = shard->full_high};
+    return &own->file;
+}
+
+/* The folder */
 
 static struct file_path checkpoint_path(const struct folder *folder, uint64_t number)
 {
@@ -44,12 +118,8 @@ static bool checkpoint_size(const struct folder *folder, uint64_t number, uint64
 {
     (void)error;
     const struct checkpoint *checkpoint = (const struct checkpoint *)folder;
-    if (number < checkpoint->shard_count) {
-        const struct shard *shard = &checkpoint->shards[number].shard;
-        *size = shard->offsets[shard->count];
-    } else {
-        *size = checkpoint->index_length;
-    }
+    *size = number < checkpoint->shard_count ? checkpoint->shards[number].arrays->layout.size
+                                             : checkpoint->index.length;
     return true;
 }
 
@@ -58,41 +128,23 @@ static struct file *checkpoint_open(const struct folder *folder, uint64_t number
 {
     const struct checkpoint *checkpoint = (const struct checkpoint *)folder;
     if (number < checkpoint->shard_count)
-        return shard_output(&checkpoint->shards[number].shard, engine, error);
-    return borrowed_file("application/json",
-                         (struct text){checkpoint->index, checkpoint->index_length},
-                         checkpoint->index_identity, error);
+        return shard_open(&checkpoint->shards[number], engine, error);
+    return borrowed_file("application/json", checkpoint->index, checkpoint->index_identity, error);
 }
 
-static void checkpoint_destroy(struct folder *folder)
+static void checkpoint_close(struct folder *folder)
 {
-    struct checkpoint *checkpoint = (struct checkpoint *)folder;
-    for (size_t k = 0; k < checkpoint->shard_count; k++)
-        shard_free(&checkpoint->shards[k].shard);
-    free(checkpoint->shards);
-    free(checkpoint->index);
-    manifest_free(&checkpoint->manifest);
-    free(checkpoint);
+    manifest_free(&((struct checkpoint *)folder)->manifest);
 }
 
 static const struct folder_kind checkpoint_kind = {
     .path = checkpoint_path,
     .size = checkpoint_size,
     .open = checkpoint_open,
-    .destroy = checkpoint_destroy,
+    .close = checkpoint_close,
 };
 
-static bool lay_out_whole(struct checkpoint *checkpoint, struct error *error)
-{
-    const struct manifest *manifest = &checkpoint->manifest;
-    struct named_shard *whole = checkpoint->shards = calloc(1, sizeof *checkpoint->shards);
-    if (!whole)
-        return fail_memory(error);
-    checkpoint->shard_count = 1;
-    snprintf(whole->name, sizeof whole->name, "%s.safetensors", checkpoint->stem);
-    return shard_create(&whole->shard, manifest->tensors, manifest->count, manifest->metadata,
-                        error);
-}
+/* Shards */
 
 /* Where the shard that starts at a tensor ends. A tensor is never split. */
 static size_t shard_end(const struct manifest *manifest, size_t first, uint64_t shard_bytes)
@@ -112,9 +164,15 @@ static size_t count_shards(const struct manifest *manifest, uint64_t shard_bytes
     return total;
 }
 
-static void name_shard(struct named_shard *named, const char *stem, size_t number, size_t total)
+/* A total of 0 stands for a checkpoint that is one file. */
+static struct file_path shard_name(const char *stem, size_t number, size_t total)
 {
-    snprintf(named->name, sizeof named->name, "%s-%05zu-of-%05zu.safetensors", stem, number, total);
+    struct file_path name;
+    if (total == 0)
+        snprintf(name.text, sizeof name.text, "%s.safetensors", stem);
+    else
+        snprintf(name.text, sizeof name.text, "%s-%05zu-of-%05zu.safetensors", stem, number, total);
+    return name;
 }
 
 bool checkpoint_has_file(const struct manifest *manifest, const char *name)
@@ -125,41 +183,69 @@ bool checkpoint_has_file(const struct manifest *manifest, const char *name)
         return strcmp(name, "model.safetensors.index.json") == 0;
     const size_t number = strtoul(name + strlen("model-"), NULL, 10);
     const size_t total = count_shards(manifest, manifest->shard_bytes);
-    struct named_shard named;
-    name_shard(&named, "model", number, total);
-    return number >= 1 && number <= total && strcmp(name, named.name) == 0;
+    return number >= 1 && number <= total &&
+           strcmp(name, shard_name("model", number, total).text) == 0;
+}
+
+static struct stored_tensor describe_tensor(const void *tensors, size_t number)
+{
+    return manifest_declared((const struct manifest_tensor *)tensors + number);
+}
+
+static bool add_shard(struct checkpoint *checkpoint, size_t first, size_t end, size_t total,
+                      struct error *error)
+{
+    struct arena *arena = &checkpoint->folder.arena;
+    struct shard *shard = &checkpoint->shards[checkpoint->shard_count++];
+    const struct file_path name = shard_name(checkpoint->stem, checkpoint->shard_count, total);
+    shard->tensors = first < end ? &checkpoint->manifest.tensors[first] : NULL;
+    const struct file_contents contents = {
+        .count = end - first,
+        .describe = describe_tensor,
+        .context = shard->tensors,
+        .metadata = checkpoint->manifest.metadata,
+    };
+    shard->name = arena_copy(arena, name.text, strlen(name.text), error);
+    if (shard->name)
+        shard->arrays = array_lay_out(&safetensors_format, &contents, arena, error);
+    if (!shard->arrays)
+        return false;
+    for (size_t k = first; k < end; k++)
+        identity_mix_string(&shard->identity, checkpoint->manifest.tensors[k].query);
+    const struct span header = shard->arrays->header;
+    identity_mix(&shard->identity, xxh3_128(header.data, header.length));
+    return true;
 }
 
 static int compare_names(const void *left, const void *right)
 {
-    return strcmp(((const struct named_shard *)left)->name,
-                  ((const struct named_shard *)right)->name);
+    return strcmp(((const struct shard *)left)->name, ((const struct shard *)right)->name);
 }
 
-static bool lay_out_shards(struct checkpoint *checkpoint, uint64_t shard_bytes, struct error *error)
+static bool add_shards(struct checkpoint *checkpoint, uint64_t shard_bytes, struct error *error)
 {
     const struct manifest *manifest = &checkpoint->manifest;
-    const size_t total = count_shards(manifest, shard_bytes);
+    const size_t total = shard_bytes > 0 ? count_shards(manifest, shard_bytes) : 1;
     if (manifest->metadata && strlen(manifest->metadata) * total > MAX_REPEATED_METADATA_BYTES)
         return fail_key(error, "metadata", "its bytes x the %zu shards may be at most %zu MiB",
                         total, MAX_REPEATED_METADATA_BYTES >> 20);
-    if (!job_charge(total * sizeof *checkpoint->shards, error))
-        return false;
-    checkpoint->shards = calloc(total + 1, sizeof *checkpoint->shards);
+    checkpoint->shards =
+        arena_alloc(&checkpoint->folder.arena, total * sizeof(struct shard), error);
     if (!checkpoint->shards)
-        return fail_memory(error);
+        return false;
+    if (shard_bytes == 0)
+        return add_shard(checkpoint, 0, manifest->count, 0, error);
     for (size_t first = 0, end = 0; first < manifest->count; first = end) {
-        struct named_shard *named = &checkpoint->shards[checkpoint->shard_count++];
         end = shard_end(manifest, first, shard_bytes);
-        name_shard(named, checkpoint->stem, checkpoint->shard_count, total);
-        if (!shard_create(&named->shard, manifest->tensors + first, end - first, manifest->metadata,
-                          error))
+        if (!add_shard(checkpoint, first, end, total, error))
             return false;
     }
-    /* From the 100,000th on, their numbers are not in the order of their names. */
+    /* From the 100,000th shard on, the numbers are not in the order of the names. */
     qsort(checkpoint->shards, total, sizeof *checkpoint->shards, compare_names);
     return true;
 }
+
+/* The index */
 
 struct index_row {
     const char *tensor, *file;
@@ -179,17 +265,17 @@ static struct index_row *index_rows(const struct checkpoint *checkpoint)
     if (!rows)
         return NULL;
     for (size_t k = 0; k < checkpoint->shard_count; k++) {
-        const struct named_shard *named = &checkpoint->shards[k];
-        for (size_t t = 0; t < named->shard.count; t++)
+        const struct shard *shard = &checkpoint->shards[k];
+        for (size_t t = 0; t < shard->arrays->count; t++)
             rows[count++] =
-                (struct index_row){.tensor = named->shard.tensors[t].name, .file = named->name};
+                (struct index_row){.tensor = shard->tensors[t].name, .file = shard->name};
     }
     qsort(rows, count, sizeof *rows, compare_rows);
     return rows;
 }
 
-/* Row by row, since a jansson object of them all would be several times as large. A row is charged
- * as soon as it is written. */
+/* Row by row, since a jansson object of them all would be several times as large. Each row is
+ * charged as it is written, until the arena takes the text. */
 static bool write_rows(struct buffer *index, const struct index_row *rows, size_t count,
                        struct error *error)
 {
@@ -203,6 +289,7 @@ static bool write_rows(struct buffer *index, const struct index_row *rows, size_
             return false;
         charged = length;
     }
+    job_refund(charged);
     return true;
 }
 
@@ -219,33 +306,12 @@ static bool write_index(struct checkpoint *checkpoint, struct error *error)
     const bool ok = rows ? write_rows(&index, rows, count, error) : fail_memory(error);
     fputs(count > 0 ? "\n  }\n}\n" : "}\n}\n", index.file);
     free(rows);
-    if (!buffer_finish_if(&index, ok, error))
+    if (!buffer_finish_if(&index, ok, error) ||
+        !arena_adopt(&checkpoint->folder.arena, index.data, index.length, error))
         return false;
-    checkpoint->index = index.data;
-    checkpoint->index_length = index.length;
+    checkpoint->index = (struct text){index.data, index.length};
     checkpoint->index_identity = xxh3_128(index.data, index.length);
     return true;
-}
-
-static size_t held_bytes(const struct checkpoint *checkpoint)
-{
-    size_t bytes = checkpoint->manifest.held_bytes + checkpoint->index_length +
-                   checkpoint->shard_count * sizeof *checkpoint->shards;
-    for (size_t k = 0; k < checkpoint->shard_count; k++)
-        bytes += checkpoint->shards[k].shard.held_bytes;
-    return bytes;
-}
-
-/* The index follows from the shards' names and headers. */
-static struct hash128 identity_of(const struct checkpoint *checkpoint)
-{
-    struct hash128 identity = {0};
-    for (size_t k = 0; k < checkpoint->shard_count; k++) {
-        const struct named_shard *named = &checkpoint->shards[k];
-        identity_mix(&identity, xxh3_128(named->name, strlen(named->name)));
-        identity_mix(&identity, named->shard.identity);
-    }
-    return identity;
 }
 
 static bool lay_out(struct checkpoint *checkpoint, struct text stem, uint64_t shard_bytes,
@@ -254,32 +320,32 @@ static bool lay_out(struct checkpoint *checkpoint, struct text stem, uint64_t sh
     if (stem.length > NAME_MAX)
         return fail(error, STATUS_INVALID, "a file's name may have at most %d bytes", NAME_MAX);
     memcpy(checkpoint->stem, stem.data, stem.length);
-    if (shard_bytes == 0)
-        return lay_out_whole(checkpoint, error);
-    return lay_out_shards(checkpoint, shard_bytes, error) && write_index(checkpoint, error);
+    return add_shards(checkpoint, shard_bytes, error) &&
+           (shard_bytes == 0 || write_index(checkpoint, error));
 }
 
 struct folder *checkpoint_folder(struct manifest *manifest, struct text stem, uint64_t shard_bytes,
                                  struct error *error)
 {
-    struct checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
+    struct checkpoint *checkpoint = folder_create(&checkpoint_kind, sizeof *checkpoint, error);
     if (!checkpoint) {
         manifest_free(manifest);
-        fail_memory(error);
         return NULL;
     }
+    struct folder *folder = &checkpoint->folder;
     checkpoint->manifest = *manifest;
     *manifest = (struct manifest){0};
     if (!lay_out(checkpoint, stem, shard_bytes, error)) {
-        checkpoint_destroy(&checkpoint->folder);
+        folder_destroy(folder);
         return NULL;
     }
-    checkpoint->folder = (struct folder){
-        .kind = &checkpoint_kind,
-        .file_count = checkpoint->shard_count + (checkpoint->index ? 1 : 0),
-        .held_bytes = held_bytes(checkpoint),
-        .identity = identity_of(checkpoint),
-        .is_checkpoint = true,
-    };
-    return &checkpoint->folder;
+    folder->file_count = checkpoint->shard_count + (checkpoint->index.data ? 1 : 0);
+    folder->held_bytes = checkpoint->manifest.held_bytes + folder->arena.held_bytes;
+    folder->is_checkpoint = true;
+    /* The index follows from the shards' names and headers. */
+    for (size_t k = 0; k < checkpoint->shard_count; k++) {
+        identity_mix_string(&folder->identity, checkpoint->shards[k].name);
+        identity_mix(&folder->identity, checkpoint->shards[k].identity);
+    }
+    return folder;
 }

@@ -1,6 +1,7 @@
 #include "proto/folders/folder.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The first file from `low` on whose path, cut to `length` bytes, sorts after the key. Unless
@@ -81,7 +82,7 @@ bool folder_find(const struct folder *folder, struct text path, uint64_t *number
                  struct error *error)
 {
     *number = folder_list_from(folder, path);
-    if (*number < folder->file_count && text_equals(path, folder->kind->path(folder, *number).text))
+    if (*number < folder->file_count && text_equals(path, folder_path(folder, *number).text))
         return true;
     return fail(error, STATUS_NOT_FOUND, "there is no file " QUOTED, QUOTE(path));
 }
@@ -90,7 +91,7 @@ bool folder_stat(const struct folder *folder, uint64_t number, struct folder_ent
                  struct error *error)
 {
     assert(number < folder->file_count);
-    stat->path = folder->kind->path(folder, number);
+    stat->path = folder_path(folder, number);
     return folder->kind->size(folder, number, &stat->size, error);
 }
 
@@ -101,14 +102,33 @@ struct file *folder_open(const struct folder *folder, uint64_t number, struct en
     return folder->kind->open(folder, number, engine, error);
 }
 
-void folder_destroy(struct folder *folder)
+void *folder_create(const struct folder_kind *kind, size_t bytes, struct error *error)
 {
+    struct folder *folder = calloc(1, bytes);
     if (folder)
-        folder->kind->destroy(folder);
+        folder->kind = kind;
+    else
+        fail_memory(error);
+    return folder;
 }
 
-void identity_mix(struct hash128 *identity, struct hash128 part)
+void folder_destroy(struct folder *folder)
 {
-    const struct hash128 both[] = {*identity, part};
+    if (!folder)
+        return;
+    if (folder->kind->close)
+        folder->kind->close(folder);
+    arena_free(&folder->arena);
+    free(folder);
+}
+
+void identity_mix(struct hash128 *identity, struct hash128 hash)
+{
+    const struct hash128 both[] = {*identity, hash};
     *identity = xxh3_128(both, sizeof both);
+}
+
+void identity_mix_string(struct hash128 *identity, const char *string)
+{
+    identity_mix(identity, xxh3_128(string, strlen(string)));
 }

@@ -8,6 +8,7 @@
 
 #include <time.h>
 
+#include "kernels/base/arena.h"
 #include "proto/formats/file.h"
 
 /* Relative, with '/' between its parts. */
@@ -24,21 +25,21 @@ struct folder_kind {
                          struct error *error);
     /* NULL if every file has the folder's `changed`. */
     time_t (*changed)(const struct folder *folder, uint64_t number);
-    void (*destroy)(struct folder *folder);
+    void (*close)(struct folder *folder); /* frees what is not in the arena; may be NULL */
 };
 
 /* The first member of each kind's own struct. */
 struct folder {
     const struct folder_kind *kind;
     uint64_t file_count;
-    size_t held_bytes; /* of memory, roughly */
+    struct arena arena;
+    size_t held_bytes; /* of memory, for which the job that made the folder was charged */
     /* Of all its paths and contents: any edit changes it, and it is the same on every replica. */
     struct hash128 identity;
     time_t changed;     /* its newest file's date, as path_changed gives it; 0 if it has no dates */
     bool is_checkpoint; /* as against a dataset or a Zarr group */
     bool starts_slowly; /* a generator must seek to each file, however little of it is read */
-    /* With more files than this being read at once, each waits for the others' generators. 0 if
-     * there is no such number. */
+    /* The most files to read at once. cuRAND's pool of generators sets it. 0: no limit. */
     unsigned max_readers;
 };
 
@@ -90,5 +91,9 @@ struct folder_listing folder_list(const struct folder *folder, struct text prefi
 /* False at the end. */
 bool folder_list_next(struct folder_listing *listing, struct listed_entry *entry);
 
-/* Makes an identity depend on one more part, and on the order of the parts. */
-void identity_mix(struct hash128 *identity, struct hash128 part);
+/* A kind's own struct of so many bytes, zeroed; or NULL. */
+void *folder_create(const struct folder_kind *kind, size_t bytes, struct error *error);
+
+/* Makes an identity depend on one more hash, and on the order of the hashes. */
+void identity_mix(struct hash128 *identity, struct hash128 hash);
+void identity_mix_string(struct hash128 *identity, const char *string);

@@ -34,7 +34,7 @@ void elements_swap(const struct dtype *dtype, uint8_t *elements, size_t bytes)
 }
 
 /* Of bool or an integer dtype. */
-static int128 element_whole(const struct dtype *dtype, const uint8_t *element)
+static int128 element_integer(const struct dtype *dtype, const uint8_t *element)
 {
     int128 value = load(element, dtype->size);
     bool negative = dtype->kind == KIND_SIGNED && value > dtype_max(dtype);
@@ -49,14 +49,15 @@ size_t element_numbers(const struct dtype *dtype)
 double element_number(const struct dtype *dtype, const uint8_t *element, size_t which)
 {
     if (dtype_is_integer(dtype))
-        return (double)element_whole(dtype, element);
+        return (double)element_integer(dtype, element);
     if (dtype->is_pair)
         return dtype_decode(dtype, (*element >> 4 * which) & 0xfU);
     const size_t size = dtype_part(dtype)->size;
     return dtype_decode(dtype, load(element + which * size, size));
 }
 
-/* A whole value gets a point, or parsers would make an integer of it and lose the sign of -0. */
+/* An integral value gets a point, or parsers would make an integer of it and lose the sign of -0.
+ */
 static void print_real(char *out, size_t size, double value)
 {
     if (isnan(value))
@@ -76,7 +77,7 @@ struct element_text element_text(const struct dtype *dtype, const uint8_t *eleme
         snprintf(out.text, sizeof out.text, "%s", *element ? "true" : "false");
     } else if (dtype_is_integer(dtype)) {
         snprintf(out.text, sizeof out.text, "%s",
-                 integer_digits(element_whole(dtype, element)).text);
+                 integer_digits(element_integer(dtype, element)).text);
     } else if (element_numbers(dtype) == 1) {
         print_real(out.text, sizeof out.text, element_number(dtype, element, 0));
     } else {

@@ -3,70 +3,69 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/base/job.h"
+#include "proto/formats/segment.h"
 
-#define SPANS_PER_LOOK 1024 /* between two calls of job_poll: a span may be a single byte */
-
-struct file output_of(const struct file_kind *kind, uint64_t size)
+void *file_create(const struct file_kind *kind, size_t bytes, struct error *error)
 {
-    return (struct file){.kind = kind, .size = size, .end = size};
+    struct file *file = calloc(1, bytes);
+    if (file)
+        *file = (struct file){.kind = kind, .seekable = true};
+    else
+        fail_memory(error);
+    return file;
 }
 
-void file_close(struct file *output)
+void file_close(struct file *file)
 {
-    if (!output)
+    if (!file)
         return;
-    free(output->url);
-    output->kind->destroy(output);
-}
-
-bool file_prepare(struct file *file, uint64_t offset, uint64_t length, struct error *error)
-{
-    file->position = offset;
-    file->end = offset + length;
-    return !file->kind->can_start || file->kind->can_start(file, error);
-}
-
-bool file_span_at(struct file *file, uint64_t offset, uint8_t *scratch, size_t capacity,
-                  struct span *span, struct error *error)
-{
-    if (offset != file->position && !file_prepare(file, offset, file->size - offset, error))
-        return false;
-    *span = (struct span){scratch, 0};
-    if (!file->kind->next(file, scratch, min_u64(file->end - offset, capacity), span, error))
-        return false;
-    file->position += span->length;
-    return true;
-}
-
-bool file_read_at(struct file *file, uint64_t offset, size_t length, void *out, struct error *error)
-{
-    struct span span;
-    for (size_t done = 0, spans = 0; done < length; done += span.length) {
-        uint8_t *place = (uint8_t *)out + done;
-        if (++spans % SPANS_PER_LOOK == 0 && !job_poll(error))
-            return false;
-        if (!file_span_at(file, offset + done, place, length - done, &span, error))
-            return false;
-        if (span.data != place)
-            memcpy(place, span.data, span.length);
-    }
-    return true;
+    file_reader_close(file);
+    if (file->kind->close)
+        file->kind->close(file);
+    tensor_close(file->tensor);
+    free(file->url);
+    free(file);
 }
 
 bool file_locate(const struct file *file, uint64_t offset, struct file_location *location)
 {
-    *location = (struct file_location){.length = file->size - offset};
-    return false;
+    uint8_t scratch[SEGMENT_SCRATCH_BYTES];
+    const struct segment_query query = {.offset = offset, .end = file->size, .scratch = scratch};
+    const struct segment segment = file->kind->segment_at ? file->kind->segment_at(file, query)
+                                                          : zeros_segment(file->size - offset);
+    *location = (struct file_location){.length = coded_length(&segment)};
+    if (segment.kind != SEGMENT_TENSOR)
+        return false;
+    const struct stored_tensor tensor = file->kind->describe(file, segment.tensor);
+    const uint64_t element = segment.offset / tensor.dtype->size;
+    location->name = tensor.name;
+    location->dtype = tensor.dtype;
+    location->rank = tensor.rank;
+    memcpy(location->shape, tensor.shape, sizeof location->shape);
+    location->element = file->kind->unslice ? file->kind->unslice(file, element) : element;
+    location->byte = segment.skipped + (unsigned)(segment.offset % tensor.dtype->size);
+    location->is_coded = segment.coding != CODING_NONE;
+    return true;
 }
 
-bool header_span(const struct buffer *header, uint64_t position, size_t wanted, struct span *span)
+uint64_t bytes_from_axis(const struct stored_tensor *tensor, int axis)
 {
-    if (position >= header->length)
-        return false;
-    span->data = (const uint8_t *)header->data + position;
-    span->length = min_u64(wanted, header->length - position);
-    return true;
+    uint64_t bytes = tensor->dtype->size;
+    while (axis < tensor->rank)
+        bytes *= tensor->shape[axis++];
+    return bytes;
+}
+
+struct stored_tensor describe_plan(const struct plan *plan, const char *name)
+{
+    struct stored_tensor tensor = {
+        .name = name,
+        .dtype = plan->dtype,
+        .rank = plan->rank,
+        .column_major = plan->spec.column_major,
+    };
+    memcpy(tensor.shape, plan->shape, sizeof tensor.shape);
+    return tensor;
 }
 
 size_t offset_at_or_before(const uint64_t *offsets, size_t count, uint64_t position)
@@ -82,43 +81,37 @@ size_t offset_at_or_before(const uint64_t *offsets, size_t count, uint64_t posit
     return low;
 }
 
+/* Files in memory */
+
 struct memory {
-    struct file output;
+    struct file file;
     const char *bytes;
     char *owned; /* the same, or NULL if they are borrowed */
 };
 
-static bool memory_next(struct file *output, uint8_t *scratch, size_t wanted, struct span *span,
-                        struct error *error)
+static struct segment memory_segment_at(const struct file *file, struct segment_query query)
 {
-    (void)scratch;
-    (void)error;
-    span->data = (const uint8_t *)((struct memory *)output)->bytes + output->position;
-    span->length = wanted;
-    return true;
+    return bytes_segment(((const struct memory *)file)->bytes, file->size, query.offset);
 }
 
-static void memory_destroy(struct file *output)
+static void memory_close(struct file *file)
 {
-    free(((struct memory *)output)->owned);
-    free(output);
+    free(((struct memory *)file)->owned);
 }
 
 struct file *borrowed_file(const char *media_type, struct text bytes, struct hash128 identity,
                            struct error *error)
 {
-    static const struct file_kind kind = {.next = memory_next, .destroy = memory_destroy};
-    struct memory *memory = malloc(sizeof *memory);
-    if (!memory) {
-        fail_memory(error);
+    static const struct file_kind kind = {.segment_at = memory_segment_at, .close = memory_close};
+    struct memory *memory = file_create(&kind, sizeof *memory, error);
+    if (!memory)
         return NULL;
-    }
-    *memory = (struct memory){.output = output_of(&kind, bytes.length), .bytes = bytes.data};
-    memory->output.media_type = media_type;
-    memory->output.seekable = true;
-    memory->output.is_in_memory = true;
-    memory->output.identity = identity;
-    return &memory->output;
+    memory->bytes = bytes.data;
+    memory->file.size = bytes.length;
+    memory->file.media_type = media_type;
+    memory->file.is_in_memory = true;
+    memory->file.identity = identity;
+    return &memory->file;
 }
 
 struct file *memory_file(const char *media_type, char *bytes, size_t length, struct error *error)
@@ -127,11 +120,11 @@ struct file *memory_file(const char *media_type, char *bytes, size_t length, str
         fail_memory(error);
         return NULL;
     }
-    struct file *output =
+    struct file *file =
         borrowed_file(media_type, (struct text){bytes, length}, xxh3_128(bytes, length), error);
-    if (output)
-        ((struct memory *)output)->owned = bytes;
+    if (file)
+        ((struct memory *)file)->owned = bytes;
     else
         free(bytes);
-    return output;
+    return file;
 }

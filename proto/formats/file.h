@@ -7,22 +7,8 @@
 #include "proto/spec/text.h"
 #include "proto/spec/xxh3.h"
 
-struct file;
-
-struct file_kind {
-    /* Gives 1 to `wanted` bytes from `position`. */
-    bool (*next)(struct file *file, uint8_t *scratch, size_t wanted, struct span *span,
-                 struct error *error);
-    /* Whether reading can begin at `position`. NULL if it can anywhere. */
-    bool (*can_start)(struct file *file, struct error *error);
-    void (*destroy)(struct file *file);
-};
-
-/* The first member of each kind's own struct. */
+/* The first member of each kind's own struct. segment.h has what a kind must supply. */
 struct file {
-    const struct file_kind *kind;
-    uint64_t position, end; /* private */
-
     uint64_t size;
     const char *media_type;
     bool seekable;           /* a client may ask for a range */
@@ -31,6 +17,14 @@ struct file {
     /* If it holds one tensor: */
     const struct device *device;
     char *url; /* that tensor's canonical URL, which the file owns */
+
+    /* The rest is for the file's kind and its reader. */
+    const struct file_kind *kind;
+    struct tensor *tensor; /* the only one, if the file has opened it; closed with the file */
+    /* If the file cuts its tensors into segments that alternate with others, how many tensors it
+     * has. 0 if each tensor is one segment. */
+    size_t interleaved;
+    struct file_reader *reader; /* NULL until the first read */
 };
 
 /* Reads `length` bytes, which must lie within the file. Reads may come in any order. While each
@@ -59,9 +53,10 @@ struct file_location {
     const struct dtype *dtype;
     int rank;
     uint64_t shape[MAX_RANK];
-    uint64_t element; /* its flat index in `shape`. Of packed bools, the first of the eight */
-    unsigned byte;    /* the element begins so many bytes earlier in the file */
-    bool is_coded;    /* Parquet has widened or packed the element: its bytes are not the dtype's */
+    uint64_t
+        element;   /* its flat index, in the tensor's order. Of packed bools, the first of eight */
+    unsigned byte; /* the element begins so many bytes earlier in the file */
+    bool is_coded; /* Parquet has widened or packed the element: its bytes are not the dtype's */
 };
 
 /* Computes no element. False for a byte of no tensor (headers, padding, JSON, a recipe's static
@@ -76,7 +71,3 @@ struct file *borrowed_file(const char *media_type, struct text bytes, struct has
 
 /* The last of `count` ascending offsets that is at most `position`. The first must be. */
 size_t offset_at_or_before(const uint64_t *offsets, size_t count, uint64_t position);
-
-/* For the kinds of file only. */
-struct file output_of(const struct file_kind *kind, uint64_t size);
-bool header_span(const struct buffer *header, uint64_t position, size_t wanted, struct span *span);

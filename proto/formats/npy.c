@@ -1,16 +1,18 @@
-#include "proto/formats/npy.h"
+/* NumPy's .npy files. */
+#include "proto/formats/format.h"
 
 /* Version 1: the magic, the version, and the length of the text in 2 bytes. */
 #define MAGIC "\x93NUMPY"
 #define TEXT_START_V1 10
 
-bool npy_write(const struct plan *plan, struct buffer *header, struct error *error)
+bool npy_write_header(const struct stored_tensor *tensor, struct buffer *header,
+                      struct error *error)
 {
     char text[sizeof(struct shape_text) + 80];
     int length =
         snprintf(text, sizeof text, "{'descr': '%s', 'fortran_order': %s, 'shape': (%s%s), }",
-                 plan->dtype->npy, plan->spec.column_major ? "True" : "False",
-                 shape_text(plan->shape, plan->rank, ", ").text, plan->rank == 1 ? "," : "");
+                 tensor->dtype->npy, tensor->column_major ? "True" : "False",
+                 shape_text(tensor->shape, tensor->rank, ", ").text, tensor->rank == 1 ? "," : "");
     /* Spaces and a newline pad the header to a multiple of 64 bytes. */
     int padded = (TEXT_START_V1 + length + 1 + 63) / 64 * 64 - TEXT_START_V1;
     if (!buffer_open_short(header, error))
@@ -19,3 +21,19 @@ bool npy_write(const struct plan *plan, struct buffer *header, struct error *err
             text);
     return buffer_finish(header, error);
 }
+
+static bool write_header(const struct file_contents *contents, struct buffer *header,
+                         struct error *error)
+{
+    const struct stored_tensor tensor = contents->describe(contents->context, 0);
+    return npy_write_header(&tensor, header, error);
+}
+
+const struct file_format npy_format = {
+    .info = &formats[FORMAT_NPY],
+    .extension = "npy",
+    .aliases = "",
+    .holds_one_tensor = true,
+    .takes_column_major = true,
+    .write_header = write_header,
+};

@@ -4,109 +4,8 @@
 #include <string.h>
 
 #include "kernels/core/generator.h"
-#include "proto/formats/npy.h"
-#include "proto/formats/protobuf_tensor.h"
-#include "proto/formats/safetensors.h"
+#include "proto/formats/format.h"
 #include "proto/spec/canonical.h"
-
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "memory is written out as it is");
-
-static bool write_lone_safetensor(const char *name, const struct plan *plan, struct buffer *header,
-                                  struct error *error)
-{
-    if (!safetensors_begin(header, NULL, error))
-        return false;
-    const bool ok = safetensors_entry(header, name, plan, 0, error);
-    return safetensors_finish(header, ok, error);
-}
-
-static bool format_header(const struct request *request, const struct plan *plan,
-                          struct buffer *header, struct error *error)
-{
-    *header = (struct buffer){0};
-    switch (request->format) {
-    case FORMAT_NPY:
-        return npy_write(plan, header, error);
-    case FORMAT_SAFETENSORS:
-        return write_lone_safetensor(request_tensor_name(request), plan, header, error);
-    case FORMAT_PROTOBUF:
-        return protobuf_tensor_write(plan, header, error);
-    default:
-        return true;
-    }
-}
-
-bool tensor_file_size(const struct request *request, const struct plan *plan, uint64_t *size,
-                      struct error *error)
-{
-    struct buffer header;
-    const bool ok = format_header(request, plan, &header, error);
-    *size = header.length + plan->bytes;
-    free(header.data);
-    return ok;
-}
-
-/* A header, then the elements. */
-struct binary {
-    struct file output;
-    struct buffer header;
-    struct tensor *tensor;
-    struct reader reader; /* opened at the first element */
-};
-
-static bool binary_next(struct file *output, uint8_t *scratch, size_t wanted, struct span *span,
-                        struct error *error)
-{
-    struct binary *binary = (struct binary *)output;
-    if (header_span(&binary->header, output->position, wanted, span))
-        return true;
-    if (!binary->reader.tensor)
-        reader_open(&binary->reader, binary->tensor, output->position - binary->header.length,
-                    output->end - output->position);
-    return reader_next(&binary->reader, scratch, wanted, span, error);
-}
-
-static bool binary_can_start(struct file *output, struct error *error)
-{
-    const struct binary *binary = (struct binary *)output;
-    const size_t header = binary->header.length;
-    return output->position < header ||
-           tensor_can_start(binary->tensor, output->position - header, error);
-}
-
-static void binary_destroy(struct file *output)
-{
-    struct binary *binary = (struct binary *)output;
-    reader_close(&binary->reader);
-    tensor_close(binary->tensor);
-    free(binary->header.data);
-    free(binary);
-}
-
-static const struct file_kind binary_kind = {
-    .next = binary_next,
-    .can_start = binary_can_start,
-    .destroy = binary_destroy,
-};
-
-/* It takes the tensor, even if it fails. */
-static struct file *binary_output(const struct request *request, struct tensor *tensor,
-                                  struct error *error)
-{
-    struct binary *binary = calloc(1, sizeof *binary);
-    if (!binary) {
-        tensor_close(tensor);
-        fail_memory(error);
-        return NULL;
-    }
-    binary->tensor = tensor;
-    if (!format_header(request, &tensor->plan, &binary->header, error)) {
-        binary_destroy(&binary->output);
-        return NULL;
-    }
-    binary->output = output_of(&binary_kind, binary->header.length + tensor->plan.bytes);
-    return &binary->output;
-}
 
 struct hash128 tensor_identity(const char *url, const struct tensor *tensor)
 {
@@ -120,36 +19,107 @@ struct hash128 tensor_identity(const char *url, const struct tensor *tensor)
     return xxh3_128_seeded(url, strlen(url), salt);
 }
 
-static bool check_order(const struct request *request, const struct plan *plan, struct error *error)
+bool file_open_tensor(struct file *file, const struct request *request, const struct plan *plan,
+                      struct engine *engine, struct error *error)
 {
-    if (!plan->spec.column_major || request->format == FORMAT_RAW || request->format == FORMAT_NPY)
-        return true;
-    return fail_key(error, "order", "format %s is always row-major; F needs raw or npy",
-                    formats[request->format].name);
+    const struct file_format *format = file_format_of(request->format);
+    file->tensor = tensor_open(engine, plan, FOR_STREAMING, error);
+    if (!file->tensor)
+        return false;
+    if (plan->spec.column_major && !format->takes_column_major)
+        return fail_key(error, "order", "format %s is always row-major; F needs raw or npy",
+                        format->info->name);
+    file->device = file->tensor->device;
+    file->url = canonical_url(request, plan, file->device->name, error);
+    if (!file->url)
+        return false;
+    file->media_type = format->info->media_type;
+    file->seekable = format->info->seekable;
+    file->identity = tensor_identity(file->url, file->tensor);
+    return true;
+}
+
+static struct stored_tensor describe_only(const void *tensor, size_t number)
+{
+    (void)number;
+    return *(const struct stored_tensor *)tensor;
+}
+
+/* Leaves header->data for the caller to free. */
+static bool write_header(const struct request *request, const struct plan *plan,
+                         struct buffer *header, struct error *error)
+{
+    const struct file_format *format = file_format_of(request->format);
+    const struct stored_tensor tensor = describe_plan(plan, request_tensor_name(request));
+    const struct file_contents contents = {
+        .count = 1, .describe = describe_only, .context = &tensor};
+    *header = (struct buffer){0};
+    if (format->check && !format->check(&tensor, error))
+        return false;
+    return !format->write_header || format->write_header(&contents, header, error);
+}
+
+bool tensor_file_size(const struct request *request, const struct plan *plan, uint64_t *size,
+                      struct error *error)
+{
+    struct buffer header;
+    const bool ok = write_header(request, plan, &header, error);
+    *size = header.length + plan->bytes;
+    free(header.data);
+    return ok;
+}
+
+/* It has no arena, so that a plain request is never refused for the memory that others hold. */
+struct lone_file {
+    struct file file;
+    struct buffer header;
+    uint64_t offsets[2];
+    struct array_layout arrays;
+    char name[];
+};
+
+static struct segment lone_segment_at(const struct file *file, struct segment_query query)
+{
+    return array_segment_at(&((const struct lone_file *)file)->arrays.layout, query);
+}
+
+static struct stored_tensor lone_describe(const struct file *file, size_t number)
+{
+    (void)number;
+    return describe_plan(&file->tensor->plan, ((const struct lone_file *)file)->name);
+}
+
+static void lone_close(struct file *file)
+{
+    free(((struct lone_file *)file)->header.data);
 }
 
 struct file *tensor_file(const struct request *request, const struct plan *plan,
                          struct engine *engine, struct error *error)
 {
-    struct tensor *tensor = tensor_open(engine, plan, FOR_STREAMING, error);
-    if (!tensor)
+    static const struct file_kind kind = {
+        .segment_at = lone_segment_at,
+        .describe = lone_describe,
+        .close = lone_close,
+    };
+    if (request->format == FORMAT_JSON)
+        return json_file(request, plan, engine, error);
+    const char *name = request_tensor_name(request);
+    struct lone_file *lone = file_create(&kind, sizeof *lone + strlen(name) + 1, error);
+    if (!lone)
         return NULL;
-    if (!check_order(request, plan, error)) {
-        tensor_close(tensor);
+    if (!file_open_tensor(&lone->file, request, plan, engine, error) ||
+        !write_header(request, plan, &lone->header, error)) {
+        file_close(&lone->file);
         return NULL;
     }
-    struct file *output = request->format == FORMAT_JSON ? json_file(tensor, error)
-                                                         : binary_output(request, tensor, error);
-    if (!output)
-        return NULL;
-    output->url = canonical_url(request, plan, tensor->device->name, error);
-    if (!output->url) {
-        file_close(output);
-        return NULL;
-    }
-    output->media_type = formats[request->format].media_type;
-    output->seekable = formats[request->format].seekable;
-    output->identity = tensor_identity(output->url, tensor);
-    output->device = tensor->device;
-    return output;
+    memcpy(lone->name, name, strlen(name) + 1);
+    lone->offsets[1] = plan->bytes;
+    lone->arrays = (struct array_layout){
+        .header = {.data = (const uint8_t *)lone->header.data, .length = lone->header.length},
+        .count = 1,
+        .offsets = lone->offsets,
+    };
+    lone->file.size = lone->header.length + plan->bytes;
+    return &lone->file;
 }

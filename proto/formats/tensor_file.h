@@ -15,5 +15,10 @@ bool tensor_file_size(const struct request *request, const struct plan *plan, ui
 /* A hash of a tensor's canonical URL, and of whatever else its bytes depend on. */
 struct hash128 tensor_identity(const char *url, const struct tensor *tensor);
 
-/* For tensor_file. It takes the tensor, even if it fails. */
-struct file *json_file(struct tensor *tensor, struct error *error);
+/* For the kinds of file that hold one tensor. It opens file->tensor, and sets all that describes
+ * the file but its size. */
+bool file_open_tensor(struct file *file, const struct request *request, const struct plan *plan,
+                      struct engine *engine, struct error *error);
+/* tensor_file for FORMAT_JSON. */
+struct file *json_file(const struct request *request, const struct plan *plan,
+                       struct engine *engine, struct error *error);

@@ -1,4 +1,4 @@
-/* The file formats that a request can ask for. proto/formats writes them. */
+/* The file formats that a request can ask for. Each has a row in proto/formats/format.c too. */
 #pragma once
 
 #include <stdbool.h>

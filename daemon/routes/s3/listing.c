@@ -64,13 +64,13 @@ bool s3_list_buckets(FILE *out, const struct catalogue *catalogue, const struct 
 {
     struct text prefix, token;
     struct file_path after;
-    unsigned room = UINT32_MAX;
+    unsigned left = UINT32_MAX;
     if (!s3_query_text(query, "prefix", &prefix, error) ||
         !s3_query_text(query, "continuation-token", &token, error) ||
         !read_token(token, &after, error) ||
-        !s3_query_number(query, "max-buckets", S3_MAX_BUCKETS, &room, error))
+        !s3_query_number(query, "max-buckets", S3_MAX_BUCKETS, &left, error))
         return false;
-    if (room == 0)
+    if (left == 0)
         return fail_key(error, "max-buckets", "must be at least 1");
     xml_begin(out, "ListAllMyBucketsResult");
     fputs("<Owner><ID>tensorwell</ID><DisplayName>tensorwell</DisplayName></Owner><Buckets>", out);
@@ -80,7 +80,7 @@ bool s3_list_buckets(FILE *out, const struct catalogue *catalogue, const struct 
         const char *name = catalogue->names[k];
         if (strcmp(name, last) <= 0 || !starts_with(text_of(name), prefix))
             continue;
-        if (room == 0) {
+        if (left == 0) {
             is_truncated = true;
             break;
         }
@@ -92,7 +92,7 @@ bool s3_list_buckets(FILE *out, const struct catalogue *catalogue, const struct 
         write_date(out, "CreationDate", changed);
         fputs("</Bucket>", out);
         last = name;
-        room--;
+        left--;
     }
     fputs("</Buckets>", out);
     if (is_truncated)
@@ -153,60 +153,26 @@ static bool write_file(const struct listing *listing, uint64_t number, const cha
     return true;
 }
 
-/* Cuts a key after the first delimiter that follows the prefix. False if it has none. */
-static bool cut_to_common_prefix(const struct listing *listing, char *key)
-{
-    const struct text delimiter = listing->delimiter;
-    if (delimiter.length == 0)
-        return false;
-    char *rest = key + listing->prefix.length;
-    char *found = memmem(rest, strlen(rest), delimiter.data, delimiter.length);
-    if (found)
-        found[delimiter.length] = '\0';
-    return found != NULL;
-}
-
-/* The first file after all that start with this. */
-static uint64_t number_past(const struct folder *folder, struct file_path start)
-{
-    size_t length = strlen(start.text);
-    while (length > 0 && start.text[length - 1] == '\xff')
-        length--;
-    if (length == 0)
-        return folder->file_count;
-    start.text[length - 1] = (char)((unsigned char)start.text[length - 1] + 1);
-    return folder_list_from(folder, (struct text){start.text, length});
-}
-
 /* Lists the keys and common prefixes that sort after `after`. */
 static bool write_entries(struct listing *listing, struct text after, struct error *error)
 {
-    const struct folder *folder = listing->folder;
-    const struct text from = text_order(after, listing->prefix) > 0 ? after : listing->prefix;
-    for (uint64_t number = folder_list_from(folder, from); number < folder->file_count;) {
-        struct file_path name = folder->kind->path(folder, number);
-        if (!starts_with(text_of(name.text), listing->prefix))
-            break;
-        const bool is_common = cut_to_common_prefix(listing, name.text);
-        if (text_order(text_of(name.text), after) > 0) {
-            if (listing->count == listing->max_keys) {
-                listing->is_truncated = listing->count > 0;
-                break;
-            }
-            if (is_common) {
-                fputs("<CommonPrefixes>", listing->out);
-                write_name(listing, "Prefix", text_of(name.text));
-                fputs("</CommonPrefixes>", listing->out);
-            } else if (!write_file(listing, number, name.text, error)) {
-                return false;
-            }
-            listing->last = name;
-            listing->count++;
+    struct folder_listing entries =
+        folder_list(listing->folder, listing->prefix, listing->delimiter, after);
+    struct listed_entry entry;
+    while (listing->count < listing->max_keys && folder_list_next(&entries, &entry)) {
+        if (entry.is_prefix) {
+            fputs("<CommonPrefixes>", listing->out);
+            write_name(listing, "Prefix", text_of(entry.path.text));
+            fputs("</CommonPrefixes>", listing->out);
+        } else if (!write_file(listing, entry.first, entry.path.text, error)) {
+            return false;
         }
+        listing->last = entry.path;
+        listing->count++;
         if (!job_poll(error))
             return false;
-        number = is_common ? number_past(folder, name) : number + 1;
     }
+    listing->is_truncated = listing->count > 0 && entries.first < entries.end;
     return true;
 }
 

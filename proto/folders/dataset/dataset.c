@@ -7,48 +7,149 @@
 #include <string.h>
 
 #include "kernels/base/job.h"
+#include "kernels/core/generator.h"
 #include "proto/folders/dataset/fields.h"
-#include "proto/folders/dataset/output.h"
+#include "proto/formats/tensor_file.h"
 #include "proto/manifest/sections.h"
 #include "proto/spec/values.h"
 
 #define EXAMPLE "{\"samples\": 1e6, \"per_file\": 1000, \"format\": \"tar\"}"
-
-const struct dataset_format *const dataset_formats[DATASET_FORMAT_COUNT] = {
-    &dataset_tar, &dataset_parquet, &dataset_safetensors, &dataset_npy, &dataset_raw,
-};
-
-/* The folder */
 
 static uint64_t count_runs(const struct dataset *dataset)
 {
     return (dataset->samples - 1) / dataset->per_file + 1;
 }
 
-static uint64_t files_per_run(const struct dataset *dataset)
+static size_t files_per_run(const struct dataset *dataset)
 {
-    return dataset->format->has_file_per_field ? dataset->field_count : 1;
+    return dataset->format->holds_one_tensor ? dataset->field_count : 1;
 }
 
-static struct dataset_file file_of(const struct dataset *dataset, uint64_t run, size_t field)
-{
-    const uint64_t first = run * dataset->per_file;
-    const uint64_t samples = min_u64(dataset->per_file, dataset->samples - first);
-    return (struct dataset_file){
-        .dataset = dataset,
-        .layout = samples == dataset->per_file ? dataset->full_layout : dataset->last_layout,
-        .first_sample = first,
-        .samples = samples,
-        .field = field,
-    };
-}
+/* Files */
+
+/* What one file holds. */
+struct file_samples {
+    const struct file_layout *layout;
+    struct field *const *fields;
+    size_t field_count;
+    uint64_t first, count;
+};
 
 /* The '.' after a field's name sorts before all that a name can hold, so the order of the names is
  * that of the paths. */
-static struct dataset_file numbered_file(const struct dataset *dataset, uint64_t number)
+static struct file_samples samples_in(const struct dataset *dataset, uint64_t number)
 {
-    return file_of(dataset, number / files_per_run(dataset), number % files_per_run(dataset));
+    const size_t in_run = number % files_per_run(dataset);
+    const uint64_t first = number / files_per_run(dataset) * dataset->per_file;
+    const uint64_t count = min_u64(dataset->per_file, dataset->samples - first);
+    return (struct file_samples){
+        .layout =
+            (count == dataset->per_file ? dataset->full_layouts : dataset->last_layouts)[in_run],
+        .fields = dataset->file_order + in_run,
+        .field_count = dataset->format->holds_one_tensor ? 1 : dataset->field_count,
+        .first = first,
+        .count = count,
+    };
 }
+
+struct dataset_file {
+    struct file file;
+    struct file_samples samples;
+    struct engine *engine;
+};
+
+static struct segment dataset_segment_at(const struct file *file, struct segment_query query)
+{
+    const struct file_samples *samples = &((const struct dataset_file *)file)->samples;
+    query.first_sample = samples->first;
+    struct segment segment = samples->layout->segment_at(samples->layout, query);
+    if (segment.kind == SEGMENT_TENSOR) {
+        const uint64_t sample_bytes = samples->fields[segment.tensor]->sample_bytes;
+        segment.offset += samples->first * sample_bytes;
+        segment.stop += samples->first * sample_bytes;
+        segment.limit = (samples->first + samples->count) * sample_bytes;
+    }
+    return segment;
+}
+
+static struct tensor *open_field(const struct field *field, struct engine *engine,
+                                 struct error *error)
+{
+    struct tensor *tensor = tensor_open(engine, &field->plan, FOR_STREAMING, error);
+    if (!tensor)
+        error_add_field(error, field);
+    return tensor;
+}
+
+static struct tensor *dataset_open_tensor(const struct file *file, size_t number,
+                                          struct error *error)
+{
+    const struct dataset_file *own = (const struct dataset_file *)file;
+    return open_field(own->samples.fields[number], own->engine, error);
+}
+
+static struct stored_tensor dataset_describe(const struct file *file, size_t number)
+{
+    const struct field *field = ((const struct dataset_file *)file)->samples.fields[number];
+    return describe_plan(&field->plan, field->name);
+}
+
+static bool add_device(const struct field *field, struct engine *engine, struct hash128 *identity,
+                       struct error *error)
+{
+    if (!field->needs_device)
+        return true;
+    struct tensor *tensor = job_poll(error) ? open_field(field, engine, error) : NULL;
+    if (!tensor)
+        return false;
+    if (field->plan.spec.generator->depends_on_device)
+        identity_mix(identity, tensor_identity("", tensor));
+    tensor_close(tensor);
+    return true;
+}
+
+/* A file with one field keeps its identity when another field is edited. This fails if the device
+ * of one of the file's fields is absent. */
+static bool identify_file(const struct dataset *dataset, const struct file_samples *samples,
+                          struct engine *engine, struct hash128 *identity, struct error *error)
+{
+    const bool is_of_one = dataset->format->holds_one_tensor;
+    const uint64_t range[] = {samples->first, samples->count};
+    *identity = is_of_one ? samples->fields[0]->identity : dataset->folder.identity;
+    identity_mix_string(identity, dataset->format->info->name);
+    identity_mix(identity, xxh3_128(range, sizeof range));
+    if (is_of_one)
+        return add_device(samples->fields[0], engine, identity, error);
+    for (size_t k = 0; dataset->needs_device && k < dataset->field_count; k++)
+        if (!add_device(dataset->fields[k], engine, identity, error))
+            return false;
+    return true;
+}
+
+static struct file *dataset_open(const struct folder *folder, uint64_t number,
+                                 struct engine *engine, struct error *error)
+{
+    static const struct file_kind kind = {
+        .segment_at = dataset_segment_at,
+        .open_tensor = dataset_open_tensor,
+        .describe = dataset_describe,
+    };
+    const struct dataset *dataset = (const struct dataset *)folder;
+    struct dataset_file *own = file_create(&kind, sizeof *own, error);
+    if (!own)
+        return NULL;
+    own->samples = samples_in(dataset, number);
+    own->engine = engine;
+    own->file.size = own->samples.layout->size;
+    own->file.media_type = dataset->format->info->media_type;
+    own->file.interleaved = dataset->format->lay_out ? own->samples.field_count : 0;
+    if (identify_file(dataset, &own->samples, engine, &own->file.identity, error))
+        return &own->file;
+    file_close(&own->file);
+    return NULL;
+}
+
+/* The folder */
 
 /* As "012/345", with as many groups as the last run needs. Returns its end. */
 static char *write_run(const struct dataset *dataset, uint64_t run, char *text)
@@ -73,7 +174,7 @@ static struct file_path dataset_path(const struct folder *folder, uint64_t numbe
     struct file_path path;
     char *end = write_run(dataset, number / files_per_run(dataset), path.text);
     *end++ = '.';
-    if (dataset->format->has_file_per_field) {
+    if (dataset->format->holds_one_tensor) {
         end = stpcpy(end, dataset->fields[number % dataset->field_count]->name);
         *end++ = '.';
     }
@@ -85,40 +186,19 @@ static bool dataset_file_size(const struct folder *folder, uint64_t number, uint
                               struct error *error)
 {
     (void)error;
-    const struct dataset *dataset = (const struct dataset *)folder;
-    const struct dataset_file file = numbered_file(dataset, number);
-    *size = dataset->format->size(&file);
+    *size = samples_in((const struct dataset *)folder, number).layout->size;
     return true;
-}
-
-static struct file *dataset_open(const struct folder *folder, uint64_t number,
-                                 struct engine *engine, struct error *error)
-{
-    const struct dataset_file file = numbered_file((const struct dataset *)folder, number);
-    return dataset_output(&file, engine, error);
-}
-
-static void dataset_destroy(struct folder *folder)
-{
-    struct dataset *dataset = (struct dataset *)folder;
-    while (dataset->last_block) {
-        struct dataset_block *block = dataset->last_block;
-        dataset->last_block = block->previous;
-        free(block);
-    }
-    free(dataset);
 }
 
 static const struct folder_kind dataset_kind = {
     .path = dataset_path,
     .size = dataset_file_size,
     .open = dataset_open,
-    .destroy = dataset_destroy,
 };
 
 /* The manifest's "dataset" */
 
-/* One with few digits, such as 1e18, is what was typed. */
+/* A real with few digits, such as 1e18, is exactly what was typed. */
 static bool may_have_lost_digits(double real)
 {
     return fabs(real) >= 0x1p53 && strcspn(real_digits(real).text, "e") > DBL_DIG;
@@ -127,12 +207,13 @@ static bool may_have_lost_digits(double real)
 static bool read_count(const json_t *value, const char *key, uint64_t *count, struct error *error)
 {
     struct digits digits = {""};
-    int128 whole = 0;
+    int128 integer = 0;
     if (!value)
         return fail_key(error, key, "is required, as in " EXAMPLE);
     if (json_is_real(value) && may_have_lost_digits(json_real_value(value))) {
         const struct number rounded = {.form = NUMBER_ROUNDED, .real = json_real_value(value)};
-        return require_integer(&rounded, key, 1, INT64_MAX, &whole, error); /* which says why not */
+        return require_integer(&rounded, key, 1, INT64_MAX, &integer,
+                               error); /* which says why not */
     }
     if (json_is_integer(value))
         digits = integer_digits(json_integer_value(value));
@@ -141,25 +222,26 @@ static bool read_count(const json_t *value, const char *key, uint64_t *count, st
     else if (!json_is_string(value))
         return fail_key(error, key, "must be a whole number");
     const char *text = json_is_string(value) ? json_string_value(value) : digits.text;
-    if (!parse_integer(text_of(text), key, 1, INT64_MAX, &whole, error))
+    if (!parse_integer(text_of(text), key, 1, INT64_MAX, &integer, error))
         return false;
-    *count = (uint64_t)whole;
+    *count = (uint64_t)integer;
     return true;
 }
 
-static const struct dataset_format *read_format(const json_t *value, struct error *error)
+static const struct file_format *read_format(const json_t *value, struct error *error)
 {
     const struct text name =
         text_trim(text_of(json_is_string(value) ? json_string_value(value) : ""));
-    for (size_t k = 0; name.length > 0 && k < COUNT_OF(dataset_formats); k++)
-        if (text_names(name, dataset_formats[k]->name, dataset_formats[k]->aliases))
-            return dataset_formats[k];
+    for (const struct file_format *const *row = file_formats; name.length > 0 && *row; row++)
+        if ((*row)->extension && text_names(name, (*row)->info->name, (*row)->aliases))
+            return *row;
     if (name.length > 0)
         fail_key(error, "format", QUOTED " is not one of ", QUOTE(name));
     else
         fail_key(error, "format", "must be given, as one of ");
-    for (size_t k = 0; k < COUNT_OF(dataset_formats); k++)
-        error_list(error, dataset_formats[k]->name);
+    for (const struct file_format *const *row = file_formats; *row; row++)
+        if ((*row)->extension)
+            error_list(error, (*row)->info->name);
     return NULL;
 }
 
@@ -189,29 +271,84 @@ static bool read_settings(struct dataset *dataset, json_t *object, struct error 
     return false;
 }
 
-static bool check_other_parts(const struct dataset *dataset, const struct levels *levels,
-                              struct error *error)
+static bool check_other_sections(const struct dataset *dataset, const struct levels *levels,
+                                 struct error *error)
 {
     if (levels->shard_bytes > 0)
         return fail_key(error, "shard_size",
                         "is for checkpoints; the size of a dataset's files follows from per_file");
     if (levels->metadata && !dataset->format->takes_metadata)
         return fail_key(error, "metadata", "is for safetensors headers, and the format here is %s",
-                        dataset->format->name);
+                        dataset->format->info->name);
     return true;
 }
 
 /* Putting it together */
 
+static int compare_widths(const void *left, const void *right)
+{
+    const struct field *a = *(struct field *const *)left, *b = *(struct field *const *)right;
+    const int order = (int)b->plan.dtype->size - (int)a->plan.dtype->size;
+    return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+static bool order_fields(struct dataset *dataset, struct error *error)
+{
+    const size_t bytes = dataset->field_count * sizeof(void *);
+    dataset->file_order = (struct field **)arena_alloc(&dataset->folder.arena, bytes, error);
+    if (!dataset->file_order)
+        return false;
+    memcpy((void *)dataset->file_order, (void *)dataset->fields, bytes);
+    if (dataset->format->sorts_by_width)
+        qsort((void *)dataset->file_order, dataset->field_count, sizeof(void *), compare_widths);
+    return true;
+}
+
+/* A field as a file holds it. */
+static struct stored_tensor describe_samples(const void *context, size_t number)
+{
+    const struct file_samples *samples = context;
+    const struct field *field = samples->fields[number];
+    struct stored_tensor tensor = describe_plan(&field->plan, field->name);
+    tensor.shape[0] = samples->count;
+    return tensor;
+}
+
+/* The layout of each file of a run with so many samples, or NULL. */
+static const struct file_layout **lay_out_run(struct dataset *dataset, uint64_t count,
+                                              const char *metadata, struct error *error)
+{
+    const struct file_format *format = dataset->format;
+    struct arena *arena = &dataset->folder.arena;
+    const struct file_layout **layouts = (const struct file_layout **)arena_alloc(
+        arena, files_per_run(dataset) * sizeof(void *), error);
+    for (size_t k = 0; layouts && k < files_per_run(dataset); k++) {
+        const struct file_samples samples = {.fields = dataset->file_order + k, .count = count};
+        const struct file_contents contents = {
+            .count = format->holds_one_tensor ? 1 : dataset->field_count,
+            .describe = describe_samples,
+            .context = &samples,
+            .metadata = metadata,
+            .dataset_samples = dataset->samples,
+        };
+        if (format->lay_out)
+            layouts[k] = format->lay_out(&contents, arena, error);
+        else
+            layouts[k] = (const struct file_layout *)array_lay_out(format, &contents, arena, error);
+        if (!layouts[k] || !check_dataset_file_size(layouts[k]->size, error) || !job_poll(error))
+            return NULL;
+    }
+    return layouts;
+}
+
 static bool lay_out(struct dataset *dataset, const char *metadata, struct error *error)
 {
-    const struct dataset_format *format = dataset->format;
     const uint64_t rest = dataset->samples % dataset->per_file;
-    dataset->full_layout = format->lay_out(dataset, dataset->per_file, metadata, error);
-    dataset->last_layout = dataset->full_layout;
-    if (dataset->full_layout && rest > 0)
-        dataset->last_layout = format->lay_out(dataset, rest, metadata, error);
-    return dataset->last_layout != NULL;
+    dataset->full_layouts = lay_out_run(dataset, dataset->per_file, metadata, error);
+    dataset->last_layouts = dataset->full_layouts;
+    if (dataset->full_layouts && rest > 0)
+        dataset->last_layouts = lay_out_run(dataset, rest, metadata, error);
+    return dataset->last_layouts != NULL;
 }
 
 static bool count_files(struct dataset *dataset, struct error *error)
@@ -221,27 +358,20 @@ static bool count_files(struct dataset *dataset, struct error *error)
         return fail_key(error, "per_file", "a dataset must have under 2^63 files");
     dataset->folder.file_count = runs * files_per_run(dataset);
     uint128 bytes = 0;
-    for (size_t k = 0; k < files_per_run(dataset); k++) {
-        const struct dataset_file full = file_of(dataset, 0, k),
-                                  last = file_of(dataset, runs - 1, k);
-        bytes += (uint128)(runs - 1) * dataset->format->size(&full) + dataset->format->size(&last);
-    }
+    for (size_t k = 0; k < files_per_run(dataset); k++)
+        bytes +=
+            (uint128)(runs - 1) * dataset->full_layouts[k]->size + dataset->last_layouts[k]->size;
     return dataset_check_size(bytes, error);
-}
-
-static struct hash128 hash_string(const char *string)
-{
-    return xxh3_128(string, strlen(string));
 }
 
 static struct hash128 identify(const struct dataset *dataset, const char *metadata)
 {
     const uint64_t counts[] = {dataset->samples, dataset->per_file};
     struct hash128 identity = xxh3_128(counts, sizeof counts);
-    identity_mix(&identity, hash_string(dataset->format->name));
-    identity_mix(&identity, hash_string(metadata ? metadata : ""));
+    identity_mix_string(&identity, dataset->format->info->name);
+    identity_mix_string(&identity, metadata ? metadata : "");
     for (size_t k = 0; k < dataset->field_count; k++) {
-        identity_mix(&identity, hash_string(dataset->fields[k]->name));
+        identity_mix_string(&identity, dataset->fields[k]->name);
         identity_mix(&identity, dataset->fields[k]->identity);
     }
     return identity;
@@ -250,20 +380,18 @@ static struct hash128 identify(const struct dataset *dataset, const char *metada
 struct folder *dataset_folder(struct resolver *resolver, struct error *error)
 {
     const struct levels *levels = &resolver->levels;
-    struct dataset *dataset = calloc(1, sizeof *dataset);
-    if (!dataset) {
-        fail_memory(error);
+    struct dataset *dataset = folder_create(&dataset_kind, sizeof *dataset, error);
+    if (!dataset)
         return NULL;
-    }
-    dataset->folder.kind = &dataset_kind;
     if (!read_settings(dataset, levels->dataset, error) ||
-        !check_other_parts(dataset, levels, error) ||
-        !dataset_read_fields(dataset, resolver, error) ||
+        !check_other_sections(dataset, levels, error) ||
+        !dataset_read_fields(dataset, resolver, error) || !order_fields(dataset, error) ||
         !lay_out(dataset, levels->metadata, error) || !count_files(dataset, error)) {
-        job_refund(dataset->folder.held_bytes);
-        dataset_destroy(&dataset->folder);
+        job_refund(dataset->folder.arena.held_bytes);
+        folder_destroy(&dataset->folder);
         return NULL;
     }
+    dataset->folder.held_bytes = dataset->folder.arena.held_bytes;
     dataset->folder.identity = identify(dataset, levels->metadata);
     resolver_warn(resolver, true);
     return &dataset->folder;

@@ -7,13 +7,24 @@
 #include "kernels/core/generator.h"
 #include "proto/spec/canonical.h"
 
-struct reading {
+struct loading {
     struct dataset *dataset;
     struct resolver *resolver;
     size_t capacity; /* of dataset->fields */
     uint64_t bytes;  /* of all fields so far */
     unsigned pooled; /* fields so far whose generator has only so many states */
 };
+
+bool dataset_check_size(uint128 bytes, struct error *error)
+{
+    return bytes <= INT64_MAX ||
+           fail_key(error, "samples", "a dataset's files must be under 2^63 bytes together");
+}
+
+bool error_add_field(struct error *error, const struct field *field)
+{
+    return error_add_context(error, "field '%s'", field->name);
+}
 
 static bool check_name(const char *name, struct error *error)
 {
@@ -79,7 +90,8 @@ static bool plan_field(const struct dataset *dataset, struct field *field, struc
     field->sample_bytes = plan->bytes / dataset->samples;
     field->needs_device =
         plan->spec.device.kind != DEVICE_AUTO || plan->spec.generator->depends_on_device;
-    if (dataset->format->check && !dataset->format->check(field, error))
+    const struct stored_tensor tensor = describe_plan(plan, field->name);
+    if (dataset->format->check && !dataset->format->check(&tensor, error))
         return false;
     request->format = FORMAT_RAW;
     char *url = canonical_url(request, plan, NULL, error);
@@ -90,42 +102,43 @@ static bool plan_field(const struct dataset *dataset, struct field *field, struc
     return true;
 }
 
-/* A reader keeps the state of each field that it will come back to. With more of those than there
- * are states, it would wait for itself. */
-static bool check_states(struct reading *reading, const struct field *field, struct error *error)
+/* The reader of an interleaved file keeps the state of each field that it will come back to. With
+ * more such fields than states, the reader would wait for itself. */
+static bool check_states(struct loading *loading, const struct field *field, struct error *error)
 {
-    const struct dataset_format *format = reading->dataset->format;
+    const struct file_format *format = loading->dataset->format;
     const struct generator *generator = field->plan.spec.generator;
     const unsigned most = generator->sequence ? generator->sequence->max_states : 0;
-    if (most == 0 || !format->interleaves_fields)
+    if (most == 0 || !format->lay_out)
         return true;
-    reading->pooled++;
-    reading->dataset->folder.max_readers = most / reading->pooled;
-    if (reading->pooled <= most)
+    loading->pooled++;
+    loading->dataset->folder.max_readers = most / loading->pooled;
+    if (loading->pooled <= most)
         return true;
     return fail_key(error, "generator",
                     "the format %s can have at most %u fields from %s and its kind; use another "
                     "format or generator",
-                    format->name, most, generator->name);
+                    format->info->name, most, generator->name);
 }
 
-static struct field *new_field(struct reading *reading, struct error *error)
+static struct field *new_field(struct loading *loading, struct error *error)
 {
-    struct dataset *dataset = reading->dataset;
+    struct dataset *dataset = loading->dataset;
     if (dataset->field_count == MAX_DATASET_FIELDS) {
         fail_key(error, "tensors", "a dataset may have at most %d fields", MAX_DATASET_FIELDS);
         return NULL;
     }
-    if (dataset->field_count == reading->capacity) {
-        reading->capacity = 2 * reading->capacity + 8;
-        void *grown = dataset_allocate(dataset, reading->capacity * sizeof(void *), error);
+    if (dataset->field_count == loading->capacity) {
+        loading->capacity = 2 * loading->capacity + 8;
+        void *grown =
+            arena_alloc(&dataset->folder.arena, loading->capacity * sizeof(void *), error);
         if (!grown)
             return NULL;
         if (dataset->fields)
             memcpy(grown, (void *)dataset->fields, dataset->field_count * sizeof(void *));
         dataset->fields = (struct field **)grown;
     }
-    struct field *field = dataset_allocate(dataset, sizeof *field, error);
+    struct field *field = arena_alloc(&dataset->folder.arena, sizeof *field, error);
     if (field)
         dataset->fields[dataset->field_count++] = field;
     return field;
@@ -134,8 +147,8 @@ static struct field *new_field(struct reading *reading, struct error *error)
 /* A json_visitor. */
 static bool add_field(void *context, const char *name, json_t *keys, struct error *error)
 {
-    struct reading *reading = context;
-    struct resolver *resolver = reading->resolver;
+    struct loading *loading = context;
+    struct resolver *resolver = loading->resolver;
     if (json_is_null(keys))
         return true; /* as in a checkpoint, this is no tensor */
     struct request request;
@@ -143,22 +156,22 @@ static bool add_field(void *context, const char *name, json_t *keys, struct erro
     if (!job_poll(error) || !check_name(name, error) ||
         !levels_request(&resolver->levels, name, keys, &request, &sources, error))
         return false;
-    struct field *field = new_field(reading, error);
+    struct field *field = new_field(loading, error);
     if (!field)
         return false;
     memcpy(field->name, name, strlen(name) + 1);
-    if (!plan_field(reading->dataset, field, &request, error) ||
+    if (!plan_field(loading->dataset, field, &request, error) ||
         !check_discarded_keys(&resolver->levels, &sources, &request, &field->plan, error) ||
         !seed_list_add(&resolver->seeds, field->name, &sources, &request, &field->plan, error) ||
-        !check_states(reading, field, error))
+        !check_states(loading, field, error))
         return error_add_field(error, field);
 
     memcpy(request.name, name, strlen(name) + 1); /* for warnings, in place of any `source` */
     manifest_warnings_note(&resolver->warnings, &request, &field->plan);
-    reading->dataset->needs_device |= field->needs_device;
-    reading->dataset->folder.starts_slowly |= field->plan.spec.generator->sequence != NULL;
-    reading->bytes += field->plan.bytes;
-    return dataset_check_size(reading->bytes, error);
+    loading->dataset->needs_device |= field->needs_device;
+    loading->dataset->folder.starts_slowly |= field->plan.spec.generator->sequence != NULL;
+    loading->bytes += field->plan.bytes;
+    return dataset_check_size(loading->bytes, error);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -170,8 +183,8 @@ static int compare_names(const void *left, const void *right)
 
 bool dataset_read_fields(struct dataset *dataset, struct resolver *resolver, struct error *error)
 {
-    struct reading reading = {.dataset = dataset, .resolver = resolver};
-    if (!resolver_visit_own(resolver, add_field, &reading, error))
+    struct loading loading = {.dataset = dataset, .resolver = resolver};
+    if (!resolver_visit_own(resolver, add_field, &loading, error))
         return false;
     if (dataset->field_count == 0)
         return fail_key(error, "tensors",

@@ -1,4 +1,4 @@
-/* A recipe's own files, and the folder that has them beside the generated ones. */
+/* A recipe's static files, and the folder that has them beside the generated ones. */
 #pragma once
 
 #include "kernels/base/log.h"
@@ -9,7 +9,7 @@
 #define MAX_RECIPE_BYTES ((uint64_t)8 << 30) /* each must be read, for its ETag */
 
 struct recipe_place {
-    const char *path;              /* NULL for a manifest alone, which has no own files */
+    const char *path;              /* NULL for a manifest alone, which has no static files */
     time_t changed;                /* the manifest's date, from path_changed */
     const char *label;             /* for messages */
     const char *root;              /* as realpath gives it. No link is followed out of it */
@@ -17,10 +17,9 @@ struct recipe_place {
     const struct logger *warnings; /* may be NULL */
 };
 
-/* The generated files and the recipe's own, each with its date. An own file that is less readable
+/* The generated files and the static ones, each with its date. A static file that is less readable
  * than the manifest, or a link out of the root or into a hidden path, is left out with a warning.
- * `generated` outlives the result, whose held_bytes count
- * only what it adds. */
+ * `generated` outlives the result, whose held_bytes count only what it adds. */
 struct folder *recipe_folder(const struct recipe_place *place, const struct folder *generated,
                              struct error *error);
 /* Makes it destroy `generated` with itself. */

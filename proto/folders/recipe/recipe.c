@@ -13,22 +13,16 @@
 #include "proto/manifest/resolver.h"
 #include "proto/program/file.h"
 
-static struct folder *own_checkpoint(struct resolver *resolver, uint64_t shard_bytes,
-                                     struct error *error)
+static struct folder *resolved_folder(struct resolver *resolver, struct error *error)
 {
     struct manifest manifest;
+    if (resolver->levels.dataset)
+        return dataset_folder(resolver, error);
     if (!resolver_visit_own(resolver, resolver_add, resolver, error) ||
         !resolver_finish(resolver, &manifest, error))
         return NULL;
     resolver_warn(resolver, true);
-    return checkpoint_folder(&manifest, text_of("model"), shard_bytes, error);
-}
-
-static struct folder *resolved_folder(struct resolver *resolver, struct error *error)
-{
-    if (resolver->levels.dataset)
-        return dataset_folder(resolver, error);
-    return own_checkpoint(resolver, resolver->levels.shard_bytes, error);
+    return checkpoint_folder(&manifest, text_of("model"), resolver->levels.shard_bytes, error);
 }
 
 /* `name` is that of the text's file, for faults of its JSON, or NULL. */
@@ -92,8 +86,9 @@ bool manifest_source_read(struct manifest_source *source, const char *path, stru
     return source->text != NULL;
 }
 
-/* The folder that holds the recipe, so that its links count as they would if a daemon served that.
- * If the recipe's name is a link out of there, it is the folder that holds what it leads to. */
+/* The root is the recipe's parent, so that links count as they would if a daemon served the parent.
+ * If the recipe's path is a link out of that parent, the root is the parent of the link's target.
+ */
 static bool find_root(const char *path, char root[PATH_MAX], struct error *error)
 {
     char resolved[PATH_MAX], above[PATH_MAX + sizeof "/.."];
@@ -112,8 +107,8 @@ static bool find_root(const char *path, char root[PATH_MAX], struct error *error
 }
 
 /* It takes the generated folder, even if it fails. */
-static struct folder *with_own_files(struct folder *generated, const char *path,
-                                     const struct logger *warnings, struct error *error)
+static struct folder *with_static_files(struct folder *generated, const char *path,
+                                        const struct logger *warnings, struct error *error)
 {
     char root[PATH_MAX];
     const struct recipe_place place = {
@@ -135,7 +130,7 @@ struct folder *folder_load(const char *path, const struct logger *warnings, stru
     struct folder *folder =
         named_folder((struct text){source.text, source.length}, source.name, warnings, error);
     free(source.text);
-    return folder && source.is_recipe ? with_own_files(folder, path, warnings, error) : folder;
+    return folder && source.is_recipe ? with_static_files(folder, path, warnings, error) : folder;
 }
 
 bool recipe_check_checkpoint(const char *path, const struct manifest *manifest, struct error *error)

@@ -34,7 +34,7 @@ struct manifest_source {
     bool is_recipe;
 };
 bool manifest_source_read(struct manifest_source *source, const char *path, struct error *error);
-/* For those who take only a recipe's tensors. Without reading its own files, it checks that none is
- * named like one of the checkpoint's. */
+/* For those who take only a recipe's tensors. Without reading the static files, it checks that none
+ * is named like one of the checkpoint's. */
 bool recipe_check_checkpoint(const char *path, const struct manifest *manifest,
                              struct error *error);

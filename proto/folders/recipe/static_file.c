@@ -2,139 +2,113 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "kernels/base/io.h"
 #include "kernels/base/job.h"
 #include "proto/folders/recipe/confinement.h"
+#include "proto/formats/segment.h"
 
-#define BLOCK_BYTES ((size_t)64 << 10) /* part of every own file's ETag */
-#define READ_BYTES ((size_t)1 << 20)   /* between two calls of job_poll */
+#define BLOCK_BYTES ((size_t)64 << 10) /* an ETag is the hash of the hashes of such blocks */
+#define READ_BYTES ((size_t)1 << 20)
 
 bool read_at(int fd, const char *name, uint64_t offset, char *out, size_t *length,
              struct error *error)
 {
-    const size_t wanted = *length;
-    for (*length = 0; *length < wanted;) {
-        if (!job_poll(error))
-            return false;
-        const ssize_t got = pread(fd, out + *length, min_u64(READ_BYTES, wanted - *length),
-                                  (off_t)(offset + *length));
+    const ssize_t got = read_fully(fd, out, *length, (off_t)offset);
+    *length = got < 0 ? 0 : (size_t)got;
+    return got >= 0 || fail_to_read(name, error);
+}
+
+/* A file that is not kept goes through `scratch`. If the file has shrunk, it ends sooner. */
+static bool hash_blocks(struct static_file *file, int fd, const char *label, struct hash128 *hashes,
+                        char *scratch, struct error *error)
+{
+    size_t count = 0;
+    while (file->size < file->stat.size && file->size % BLOCK_BYTES == 0) {
+        char *block = file->bytes ? file->bytes + file->size : scratch;
+        const ssize_t got = read_fully(
+            fd, block, min_u64(BLOCK_BYTES, file->stat.size - file->size), (off_t)file->size);
+        if (got < 0)
+            return fail_to_read(label, error);
         if (got == 0)
             break;
-        if (got > 0)
-            *length += (size_t)got;
-        else if (errno != EINTR)
-            return fail_to_read(name, error);
-    }
-    return true;
-}
-
-static size_t block_count(uint64_t size)
-{
-    return (size + BLOCK_BYTES - 1) / BLOCK_BYTES;
-}
-
-/* A file that is not kept goes through `scratch`. One that has shrunk ends sooner. */
-static bool hash_blocks(struct own_file *file, int fd, uint64_t size, char *scratch,
-                        struct error *error)
-{
-    while (file->size < size && file->size % BLOCK_BYTES == 0) {
-        char *block = file->bytes ? file->bytes + file->size : scratch;
-        size_t length = min_u64(BLOCK_BYTES, size - file->size);
-        if (!read_at(fd, file->name, file->size, block, &length, error))
+        hashes[count++] = xxh3_128(block, (size_t)got);
+        file->size += (size_t)got;
+        if (!job_poll(error))
             return false;
-        if (length == 0)
-            break;
-        file->block_hashes[file->size / BLOCK_BYTES] = xxh3_128(block, length);
-        file->size += length;
     }
-    file->identity =
-        xxh3_128(file->block_hashes, block_count(file->size) * sizeof *file->block_hashes);
+    file->identity = xxh3_128(hashes, count * sizeof *hashes);
     return true;
 }
 
-bool own_file_read(struct own_file *file, int fd, uint64_t size, bool is_kept, struct error *error)
+static bool load_opened(struct static_file *file, int fd, const char *label, size_t max_kept,
+                        struct arena *arena, struct error *error)
 {
-    const size_t table_bytes = (block_count(size) + 1) * sizeof *file->block_hashes;
-    const size_t held_bytes = sizeof *file + strlen(file->name) + strlen(file->resolved) +
-                              table_bytes + (is_kept ? size : 0);
-    if (!job_charge(held_bytes, error))
-        return false;
-    file->held_bytes = held_bytes;
-    file->block_hashes = calloc(1, table_bytes);
-    char *memory = malloc(is_kept ? size + 1 : BLOCK_BYTES);
-    if (is_kept)
-        file->bytes = memory;
-    const bool ok = memory && file->block_hashes ? hash_blocks(file, fd, size, memory, error)
-                                                 : fail_memory(error);
-    if (!is_kept)
-        free(memory);
+    file->stat = file_stat_of(fd);
+    if (file->stat.cause != 0)
+        return fail_to_read(label, error);
+    if (file->stat.size <= max_kept) {
+        file->bytes = arena_alloc(arena, file->stat.size, error);
+        if (!file->bytes)
+            return false;
+    }
+    struct hash128 *hashes = calloc(file->stat.size / BLOCK_BYTES + 1, sizeof *hashes);
+    char *scratch = malloc(BLOCK_BYTES);
+    const bool ok = hashes && scratch ? hash_blocks(file, fd, label, hashes, scratch, error)
+                                      : fail_memory(error);
+    free(scratch);
+    free(hashes);
     return ok;
 }
 
-void own_file_free(struct own_file *file)
+bool static_file_load(struct static_file *file, const char *label, size_t max_kept,
+                      struct arena *arena, struct error *error)
 {
-    free(file->name);
-    free(file->resolved);
-    free(file->bytes);
-    free(file->block_hashes);
+    const int fd = open_resolved(file->resolved);
+    if (fd < 0 && errno == ENOENT)
+        return fail(error, STATUS_BUSY, "%s went away while its recipe was being read", label);
+    if (fd < 0)
+        return fail_to_read(label, error);
+    const bool ok = load_opened(file, fd, label, max_kept, arena, error);
+    close(fd);
+    return ok;
 }
 
-struct disk_output {
-    struct file output;
-    const struct own_file *file;
-    int fd;           /* -1 until the first read */
-    char *block;      /* the one last read */
-    uint64_t checked; /* its number, or UINT64_MAX */
+struct opened_file {
+    struct file file;
+    const struct static_file *loaded;
+    int fd; /* -1 until the first read */
 };
 
-static bool fail_changed(const struct own_file *file, struct error *error)
+static bool fail_changed(const struct static_file *file, struct error *error)
 {
     return fail(error, STATUS_BUSY, "%s has changed while it was being read", file->name);
 }
 
-static bool read_block(struct disk_output *own, uint64_t number, struct error *error)
+/* A write sets the file's times before its bytes, so the check comes after the read. */
+static bool opened_span_at(struct file *file, uint64_t offset, uint8_t *scratch, size_t capacity,
+                           struct span *span, struct error *error)
 {
-    const struct own_file *file = own->file;
-    if (own->fd < 0)
-        own->fd = open_resolved(file->resolved);
-    if (own->fd < 0)
-        return errno == ENOENT ? fail_changed(file, error) : fail_to_read(file->name, error);
-    if (!own->block)
-        own->block = malloc(BLOCK_BYTES);
-    if (!own->block)
-        return fail_memory(error);
-    size_t length = min_u64(BLOCK_BYTES, file->size - number * BLOCK_BYTES);
-    own->checked = UINT64_MAX;
-    if (!read_at(own->fd, file->name, number * BLOCK_BYTES, own->block, &length, error))
-        return false;
-    if (!hash128_equal(xxh3_128(own->block, length), file->block_hashes[number]))
-        return fail_changed(file, error);
-    own->checked = number;
-    return true;
+    struct opened_file *opened = (struct opened_file *)file;
+    const struct static_file *loaded = opened->loaded;
+    if (opened->fd < 0)
+        opened->fd = open_resolved(loaded->resolved);
+    if (opened->fd < 0)
+        return errno == ENOENT ? fail_changed(loaded, error) : fail_to_read(loaded->name, error);
+    *span = (struct span){.data = scratch, .length = min_u64(capacity, READ_BYTES)};
+    const ssize_t got = read_fully(opened->fd, scratch, span->length, (off_t)offset);
+    if (got < 0)
+        return fail_to_read(loaded->name, error);
+    return ((size_t)got == span->length && file_is_unchanged(opened->fd, &loaded->stat)) ||
+           fail_changed(loaded, error);
 }
 
-static bool disk_next(struct file *output, uint8_t *scratch, size_t wanted, struct span *span,
-                      struct error *error)
+static void opened_close(struct file *file)
 {
-    (void)scratch;
-    struct disk_output *own = (struct disk_output *)output;
-    const uint64_t number = output->position / BLOCK_BYTES, within = output->position % BLOCK_BYTES;
-    if (own->checked != number && !read_block(own, number, error))
-        return false;
-    span->data = (const uint8_t *)own->block + within;
-    span->length = min_u64(wanted, BLOCK_BYTES - within);
-    return true;
-}
-
-static void disk_destroy(struct file *output)
-{
-    struct disk_output *own = (struct disk_output *)output;
-    if (own->fd >= 0)
-        close(own->fd);
-    free(own->block);
-    free(own);
+    const struct opened_file *opened = (struct opened_file *)file;
+    if (opened->fd >= 0)
+        close(opened->fd);
 }
 
 /* No type that a browser would run. */
@@ -144,21 +118,19 @@ static const char *media_type_of(const char *name)
     return text_take_suffix(&rest, ".json") ? "application/json" : "application/octet-stream";
 }
 
-struct file *own_file_output(const struct own_file *file, struct error *error)
+struct file *static_file_open(const struct static_file *file, struct error *error)
 {
-    static const struct file_kind kind = {.next = disk_next, .destroy = disk_destroy};
+    static const struct file_kind kind = {.span_at = opened_span_at, .close = opened_close};
     if (file->bytes)
         return borrowed_file(media_type_of(file->name), (struct text){file->bytes, file->size},
                              file->identity, error);
-    struct disk_output *own = malloc(sizeof *own);
-    if (!own) {
-        fail_memory(error);
+    struct opened_file *opened = file_create(&kind, sizeof *opened, error);
+    if (!opened)
         return NULL;
-    }
-    *own = (struct disk_output){
-        .output = output_of(&kind, file->size), .file = file, .fd = -1, .checked = UINT64_MAX};
-    own->output.media_type = media_type_of(file->name);
-    own->output.seekable = true;
-    own->output.identity = file->identity;
-    return &own->output;
+    opened->loaded = file;
+    opened->fd = -1;
+    opened->file.size = file->size;
+    opened->file.media_type = media_type_of(file->name);
+    opened->file.identity = file->identity;
+    return &opened->file;
 }

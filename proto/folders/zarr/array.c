@@ -103,18 +103,18 @@ static uint64_t grains_in_default_chunk(const struct plan *plan)
     return grains;
 }
 
-/* Whole trailing axes and an even share of the next, counted in grains. So no two chunks compute
- * the same block, and where every grain is 1, a chunk is one contiguous run. */
+/* Whole trailing axes and an equal fraction of the next, counted in grains. So no two chunks
+ * compute the same block, and where every grain is 1, a chunk is one contiguous run. */
 static void default_chunks(struct zarr_array *zarr)
 {
     const struct plan *plan = &zarr->plan;
-    uint64_t room = grains_in_default_chunk(plan);
+    uint64_t capacity = grains_in_default_chunk(plan);
     for (int axis = plan->rank - 1; axis >= 0; axis--) {
         const uint64_t extent = plan->shape[axis] > 0 ? plan->shape[axis] : 1;
         const uint64_t grain = grain_along(plan, axis), grains = (extent - 1) / grain + 1;
-        const uint64_t pieces = (grains - 1) / room + 1;
-        zarr->chunk[axis] = min_u64(extent, ((grains - 1) / pieces + 1) * grain);
-        room = pieces > 1 ? 1 : room / grains;
+        const uint64_t chunks = (grains - 1) / capacity + 1;
+        zarr->chunk[axis] = min_u64(extent, ((grains - 1) / chunks + 1) * grain);
+        capacity = chunks > 1 ? 1 : capacity / grains;
     }
 }
 

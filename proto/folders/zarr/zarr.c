@@ -1,10 +1,8 @@
 #include "proto/folders/zarr/zarr.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "proto/folders/zarr/array.h"
-#include "proto/folders/zarr/chunk.h"
 #include "proto/wire/json_build.h"
 
 #define CHUNKS_PATH "tensor/c"
@@ -46,7 +44,7 @@ static uint64_t nth_as_text(uint64_t n, uint64_t limit)
     return number;
 }
 
-/* A '/' sorts before every digit, so paths are in the order of their parts. */
+/* A '/' sorts before every digit, so paths are in the order of their indices. */
 static void chunk_index(const struct zarr *zarr, uint64_t number, uint64_t index[MAX_RANK])
 {
     for (int axis = zarr->array.plan.rank - 1; axis >= 0; axis--) {
@@ -104,19 +102,13 @@ static struct file *zarr_open(const struct folder *folder, uint64_t number, stru
         return open_document(zarr, number, error);
     uint64_t index[MAX_RANK] = {0};
     chunk_index(zarr, number, index);
-    return zarr_chunk_output(&zarr->array, index, engine, error);
-}
-
-static void zarr_destroy(struct folder *folder)
-{
-    free(folder);
+    return zarr_chunk_file(&zarr->array, index, engine, error);
 }
 
 static const struct folder_kind zarr_kind = {
     .path = zarr_path,
     .size = zarr_size,
     .open = zarr_open,
-    .destroy = zarr_destroy,
 };
 
 static void measure_grid(struct zarr *zarr)
@@ -142,30 +134,24 @@ static bool read_spec(struct zarr *zarr, struct text spec, struct engine *engine
                         "a chunk has %" PRIu64
                         " bytes, over this server's --max-response-bytes of %" PRIu64,
                         zarr->chunk_bytes, max_reply_bytes);
-    struct tensor *whole = tensor_open(engine, &zarr->array.plan, FOR_STREAMING, error);
-    if (!whole)
+    struct tensor *tensor = tensor_open(engine, &zarr->array.plan, FOR_STREAMING, error);
+    if (!tensor)
         return false;
-    tensor_close(whole);
+    tensor_close(tensor);
     return true;
 }
 
 struct folder *zarr_folder(struct text spec, struct engine *engine, uint64_t max_reply_bytes,
                            struct error *error)
 {
-    struct zarr *zarr = malloc(sizeof *zarr);
-    if (!zarr) {
-        fail_memory(error);
+    struct zarr *zarr = folder_create(&zarr_kind, sizeof *zarr, error);
+    if (!zarr)
         return NULL;
-    }
     if (!read_spec(zarr, spec, engine, max_reply_bytes, error)) {
-        free(zarr);
+        folder_destroy(&zarr->folder);
         return NULL;
     }
-    zarr->folder = (struct folder){
-        .kind = &zarr_kind,
-        .file_count = zarr->chunk_count + 2,
-        .held_bytes = sizeof *zarr,
-    };
+    zarr->folder.file_count = zarr->chunk_count + 2;
     return &zarr->folder;
 }
 

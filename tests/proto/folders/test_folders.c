@@ -85,6 +85,22 @@ static void a_vast_zarr_is_listed_from_anywhere(void **state)
     folder_destroy(folder);
 }
 
+static void a_listing_steps_over_common_prefixes(void **state)
+{
+    struct folder *folder =
+        zarr_folder(text_of("shape=3x20,chunks=1x1"), *state, UINT64_MAX, &error);
+    struct listed_entry entry;
+    struct folder_listing listing =
+        folder_list(folder, text_of("tensor/c/"), text_of("/"), text_of("tensor/c/0/7"));
+    for (uint64_t row = 1; row < 3; row++) {
+        assert_true(folder_list_next(&listing, &entry) && entry.is_prefix);
+        assert_true(entry.first == 20 * row && entry.end == entry.first + 20);
+    }
+    assert_string_equal(entry.path.text, "tensor/c/2/");
+    assert_false(folder_list_next(&listing, &entry));
+    folder_destroy(folder);
+}
+
 static struct folder *checkpoint_of(uint64_t shard_bytes)
 {
     static const char text[] = "{\"defaults\": {\"shape\": [25]}, \"tensors\": "
@@ -137,7 +153,7 @@ static void put(const char *name, const char *content)
     assert_true(file && fputs(content, file) >= 0 && fclose(file) == 0);
 }
 
-static void own_files_take_their_places_among_generated_ones(void **state)
+static void static_files_take_their_places_among_generated_ones(void **state)
 {
     static const char *const names[] = {"+",       "0", "000-",          "000.", "0000",
                                         "001.tar", "z", RECIPE_MANIFEST, NULL};
@@ -218,8 +234,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(zarr_has_each_chunk_once),
         cmocka_unit_test(a_vast_zarr_is_listed_from_anywhere),
+        cmocka_unit_test(a_listing_steps_over_common_prefixes),
         cmocka_unit_test(a_checkpoint_is_one_file_or_shards_and_an_index),
-        cmocka_unit_test(own_files_take_their_places_among_generated_ones),
+        cmocka_unit_test(static_files_take_their_places_among_generated_ones),
         cmocka_unit_test(an_identity_follows_paths_and_contents_alone),
         cmocka_unit_test(what_comes_in_the_way_of_a_resolved_path_is_not_opened),
     };

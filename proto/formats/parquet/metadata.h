@@ -10,7 +10,7 @@
 #define PARQUET_MAGIC_BYTES 4
 /* A page holds whole rows, and its size and its count of values have 31 bits. */
 #define PARQUET_MAX_ROW_BYTES ((uint64_t)1 << 30)
-/* Room for any one writer but the dictionary's, if a name has at most 64 bytes. */
+/* Enough for any one writer but the dictionary's, if a name has at most 64 bytes. */
 #define PARQUET_PART_BYTES 192
 
 /* The dtypes that Parquet has. */

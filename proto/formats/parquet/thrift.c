@@ -1,4 +1,4 @@
-#include "proto/formats/thrift.h"
+#include "proto/formats/parquet/thrift.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* The numbers of fields and enumerations are those of parquet.thrift, in apache/parquet-format. */
-#include "proto/formats/parquet.h"
+#include "proto/formats/parquet/metadata.h"
 
 #include <string.h>
 
-#include "proto/formats/thrift.h"
+#include "proto/formats/parquet/thrift.h"
 
 #define DICTIONARY_SIZE 256
 
@@ -326,7 +326,7 @@ size_t parquet_describe_chunk(const struct parquet_column *column, uint64_t rows
                               uint64_t bytes, uint8_t *out)
 {
     struct thrift thrift = {.at = out};
-    thrift_i64(&thrift, 2, 0); /* file_offset, which is no longer used */
+    thrift_i64(&thrift, 2, 0); /* file_offset, which is deprecated */
     thrift_struct(&thrift, 3); /* meta_data */
     thrift_i32(&thrift, 1, physical_type(column->dtype));
     write_encodings(&thrift, column);

@@ -1,4 +1,4 @@
-/* Writes Thrift's compact protocol, as far as Parquet needs it, to memory that has room. */
+/* Writes Thrift's compact protocol, as far as Parquet needs it, to memory that is large enough. */
 #pragma once
 
 #include <stdbool.h>
