@@ -1,19 +1,19 @@
 """Manifests of datasets, a daemon that serves them, and each format's real reader."""
 
+import hashlib
 import io
-import itertools
 import json
 import tarfile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import safetensors
 from checkpoints import with_name
 from harness import numpy_dtype
 
 FORMATS = ["tar", "parquet", "safetensors", "npy", "raw"]
-_numbers = itertools.count()
 
 
 def manifest(format, samples, per_file, tensors, **others):
@@ -21,14 +21,56 @@ def manifest(format, samples, per_file, tensors, **others):
     return {"dataset": settings, "tensors": tensors, **others}
 
 
+# S3 holds back a manifest until the second of its last edit is over. So tests declare theirs while
+# they are collected, and write_declared writes all at once.
+_declared = []
+
+
+def declare(document):
+    _declared.append(document)
+    return document
+
+
+def datasets(make, cases):
+    """Runs a test with the fixture `served` for make(case), or for make(*case) with a tuple."""
+    rows = [case if isinstance(case, tuple) else (case,) for case in cases]
+    params = [pytest.param(declare(make(*row)), id="-".join(map(str, row))) for row in rows]
+    return pytest.mark.parametrize("served", params, indirect=True)
+
+
+def dataset(document):
+    return datasets(lambda _: document, [document["dataset"]["format"]])
+
+
+def write_manifest(folder, document):
+    """Equal manifests share a file, which is written once."""
+    text = document if isinstance(document, str) else json.dumps(document)
+    path = folder / f"set-{hashlib.sha256(text.encode()).hexdigest()[:16]}.json"
+    if not path.exists():
+        path.write_text(text)
+    return path
+
+
+def write_declared(folder):
+    for document in _declared:
+        write_manifest(folder, document)
+
+
 class Served:
     """A manifest in the --manifests folder of a running daemon."""
 
     def __init__(self, daemon, document):
         self.daemon, self.document = daemon, document
-        self.name = f"set{next(_numbers)}"
-        self.path = daemon.manifests / f"{self.name}.json"
-        self.path.write_text(document if isinstance(document, str) else json.dumps(document))
+        self.path = write_manifest(daemon.manifests, document)
+        self.name = self.path.stem
+
+    @property
+    def format(self):
+        return self.document["dataset"]["format"]
+
+    @property
+    def tensors(self):
+        return self.document["tensors"]
 
     def url(self, path):
         return f"{self.daemon.url}/v1/s3/{self.name}/{path}"
@@ -49,7 +91,7 @@ class Served:
 
     def expected(self, field, start, stop):
         """Samples of a field, from the single tensor that has its name."""
-        keys = self.document.get("defaults", {}) | self.document["tensors"][field]
+        keys = self.document.get("defaults", {}) | self.tensors[field]
         shape = [int(self.document["dataset"]["samples"]), *keys["shape"]]
         return self.daemon.tensor(
             **with_name(keys, field) | {"shape": shape}, slice=f"{start}:{stop}"
@@ -57,15 +99,15 @@ class Served:
 
     def paths(self, run):
         """The files of one run of samples, in a dataset of at most 1,000 runs."""
-        format = self.document["dataset"]["format"]
+        format = self.format
         if format in ("npy", "raw"):
             extension = "npy" if format == "npy" else "bin"
-            return [f"{run:03}.{field}.{extension}" for field in sorted(self.document["tensors"])]
+            return [f"{run:03}.{field}.{extension}" for field in sorted(self.tensors)]
         return [f"{run:03}.{format}"]
 
     def fields(self, run):
         """The bytes of each field's samples in one run, as the format's reader finds them."""
-        format = self.document["dataset"]["format"]
+        format = self.format
         files = {path: self.get(path).content for path in self.paths(run)}
         if format == "raw":
             return {path.split(".")[1]: data for path, data in files.items()}
@@ -86,7 +128,7 @@ class Served:
         samples, per_file = (self.document["dataset"][key] for key in ("samples", "per_file"))
         for run, start in enumerate(range(0, samples, per_file)):
             found = self.fields(run)
-            assert sorted(found) == sorted(self.document["tensors"])
+            assert sorted(found) == sorted(self.tensors)
             for field, data in found.items():
                 same = data == self.expected(field, start, start + per_file).tobytes()
                 assert same, (run, field)

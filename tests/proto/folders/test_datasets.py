@@ -20,11 +20,15 @@ from served_datasets import (
     FORMATS,
     RemoteFile,
     Served,
+    dataset,
+    datasets,
+    declare,
     field_of,
     flat,
     load_npy,
     manifest,
     tar_members,
+    write_declared,
 )
 from wire import metric
 
@@ -56,16 +60,27 @@ def serving(folder, *flags, **options):
 
 
 @pytest.fixture(scope="module")
-def daemon(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("sets"), "--device=cpu", "--threads=3") as running:
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sets")
+    write_declared(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def daemon(folder):
+    with serving(folder, "--device=cpu", "--threads=3") as running:
         yield running
 
 
 @pytest.fixture(scope="module")
-def standin(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sets")
+def standin(folder):
     with serving(folder, "--device=cuda", program=STANDIN_DAEMON) as running:
         yield running
+
+
+@pytest.fixture
+def served(daemon, request):
+    return Served(daemon, request.param)
 
 
 def ls(document):
@@ -83,75 +98,89 @@ def listing(document):
 # Values
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_samples_are_those_of_the_single_tensor(daemon, format):
-    Served(daemon, manifest(format, 12, 5, MIXED, defaults={"seed": 3})).check_every_field()
+@datasets(lambda format: manifest(format, 12, 5, MIXED, defaults={"seed": 3}), FORMATS)
+def test_samples_are_those_of_the_single_tensor(served):
+    served.check_every_field()
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_every_kind_of_field(daemon, format):
-    fields = {
-        "beta": {"shape": [5], "dist": "beta", "alpha": 2, "beta": 3},
-        "distinct": {"shape": [6], "dist": "zipf", "high": 50, "distinct": "true"},
-        "eye": {"shape": [4, 4], "dist": "identity"},
-        "index": {"shape": [], "dist": "range", "dtype": "int64"},
-        "jax": {"shape": [3], "generator": "jax", "dist": "normal", "seed": 2},
-        "lower": {"shape": [3, 3], "triangle": "lower"},
-        "order": {"shape": [], "dist": "permutation"},
-        "pairs": {"shape": [8], "sparsity": "2:4", "specials": "inf", "special_rate": 0.2},
-        "ramp": {"shape": [2], "dist": "linspace", "start": 0, "stop": 1},
-        "rows": {"shape": [9], "dist": "permutation", "dtype": "int16"},
-        "storage": {"shape": [999], "dist": "bits", "dtype": "uint8", "compress": 3, "dedup": 2},
-        "tensorflow": {"shape": [7], "generator": "tensorflow", "dist": "truncated_normal"},
-        "torch_cpu": {"shape": [21], "generator": "torch-cpu", "dist": "normal", "seed": 5},
-        "torch_cuda": {"shape": [5], "generator": "torch-cuda", "gpu": "h100", "seed": 5},
-    }
-    Served(daemon, manifest(format, 23, 9, fields)).check_every_field()
+EVERY_KIND = {
+    "beta": {"shape": [5], "dist": "beta", "alpha": 2, "beta": 3},
+    "distinct": {"shape": [6], "dist": "zipf", "high": 50, "distinct": "true"},
+    "eye": {"shape": [4, 4], "dist": "identity"},
+    "index": {"shape": [], "dist": "range", "dtype": "int64"},
+    "jax": {"shape": [3], "generator": "jax", "dist": "normal", "seed": 2},
+    "lower": {"shape": [3, 3], "triangle": "lower"},
+    "order": {"shape": [], "dist": "permutation"},
+    "pairs": {"shape": [8], "sparsity": "2:4", "specials": "inf", "special_rate": 0.2},
+    "ramp": {"shape": [2], "dist": "linspace", "start": 0, "stop": 1},
+    "rows": {"shape": [9], "dist": "permutation", "dtype": "int16"},
+    "storage": {"shape": [999], "dist": "bits", "dtype": "uint8", "compress": 3, "dedup": 2},
+    "tensorflow": {"shape": [7], "generator": "tensorflow", "dist": "truncated_normal"},
+    "torch_cpu": {"shape": [21], "generator": "torch-cpu", "dist": "normal", "seed": 5},
+    "torch_cuda": {"shape": [5], "generator": "torch-cuda", "gpu": "h100", "seed": 5},
+}
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_fields_from_curand(daemon, format):
+@datasets(lambda format: manifest(format, 23, 9, EVERY_KIND), FORMATS)
+def test_every_kind_of_field(served):
+    served.check_every_field()
+
+
+FROM_CURAND = {
+    "a": {"shape": [5], "generator": "curand-philox", "dist": "normal", "seed": 1},
+    "b": {"shape": [], "generator": "curand-xorwow", "seed": 2},
+}
+SIXTEEN_FROM_CURAND = {
+    f"f{k}": {"shape": [5000], "generator": "curand-philox", "seed": k} for k in range(16)
+}
+
+
+@datasets(lambda format: manifest(format, 7, 3, FROM_CURAND), FORMATS)
+def test_fields_from_curand(daemon, served):
     need_generator(daemon, "curand-philox")
-    fields = {
-        "a": {"shape": [5], "generator": "curand-philox", "dist": "normal", "seed": 1},
-        "b": {"shape": [], "generator": "curand-xorwow", "seed": 2},
-    }
-    Served(daemon, manifest(format, 7, 3, fields)).check_every_field()
+    served.check_every_field()
 
 
 @pytest.mark.slow
-def test_writes_threads_do_not_wait_for_each_others_curand_generators(daemon, tmp_path):
+@dataset(manifest("tar", 200, 50, SIXTEEN_FROM_CURAND))
+def test_writes_threads_do_not_wait_for_each_others_curand_generators(daemon, served, tmp_path):
     """If they did, this would take many minutes."""
     need_generator(daemon, "curand-philox")
-    fields = {
-        f"f{k}": {"shape": [5000], "generator": "curand-philox", "seed": k} for k in range(16)
-    }
-    served = Served(daemon, manifest("tar", 200, 50, fields))
     cli("write", served.path, "-o", tmp_path, "--threads=4", "--device=cpu")
     assert (tmp_path / "003.tar").read_bytes() == served.get("003.tar").content
 
 
-@pytest.mark.parametrize("format", ["tar", "safetensors", "npy", "raw"])
-def test_dtypes_that_only_parquet_lacks(daemon, format):
+def dtypes_that_parquet_lacks(format):
     dtypes = ["bfloat16", "float8_e4m3fn", "float8_e5m2", "complex64"]
     dtypes += ["complex128", "float4_e2m1fn_x2"] if format != "safetensors" else []
     fields = {f"{dtype}_{len(s)}": field_of(dtype, s) for dtype in dtypes for s in ([], [3])}
-    Served(daemon, manifest(format, 7, 4, fields)).check_every_field()
+    return manifest(format, 7, 4, fields)
 
 
-def test_defaults_rules_and_sources_apply(daemon):
-    fields = {"a": {"shape": [4]}, "b_id": {}, "c": {"shape": [4], "source": "a"}}
-    rules = [{"match": "*_id", "shape": [], "dist": "randint", "high": 9}]
-    defaults = {"seed": 7, "dist": "normal", "stddev": 3}
-    found = Served(daemon, manifest("raw", 6, 6, fields, defaults=defaults, rules=rules)).fields(0)
+@datasets(dtypes_that_parquet_lacks, ["tar", "safetensors", "npy", "raw"])
+def test_dtypes_that_only_parquet_lacks(served):
+    served.check_every_field()
+
+
+@dataset(
+    manifest(
+        "raw",
+        6,
+        6,
+        {"a": {"shape": [4]}, "b_id": {}, "c": {"shape": [4], "source": "a"}},
+        defaults={"seed": 7, "dist": "normal", "stddev": 3},
+        rules=[{"match": "*_id", "shape": [], "dist": "randint", "high": 9}],
+    )
+)
+def test_defaults_rules_and_sources_apply(daemon, served):
+    found, defaults = served.fields(0), served.document["defaults"]
     a = daemon.tensor(shape=[6, 4], name="a", **defaults).tobytes()
     b = daemon.tensor(shape=[6], name="b_id", seed=7, dist="randint", high=9).tobytes()
     assert found == {"a": a, "b_id": b, "c": a}
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_any_range_is_that_of_the_whole(daemon, format):
-    served = Served(daemon, manifest(format, 40, 21, MIXED))
+@datasets(lambda format: manifest(format, 40, 21, MIXED), FORMATS)
+def test_any_range_is_that_of_the_whole(served):
     choose = random.Random(1)
     for path in served.paths(1):
         whole = served.get(path).content
@@ -162,10 +191,14 @@ def test_any_range_is_that_of_the_whole(daemon, format):
             assert same, (path, start, length)
 
 
-@pytest.mark.parametrize("format", ["tar", "parquet", "safetensors"])
-def test_a_range_may_begin_at_every_byte(daemon, format):
-    fields = {"a": field_of("bool", [11]), "b": field_of("uint16", [3])}
-    served = Served(daemon, manifest(format, 3, 1 if format == "tar" else 3, fields))
+CODED = {"a": field_of("bool", [11]), "b": field_of("uint16", [3])}
+
+
+@datasets(
+    lambda format: manifest(format, 3, 1 if format == "tar" else 3, CODED),
+    ["tar", "parquet", "safetensors"],
+)
+def test_a_range_may_begin_at_every_byte(daemon, served):
     path = served.paths(0)[0]
     whole, connection = served.get(path).content, daemon.connect()
     for start in range(len(whole)):
@@ -176,9 +209,8 @@ def test_a_range_may_begin_at_every_byte(daemon, format):
     connection.close()
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_write_gives_the_served_files_on_one_thread(daemon, format, tmp_path, monkeypatch):
-    served = Served(daemon, manifest(format, 9, 5, MIXED))
+@datasets(lambda format: manifest(format, 9, 5, MIXED), FORMATS)
+def test_write_gives_the_served_files_on_one_thread(served, tmp_path, monkeypatch):
     monkeypatch.setenv("TENSORWELL_THREADS", "1")
     subprocess.run([TENSORWELL, "write", served.path, "-o", tmp_path], check=True)
     paths = served.paths(0) + served.paths(1)
@@ -186,30 +218,31 @@ def test_write_gives_the_served_files_on_one_thread(daemon, format, tmp_path, mo
     assert all((tmp_path / path).read_bytes() == served.get(path).content for path in paths)
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_a_gpu_gives_the_same_files(daemon, standin, format):
-    document = manifest(format, 16, 9, MIXED)
-    on_cpu, on_gpu = Served(daemon, document), Served(standin, document)
+@datasets(lambda format: manifest(format, 16, 9, MIXED), FORMATS)
+def test_a_gpu_gives_the_same_files(served, standin):
+    on_cpu, on_gpu = served, Served(standin, served.document)
     for path in on_cpu.paths(0):
         same = on_gpu.get(path).content == on_cpu.get(path).content
         assert same and on_gpu.head(path)["ETag"] == on_cpu.head(path)["ETag"]
 
 
-@pytest.mark.parametrize("format", ["tar", "parquet"])
-def test_many_fields(daemon, format):
-    fields = {
-        f"f{k}": field_of(["int8", "float32"][k % 2], [[], [2], [1]][k % 3]) for k in range(300)
-    }
-    Served(daemon, manifest(format, 3, 3, fields)).check_every_field()
+MANY = {f"f{k}": field_of(["int8", "float32"][k % 2], [[], [2], [1]][k % 3]) for k in range(300)}
+
+
+@datasets(lambda format: manifest(format, 3, 3, MANY), ["tar", "parquet"])
+def test_many_fields(served):
+    served.check_every_field()
 
 
 # Costs
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_a_range_costs_its_size_in_a_file_of_terabytes(daemon, format):
-    fields = {"image": field_of("uint8", [224, 224, 3]), "label": field_of("int64", [])}
-    served = Served(daemon, manifest(format, 10**12, 10**10, fields))
+LARGE_IMAGES = {"image": field_of("uint8", [224, 224, 3]), "label": field_of("int64", [])}
+SCALARS = {"x": field_of("int64", []), "y": field_of("bool", [])}
+
+
+@datasets(lambda format: manifest(format, 10**12, 10**10, LARGE_IMAGES), FORMATS)
+def test_a_range_costs_its_size_in_a_file_of_terabytes(daemon, served):
     path = served.paths(99)[0]
     size = served.size(path)
     assert size >= 150528 * 10**10
@@ -219,26 +252,23 @@ def test_a_range_costs_its_size_in_a_file_of_terabytes(daemon, format):
     assert 0 < metric(daemon, "generated_bytes_total") - before <= 4 * 4096
 
 
-@pytest.mark.parametrize("format", ["tar", "parquet"])
-def test_a_whole_file_makes_each_value_once(daemon, format):
-    served = Served(daemon, manifest(format, 30, 30, MIXED))
+@datasets(lambda format: manifest(format, 30, 30, MIXED), ["tar", "parquet"])
+def test_a_whole_file_makes_each_value_once(daemon, served):
     wanted = sum(served.expected(field, 0, 30).nbytes for field in MIXED)
     before = metric(daemon, "generated_bytes_total")
-    assert served.get(f"000.{format}").status == 200
+    assert served.get(f"000.{served.format}").status == 200
     assert metric(daemon, "generated_bytes_total") - before == wanted
 
 
-@pytest.mark.parametrize("format", ["tar", "parquet"])
-def test_scalars_do_not_cost_a_gpu_call_each(daemon, format, tmp_path):
-    fields = {"x": field_of("int64", []), "y": field_of("bool", [])}
-    document = manifest(format, 5000, 5000, fields)
-    fault = tmp_path / "fault"
+@datasets(lambda format: manifest(format, 5000, 5000, SCALARS), ["tar", "parquet"])
+def test_scalars_do_not_cost_a_gpu_call_each(folder, served, tmp_path):
+    path, fault = f"000.{served.format}", tmp_path / "fault"
     options = {"program": STANDIN_DAEMON, "env": {"STANDIN_FAULT_FILE": str(fault)}}
-    with serving(tmp_path, "--device=cuda", **options) as standin:
+    with serving(folder, "--device=cuda", **options) as standin:
         fault.write_text("100 1 always")  # CUDA's calls fail from the hundredth on
-        data = Served(standin, document).get(f"000.{format}").content
+        data = Served(standin, served.document).get(path).content
         assert not fault.exists()
-    assert data == Served(daemon, document).get(f"000.{format}").content
+    assert data == served.get(path).content
 
 
 # Paths and identities
@@ -254,17 +284,18 @@ def test_paths_are_padded_to_groups_of_three(runs, first, last):
     assert paths == sorted(set(paths))
 
 
-@pytest.mark.parametrize("format", ["npy", "raw"])
-def test_fields_whose_names_are_prefixes_are_listed_in_order(daemon, format):
-    fields = {name: {"shape": [2]} for name in ["ab", "a_", "a", "a0", "_", "0", "a_b"]}
-    served = Served(daemon, manifest(format, 3, 2, fields))
+PREFIXES = {name: {"shape": [2]} for name in ["ab", "a_", "a", "a0", "_", "0", "a_b"]}
+
+
+@datasets(lambda format: manifest(format, 3, 2, PREFIXES), ["npy", "raw"])
+def test_fields_whose_names_are_prefixes_are_listed_in_order(served):
     files = listing(served.document)
     assert [path for path, _ in files] == sorted(served.paths(0) + served.paths(1))
     assert all(len(served.get(path).content) == size for path, size in files)
 
 
-def test_a_billion_files(daemon):
-    served = Served(daemon, manifest("tar", 10**12, 1000, IMAGES))
+@dataset(manifest("tar", 10**12, 1000, IMAGES))
+def test_a_billion_files(served):
     members = tar_members(served.get("999/999/999.tar").content)
     assert members[-2][0] == "999999999999.image.npy"
     assert np.array_equal(members[-2][1], served.expected("image", 10**12 - 1, 10**12)[0])
@@ -272,25 +303,36 @@ def test_a_billion_files(daemon):
         assert served.get(path).status == 404
 
 
+def edited(format="safetensors", samples=4, per_file=2, fields=IMAGES, **others):
+    return declare(manifest(format, samples, per_file, fields, **others))
+
+
+EDITS = [
+    *(edited(format) for format in FORMATS),
+    edited(samples=3),
+    edited(per_file=3),
+    edited(defaults={"seed": 1}),
+    edited(metadata={"a": "b"}),
+    edited(fields={"image": IMAGES["image"], "tag": IMAGES["label"] | {"source": "label"}}),
+]
+UNEDITED, RESPELLED = edited(), edited(samples="4", fields=dict(reversed(IMAGES.items())))
+
+
 def test_each_file_and_each_edit_has_its_own_etag(daemon):
-    def etags(format="safetensors", samples=4, per_file=2, fields=IMAGES, **others):
-        served = Served(daemon, manifest(format, samples, per_file, fields, **others))
+    def etags(document):
+        served = Served(daemon, document)
         return [served.head(path)["ETag"] for run in (0, 1) for path in served.paths(run)]
 
-    renamed = {"image": IMAGES["image"], "tag": IMAGES["label"] | {"source": "label"}}
-    edits = [{"format": format} for format in FORMATS]
-    edits += [{"samples": 3}, {"per_file": 3}, {"defaults": {"seed": 1}}]
-    edits += [{"metadata": {"a": "b"}}, {"fields": renamed}]
-    found = [etag for edit in edits for etag in etags(**edit)]
+    found = [etag for edit in EDITS for etag in etags(edit)]
     assert len(set(found)) == len(found)
-    assert etags(samples="4", fields=dict(reversed(IMAGES.items()))) == etags()
+    assert etags(RESPELLED) == etags(UNEDITED)
 
 
 # tar
 
 
-def test_tar_is_what_tarfile_would_write(daemon):
-    served = Served(daemon, manifest("tar", 101, 60, IMAGES))
+@dataset(manifest("tar", 101, 60, IMAGES))
+def test_tar_is_what_tarfile_would_write(daemon, served):
     wanted = io.BytesIO()
     with tarfile.open(fileobj=wanted, mode="w", format=tarfile.USTAR_FORMAT) as archive:
         samples = zip(*(served.expected(field, 60, 101) for field in IMAGES), strict=True)
@@ -305,9 +347,9 @@ def test_tar_is_what_tarfile_would_write(daemon):
     assert served.get("001.tar").content == wanted.getvalue()[:length]
 
 
-def test_gnu_tar_extracts_the_longest_names(daemon, tmp_path):
-    name = "x" * 64
-    served = Served(daemon, manifest("tar", 10**15, 3, {name: field_of("int8", [5])}))
+@dataset(manifest("tar", 10**15, 3, {"x" * 64: field_of("int8", [5])}))
+def test_gnu_tar_extracts_the_longest_names(served, tmp_path):
+    (name,) = served.tensors
     data = served.get("333/333/333/333/332.tar").content
     done = subprocess.run(["tar", "-x"], input=data, cwd=tmp_path, capture_output=True, check=True)
     assert done.stderr == b""
@@ -318,26 +360,26 @@ def test_gnu_tar_extracts_the_longest_names(daemon, tmp_path):
     assert np.array_equal([np.load(file) for file in files], wanted)
 
 
-def test_tar_holds_the_largest_member(daemon):
-    width = 2**33 - 1 - 128
-    served = Served(daemon, manifest("tar", 2, 2, {"x": field_of("uint8", [width])}))
+@dataset(manifest("tar", 2, 2, {"x": field_of("uint8", [2**33 - 1 - 128])}))
+def test_tar_holds_the_largest_member(served):
     with tarfile.open(fileobj=RemoteFile(served, "000.tar"), mode="r:") as archive:
         assert [member.size for member in archive] == [2**33 - 1] * 2
 
 
-def test_tar_of_scalars(daemon):
-    fields = {"x": field_of("int64", []), "y": field_of("float64", [])}
-    served = Served(daemon, manifest("tar", 10_000, 10_000, fields))
+@dataset(
+    manifest("tar", 10_000, 10_000, {"x": field_of("int64", []), "y": field_of("float64", [])})
+)
+def test_tar_of_scalars(served):
     blocks = np.frombuffer(served.get("000.tar").content[:-1024], np.uint8).reshape(-1, 2, 1024)
-    for k, field in enumerate(fields):
+    for k, field in enumerate(served.tensors):
         assert blocks[:, k, 640:648].tobytes() == served.expected(field, 0, 10_000).tobytes()
 
 
 @pytest.mark.slow
-def test_webdataset_feeds_a_data_loader(daemon):
+@dataset(manifest("tar", 50, 16, IMAGES))
+def test_webdataset_feeds_a_data_loader(served):
     torch = pytest.importorskip("torch")
     webdataset = pytest.importorskip("webdataset")
-    served = Served(daemon, manifest("tar", 50, 16, IMAGES))
     samples = webdataset.WebDataset(served.url("{000..003}.tar"), shardshuffle=False).decode()
     columns = samples.to_tuple("__key__", "image.npy", "label.npy")
     batches = list(torch.utils.data.DataLoader(columns, batch_size=8))
@@ -350,10 +392,14 @@ def test_webdataset_feeds_a_data_loader(daemon):
 # Parquet
 
 
-@pytest.mark.parametrize("shape", [[], [0], [1], [3, 5], [130]], ids=str)
-def test_pyarrow_and_duckdb_read_every_dtype(daemon, shape, tmp_path):
+def every_dtype(shape):
     fields = {f"c_{dtype}": field_of(dtype, shape) for dtype in PARQUET_DTYPES}
-    served = Served(daemon, manifest("parquet", 77, 40, fields))
+    return manifest("parquet", 77, 40, fields)
+
+
+@datasets(every_dtype, [[], [0], [1], [3, 5], [130]])
+def test_pyarrow_and_duckdb_read_every_dtype(served, tmp_path):
+    fields, shape = served.tensors, served.tensors["c_bool"]["shape"]
     file = tmp_path / "001.parquet"
     file.write_bytes(served.get(file.name).content)
     table, rows = pq.read_table(file), duckdb.read_parquet(str(file)).fetchall()
@@ -368,17 +414,19 @@ def test_pyarrow_and_duckdb_read_every_dtype(daemon, shape, tmp_path):
         assert [row[k] for row in rows] == values
 
 
+NARROW = {
+    "bytes": field_of("int8", [3]),
+    "flag": field_of("bool", []),
+    "flags": field_of("bool", [3]),
+    "index": {"shape": [], "dist": "range", "dtype": "int64"},
+    "short": field_of("int16", []),
+}
+
+
 @pytest.mark.slow
-def test_parquet_of_many_groups_and_pages(daemon, tmp_path):
-    fields = {
-        "bytes": field_of("int8", [3]),
-        "flag": field_of("bool", []),
-        "flags": field_of("bool", [3]),
-        "index": {"shape": [], "dist": "range", "dtype": "int64"},
-        "short": field_of("int16", []),
-    }
-    rows = 2**21 + 1001
-    served = Served(daemon, manifest("parquet", rows, rows, fields))
+@dataset(manifest("parquet", 2**21 + 1001, 2**21 + 1001, NARROW))
+def test_parquet_of_many_groups_and_pages(served, tmp_path):
+    fields, rows = served.tensors, served.document["dataset"]["samples"]
     served.check_every_field()
     file = tmp_path / "000.parquet"
     file.write_bytes(served.get(file.name).content)
@@ -394,11 +442,13 @@ def test_parquet_of_many_groups_and_pages(daemon, tmp_path):
     )
 
 
+TERABYTE_ROWS = 445 * 16_000 + 7
+
+
 @pytest.mark.slow
-def test_pyarrow_reads_the_last_group_of_a_terabyte(daemon):
-    fields = {"image": field_of("uint8", [224, 224, 3]), "label": field_of("int64", [])}
-    rows = 445 * 16_000 + 7
-    served = Served(daemon, manifest("parquet", 2 * rows, rows, fields))
+@dataset(manifest("parquet", 2 * TERABYTE_ROWS, TERABYTE_ROWS, LARGE_IMAGES))
+def test_pyarrow_reads_the_last_group_of_a_terabyte(served):
+    fields, rows = served.tensors, TERABYTE_ROWS
     remote = RemoteFile(served, "001.parquet")
     file = pq.ParquetFile(remote)
     assert (file.num_row_groups, file.metadata.num_rows) == (16_001, rows)
@@ -408,10 +458,15 @@ def test_pyarrow_reads_the_last_group_of_a_terabyte(daemon):
     assert remote.length > 10**12 and remote.fetched < 6 * 10**6
 
 
-@pytest.mark.parametrize(("fields", "groups"), [(1, 2**14), (1000, 262)])
-def test_the_footer_is_bounded(daemon, fields, groups):
-    tensors = {f"f{k}": field_of("int32", []) for k in range(fields)}
-    served = Served(daemon, manifest("parquet", 10**12, 10**12, tensors))
+def scalar_columns(count):
+    fields = {f"f{k}": field_of("int32", []) for k in range(count)}
+    return manifest("parquet", 10**12, 10**12, fields)
+
+
+@datasets(scalar_columns, [1, 1000])
+def test_the_footer_is_bounded(served):
+    fields = len(served.tensors)
+    groups = {1: 2**14, 1000: 262}[fields]
     size = served.size("000.parquet")
     length, magic = struct.unpack("<I4s", served.read("000.parquet", size - 8, 8))
     assert magic == b"PAR1" and length < 100 * fields * groups
@@ -422,14 +477,21 @@ def test_the_footer_is_bounded(daemon, fields, groups):
     assert last.data_page_offset + last.total_compressed_size == size - 8 - length
 
 
-def test_a_sample_larger_than_a_page_is_one_page(daemon):
-    fields = {"a": field_of("uint16", [600_001]), "b": field_of("bool", [1_100_001])}
-    Served(daemon, manifest("parquet", 3, 3, fields)).check_every_field()
+@dataset(
+    manifest(
+        "parquet", 3, 3, {"a": field_of("uint16", [600_001]), "b": field_of("bool", [1_100_001])}
+    )
+)
+def test_a_sample_larger_than_a_page_is_one_page(served):
+    served.check_every_field()
 
 
-@pytest.mark.parametrize(("dtype", "width"), [("uint8", 2**30), ("int16", 2**28), ("bool", 2**30)])
-def test_parquet_holds_the_largest_sample(daemon, dtype, width):
-    served = Served(daemon, manifest("parquet", 5, 5, {"x": field_of(dtype, [width])}))
+@datasets(
+    lambda dtype, width: manifest("parquet", 5, 5, {"x": field_of(dtype, [width])}),
+    [("uint8", 2**30), ("int16", 2**28), ("bool", 2**30)],
+)
+def test_parquet_holds_the_largest_sample(served):
+    (width,) = served.tensors["x"]["shape"]
     metadata = pq.read_metadata(RemoteFile(served, "000.parquet"))
     assert [metadata.row_group(k).column(0).num_values for k in range(5)] == [width] * 5
 
@@ -437,26 +499,29 @@ def test_parquet_holds_the_largest_sample(daemon, dtype, width):
 # safetensors and npy
 
 
-def test_safetensors_is_the_checkpoint_of_its_arrays(daemon):
-    fields = MIXED | {"pairs": field_of("float4_e2m1fn_x2", [3])}
-    metadata = {"about": 'a "dataset"'}
-    served = Served(daemon, manifest("safetensors", 4, 4, fields, metadata=metadata))
-    tensors = {name: keys | {"shape": [4, *keys["shape"]]} for name, keys in fields.items()}
-    checkpoint = Served(daemon, {"tensors": tensors, "metadata": metadata})
+WITH_PAIRS = MIXED | {"pairs": field_of("float4_e2m1fn_x2", [3])}
+METADATA = {"about": 'a "dataset"'}
+ARRAYS = {name: keys | {"shape": [4, *keys["shape"]]} for name, keys in WITH_PAIRS.items()}
+CHECKPOINT = declare({"tensors": ARRAYS, "metadata": METADATA})
+
+
+@dataset(manifest("safetensors", 4, 4, WITH_PAIRS, metadata=METADATA))
+def test_safetensors_is_the_checkpoint_of_its_arrays(daemon, served):
+    checkpoint = Served(daemon, CHECKPOINT)
     data = served.get("000.safetensors").content
     assert data == checkpoint.get("model.safetensors").content
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    assert header["__metadata__"]["about"] == metadata["about"]
+    assert header["__metadata__"]["about"] == METADATA["about"]
 
 
-def test_the_last_file_has_its_own_shape(daemon):
-    data = Served(daemon, manifest("safetensors", 7, 5, IMAGES)).get("001.safetensors").content
-    shapes = {name: array.shape for name, array in safetensors.numpy.load(data).items()}
+@datasets(lambda format: manifest(format, 7, 5, IMAGES), ["safetensors", "npy"])
+def test_the_last_file_has_its_own_shape(served):
+    if served.format == "npy":
+        arrays = {field: load_npy(served.get(f"001.{field}.npy").content) for field in IMAGES}
+    else:
+        arrays = safetensors.numpy.load(served.get("001.safetensors").content)
+    shapes = {name: array.shape for name, array in arrays.items()}
     assert shapes == {"image": (2, 17, 13, 3), "label": (2,)}
-    served = Served(daemon, manifest("npy", 7, 5, IMAGES))
-    assert {
-        field: load_npy(served.get(f"001.{field}.npy").content).shape for field in IMAGES
-    } == shapes
 
 
 # The manifest
@@ -559,8 +624,9 @@ def test_refusals_name_their_cause(daemon, document, message):
     assert message in ElementTree.fromstring(reply.body).findtext("Message")
 
 
-def test_a_missing_device_is_refused_before_any_byte(daemon):
-    reply = Served(daemon, one_field(device="cuda")).get("000.tar")
+@dataset(one_field(device="cuda"))
+def test_a_missing_device_is_refused_before_any_byte(served):
+    reply = served.get("000.tar")
     assert reply.status == 501 and b"no usable CUDA device" in reply.body
 
 
@@ -569,8 +635,8 @@ def test_probable_mistakes_are_warned_of():
     assert done.returncode == 0 and "matches no tensor" in done.stderr
 
 
-def test_the_example(daemon):
-    served = Served(daemon, json.loads((ROOT / "examples" / "images.json").read_text()))
+@dataset(json.loads((ROOT / "examples" / "images.json").read_text()))
+def test_the_example(served):
     with tarfile.open(fileobj=RemoteFile(served, "999/999.tar"), mode="r:") as archive:
         member = archive.next()
         image = load_npy(archive.extractfile(member).read())

@@ -126,20 +126,49 @@ def assert_left_out(daemon, recipe, name, reason, tmp_path):
     assert line in daemon.log() and not (tmp_path / "out" / name).exists()
 
 
-@pytest.mark.parametrize(("manifest", "own"), [(0o644, 0o600), (0o644, 0o640), (0o640, 0o600)])
-def test_a_less_readable_file_is_left_out(daemon, recipe, tmp_path, manifest, own):
-    (recipe / "manifest.json").chmod(manifest)
-    key = put(recipe / "key.pem", own)
+MODES = [(0o644, 0o600), (0o644, 0o640), (0o640, 0o600)]  # of a manifest, and of a static file
+HIDDEN_WAYS = ["../.ssh/id", "../.env", "../notes", "../.linked/id", "absolute", "long"]
+
+
+@pytest.fixture(scope="module")
+def withholding(tmp_path_factory):
+    """A daemon whose recipes each have a file to leave out. They are all written at once, since
+    after an edit S3 waits for the second to end."""
+    root = tmp_path_factory.mktemp("withholding") / "home"
+
+    def add_recipe(name, mode=0o644):
+        return put(root / name / "manifest.json", mode, json.dumps(SHARDED)).parent
+
+    for manifest, own in MODES:
+        put(add_recipe(f"{manifest:o}-{own:o}", manifest) / "key.pem", own)
+    key = put(add_recipe("group", 0o640) / "key.pem", 0o640)
+    if os.geteuid() == 0:
+        os.chown(key, -1, os.getegid() + 1)
+    for name in ".ssh/id", ".env", "dotfiles/id":
+        put(root / name)
+    (root / "notes").symlink_to(".ssh/id")
+    (root / ".linked").symlink_to("dotfiles")
+    targets = {"absolute": root / ".ssh/id", "long": "./" * 2040 + "../.ssh/id"}
+    for k, way in enumerate(HIDDEN_WAYS):
+        (add_recipe(f"hidden{k}") / "README.md").symlink_to(targets.get(way, way))
+    with Daemon("--device", "cpu", "--manifests", root) as running:
+        yield running, root
+
+
+@pytest.mark.parametrize(("manifest", "own"), MODES)
+def test_a_less_readable_file_is_left_out(withholding, tmp_path, manifest, own):
+    daemon, root = withholding
+    recipe = root / f"{manifest:o}-{own:o}"
+    key = recipe / "key.pem"
     assert_left_out(daemon, recipe, key.name, "it is less readable", tmp_path)
     key.chmod(own | 0o444)  # as the warning says
     assert get(daemon, recipe, key.name).content == b"private" and key.name in listed(recipe)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to any group")
-def test_a_file_of_another_group_is_left_out(daemon, recipe, tmp_path):
-    (recipe / "manifest.json").chmod(0o640)
-    os.chown(put(recipe / "key.pem", 0o640), -1, os.getegid() + 1)
-    assert_left_out(daemon, recipe, "key.pem", "it is less readable", tmp_path)
+def test_a_file_of_another_group_is_left_out(withholding, tmp_path):
+    daemon, root = withholding
+    assert_left_out(daemon, root / "group", "key.pem", "it is less readable", tmp_path)
 
 
 @pytest.mark.parametrize("rest", [0, pytest.param(AT_REST, marks=pytest.mark.slow)])
@@ -161,23 +190,14 @@ def test_a_chmod_counts_at_once(daemon, root, recipe, changed, rest):
         assert get(daemon, recipe, "own").status == status
 
 
-@pytest.mark.parametrize(
-    "way", ["../.ssh/id", "../.env", "../notes", "../.linked/id", "absolute", "long"]
-)
-def test_a_link_into_a_hidden_path_is_left_out(tmp_path, way):
-    root = tmp_path / "home"
-    recipe = put(root / "r" / "manifest.json", content=json.dumps(SHARDED)).parent
-    for name in ".ssh/id", ".env", "dotfiles/id":
-        put(root / name)
-    (root / "notes").symlink_to(".ssh/id")
-    (root / ".linked").symlink_to("dotfiles")
-    targets = {"absolute": root / ".ssh/id", "long": "./" * 2040 + "../.ssh/id"}
-    (recipe / "README.md").symlink_to(targets.get(way, way))
-    with Daemon("--device", "cpu", "--manifests", root) as daemon:
-        assert_left_out(daemon, recipe, "README.md", "it is a link out of the recipe", tmp_path)
-        (recipe / "README.md").unlink()
-        put(recipe / "README.md")  # a copy, as the warning says
-        assert get(daemon, recipe, "README.md").content == b"private"
+@pytest.mark.parametrize("way", HIDDEN_WAYS)
+def test_a_link_into_a_hidden_path_is_left_out(withholding, tmp_path, way):
+    daemon, root = withholding
+    recipe = root / f"hidden{HIDDEN_WAYS.index(way)}"
+    assert_left_out(daemon, recipe, "README.md", "it is a link out of the recipe", tmp_path)
+    (recipe / "README.md").unlink()
+    put(recipe / "README.md")  # a copy, as the warning says
+    assert get(daemon, recipe, "README.md").content == b"private"
 
 
 def test_a_manifest_that_links_into_a_hidden_path_is_not_read(daemon, root, recipe):
@@ -308,13 +328,15 @@ def test_ranges_and_etags_go_by_the_content(daemon, recipe, tmp_path, size):
         assert (part.status, part.body) == (206, content[first : last + 1])
 
 
-@pytest.mark.parametrize("change", ["overwrite", "truncate", "replace"])
+@pytest.mark.parametrize("change", ["overwrite", "backdate", "truncate", "replace"])
 def test_a_file_that_changes_while_it_is_sent(daemon, recipe, change):
     size, path = 64 << 20, recipe / "large"
     with path.open("wb") as file:
         file.truncate(size)
+    os.utime(path, (1, 1))
+    time.sleep(0.02)  # a tick of the file system's clock
     with closing(daemon.connect()) as connection:
-        connection.request("GET", f"/v1/s3/{recipe.name}/large")
+        connection.request("GET", f"/v1/hub/tensorwell/{recipe.name}/resolve/main/large")
         response = connection.getresponse()
         start = response.read(1)
         if change == "replace":
@@ -323,10 +345,12 @@ def test_a_file_that_changes_while_it_is_sent(daemon, recipe, change):
             return
         with path.open("r+b") as file:
             file.seek(size - 1)
-            if change == "overwrite":
-                file.write(b"x")
-            else:
+            if change == "truncate":
                 file.truncate()
+            else:
+                file.write(b"x")
+        if change == "backdate":
+            os.utime(path, (1, 1))
         with pytest.raises(http.client.IncompleteRead) as cut:
             response.read()
     assert not any(cut.value.partial)
@@ -355,7 +379,8 @@ def test_an_unchanged_recipe_is_not_read_again_nor_held_whole(tmp_path):
     write_json(recipe / "manifest.json", SHARDED)
     with (recipe / "file").open("wb") as file:
         file.truncate(64 << 20)
-    time.sleep(4.5)  # until its times are trusted, on any file system
+    has_fine_times = (recipe / "file").stat().st_ctime_ns % 10**9 != 0
+    time.sleep(1.6 if has_fine_times else 4.5)  # until the daemon trusts those times
     with Daemon("--device", "cpu", "--manifests", tmp_path) as daemon:
         counters, before = Path(f"/proc/{daemon.process.pid}/io"), peak_memory(daemon.process)
         for _ in range(100):
