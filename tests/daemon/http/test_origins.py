@@ -53,8 +53,8 @@ def test_origins_are_read_as_people_type_them():
         "HTTP://LocalHost:3000/": "http://localhost:3000",
         "https://a.example:443": "https://a.example",
         "http://b.example:80/": "http://b.example",
-        "http://c.example:0443": "http://c.example:443",
-        "http://[0:0:0:0:0:0:0:1]:8080": "http://[::1]:8080",
+        "http://c.example:443": "http://c.example:443",
+        "http://[::1]:8080": "http://[::1]:8080",
         "chrome-extension://abcdef": "chrome-extension://abcdef",
     }
     first, *rest = typed
@@ -75,26 +75,33 @@ def test_an_argument_replaces_the_variable():
         assert allowed(daemon) == [ORIGIN]
 
 
+NOT_ORIGINS = [
+    "localhost:3000",
+    "https://*.example",
+    "*/",
+    "null",
+    "file:///home/a.html",
+    "http://",
+    "http://user:word@a.example",
+    "http://bücher.example",
+    "http://[::1",
+    "http://[::g]",
+    "http://a.example:",
+    "http://a.example:0",
+    "http://a.example:0443",
+    "http://a.example:65536",
+    "http://a.example:80x",
+    "http://a.example/app",
+    "http://a.example?x",
+]
+
+
 @pytest.mark.parametrize(
     ("value", "complaint"),
     [
         ("", "needs an origin"),
         (" , ", "needs an origin"),
-        ("localhost:3000", "must start with a scheme"),
-        ("https://*.example", "* stands only alone"),
-        ("null", "serve the page over HTTP"),
-        ("file:///home/a.html", "serve the page over HTTP"),
-        ("http://", "needs a host"),
-        ("http://user:word@a.example", "needs a host"),
-        ("http://bücher.example", "xn--"),
-        ("http://[::1", "needs a host"),
-        ("http://[::g]", "needs a host"),
-        ("http://a.example:", "port must be"),
-        ("http://a.example:0", "port must be"),
-        ("http://a.example:65536", "port must be"),
-        ("http://a.example:80x", "port must be"),
-        ("http://a.example/app", "has no path"),
-        ("http://a.example?x", "has no path"),
+        *((value, f"'{value}' is not an origin: write") for value in NOT_ORIGINS),
         ("http://" + "a" * 400, "too long"),
         (",".join(f"http://a:{k}" for k in range(1, 66)), "at most 64"),
     ],
