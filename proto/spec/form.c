@@ -24,34 +24,60 @@ bool percent_decode(struct text text, bool form, char *out, size_t *length, stru
     return true;
 }
 
-static bool require_value(struct text value, enum key key, struct error *error)
+/* Replaces a name or value with its decoding, which goes at *scratch, and moves *scratch on. */
+static bool decode_into(struct text *text, char **scratch, struct error *error)
 {
-    const char *name = key_info(key)->name;
-    return value.data || fail_key(error, name, "has no value; write %s=VALUE", name);
+    const struct text escaped = *text;
+    text->data = *scratch;
+    if (!percent_decode(escaped, true, *scratch, &text->length, error))
+        return false;
+    *scratch += text->length;
+    return true;
+}
+
+/* Makes the error of a value name its key, if the name is a spec's key. Returns false. */
+static bool fail_value(struct text name, struct error *error)
+{
+    const struct error cause = *error;
+    struct error unknown;
+    enum key key = 0;
+    return key_find(name, &key, &unknown) &&
+           fail_key(error, key_info(key)->name, "%s", cause.detail);
+}
+
+bool form_parse(struct text form, char *scratch, form_visitor *visit, void *context,
+                struct error *error)
+{
+    for (struct text value, name; text_split(&form, "&", &value);) {
+        if (text_trim(value).length == 0)
+            continue;
+        text_split(&value, "=", &name);
+        if (!decode_into(&name, &scratch, error))
+            return false;
+        if (value.data && !decode_into(&value, &scratch, error))
+            return fail_value(name, error);
+        if (!visit(context, name, value, error))
+            return false;
+    }
+    return true;
+}
+
+static bool set_key(void *request, struct text name, struct text value, struct error *error)
+{
+    enum key key = 0;
+    if (!key_find(name, &key, error))
+        return false;
+    if (value.data)
+        return request_set(request, key, value, error);
+    const char *spelling = key_info(key)->name;
+    return fail_key(error, spelling, "has no value; write %s=VALUE", spelling);
 }
 
 bool decode_pair(struct request *request, struct text pair, struct error *error)
 {
     struct text name;
-    enum key key = 0;
     text_split(&pair, "=", &name);
-    return key_find(name, &key, error) && require_value(pair, key, error) &&
-           request_set(request, key, pair, error);
-}
-
-static bool decode_escaped_pair(struct request *request, struct text pair, char *scratch,
-                                struct error *error)
-{
-    struct text name, plain = {scratch, 0};
-    enum key key = 0;
-    text_split(&pair, "=", &name);
-    if (!percent_decode(name, true, scratch, &plain.length, error) ||
-        !key_find(plain, &key, error) || !require_value(pair, key, error))
-        return false;
-    struct error cause;
-    if (!percent_decode(pair, true, scratch, &plain.length, &cause))
-        return fail_key(error, key_info(key)->name, "%s", cause.detail);
-    return request_set(request, key, plain, error);
+    return set_key(request, name, pair, error);
 }
 
 /* No key starts like this. */
@@ -99,9 +125,7 @@ bool decode_form(struct request *request, struct text form, struct error *error)
     char *scratch = malloc(form.length + 1);
     if (!scratch)
         return fail_memory(error);
-    bool ok = true;
-    for (struct text pair; ok && text_split(&form, "&", &pair);)
-        ok = text_trim(pair).length == 0 || decode_escaped_pair(request, pair, scratch, error);
+    const bool ok = form_parse(form, scratch, set_key, request, error);
     request->shape_continues = false;
     free(scratch);
     return ok;

@@ -51,7 +51,7 @@ static struct spread uniform_spread(const struct spec *spec)
     };
 }
 
-/* For a truncated one, the intervals err on the wide side. */
+/* For a truncated normal, the intervals err on the wide side. */
 static struct spread normal_spread(const struct spec *spec)
 {
     const struct interval window = {.from = spec_real_or(spec, PARAM_LOW, -INFINITY),
@@ -70,8 +70,8 @@ static struct spread normal_spread(const struct spec *spec)
     };
 }
 
-/* Its quartiles lie further out than a normal's, in units of its scale, and 95% of it within 2
- * stddev at any df. */
+/* In units of its scale, Student's t has its quartiles further out than a normal. At any df, 95% of
+ * the values lie within 2 stddev. */
 static struct spread student_spread(const struct spec *spec)
 {
     const double mean = spec_real_or(spec, PARAM_MEAN, 0);
@@ -109,8 +109,9 @@ static struct spread exponential_spread(const struct spec *spec)
     };
 }
 
-/* By the Vysochanskij-Petunin inequality, a law with one peak has 95% within 3 deviations of its
- * mean. The upper quartile is Wilson and Hilferty's; no value is negative, so the lower is unused.
+/* By the Vysochanskij-Petunin inequality, a distribution with one peak has 95% within 3 deviations
+ * of its mean. The upper quartile is Wilson and Hilferty's; no value is negative, so the lower is
+ * unused.
  */
 static struct spread gamma_spread(const struct spec *spec)
 {
@@ -351,7 +352,7 @@ static void check_bernoulli(const struct plan *plan, const struct logger *logger
                     used);
 }
 
-static void check_whole_bounds(const struct spec *spec, const struct logger *logger)
+static void check_integer_bounds(const struct spec *spec, const struct logger *logger)
 {
     const int128 low = spec_has(spec, PARAM_LOW) ? spec->params[PARAM_LOW].whole : 0;
     if (spec_has(spec, PARAM_HIGH) && spec->params[PARAM_HIGH].whole == low + 1)
@@ -359,7 +360,7 @@ static void check_whole_bounds(const struct spec *spec, const struct logger *log
                     integer_digits(low).text);
 }
 
-/* Some libraries' global scale is the reciprocal of this one, and gives only zeros here. */
+/* Some libraries' global scale is the reciprocal of ours, and gives only zeros here. */
 static void check_global_scale(const struct plan *plan, const struct logger *logger)
 {
     struct lost_blocks lost;
@@ -370,8 +371,9 @@ static void check_global_scale(const struct plan *plan, const struct logger *log
                     lost.fate);
 }
 
-static void check_as_guest(void (*check)(const struct plan *plan, const struct logger *logger),
-                           const struct plan *plan, const struct logger *logger)
+static void check_in_default_env(void (*check)(const struct plan *plan,
+                                               const struct logger *logger),
+                                 const struct plan *plan, const struct logger *logger)
 {
     const struct host_modes host = default_env_enter();
     check(plan, logger);
@@ -388,15 +390,28 @@ void spec_warnings(const struct request *request, const struct plan *plan,
         return;
     struct spread spread;
     if (spec->dist == DIST_UNIFORM && dtype_is_integer(spec->dtype))
-        check_whole_bounds(spec, logger);
+        check_integer_bounds(spec, logger);
     else if (spec->dist == DIST_CONSTANT)
-        check_as_guest(check_constant, plan, logger);
+        check_in_default_env(check_constant, plan, logger);
     else if (spec->dist == DIST_LIST)
-        check_as_guest(check_list, plan, logger);
+        check_in_default_env(check_list, plan, logger);
     else if (spec->dist == DIST_BERNOULLI)
-        check_as_guest(check_bernoulli, plan, logger);
+        check_in_default_env(check_bernoulli, plan, logger);
     else if (find_spread(plan, &spread) && !is_plainly_fine(spec, &spread))
-        check_as_guest(check_spread, plan, logger);
+        check_in_default_env(check_spread, plan, logger);
     else if (request_has(request, KEY_OF_PARAM(PARAM_GLOBAL_SCALE)))
-        check_as_guest(check_global_scale, plan, logger);
+        check_in_default_env(check_global_scale, plan, logger);
+}
+
+static void copy_message(void *out, const char *message)
+{
+    snprintf(out, MAX_SPEC_WARNING_BYTES, "%s", message);
+}
+
+bool spec_warning(const struct request *request, const struct plan *plan,
+                  char message[MAX_SPEC_WARNING_BYTES])
+{
+    message[0] = '\0';
+    spec_warnings(request, plan, &(struct logger){.write = copy_message, .context = message});
+    return message[0] != '\0';
 }

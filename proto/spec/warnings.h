@@ -4,11 +4,12 @@
 #include "kernels/base/log.h"
 #include "proto/spec/request.h"
 
-/* No spec has more warnings than this, or a longer one (with its terminator). */
-#define MAX_SPEC_WARNINGS 1
-#define MAX_SPEC_WARNING_BYTES 320
+#define MAX_SPEC_WARNING_BYTES 320 /* with its terminator */
 
-/* Gives the logger each warning about a planned request, as "KEY: the cause; the fix". A message is
- * printable ASCII and quotes nothing that the user wrote, so it may go into a header as it is. */
+/* A planned request has at most one warning, as "KEY: the cause; the fix". It is printable ASCII
+ * and quotes nothing that the user wrote, so it may go into a header as it is. The first function
+ * returns whether it wrote a warning into `message`, and the second logs any. */
+bool spec_warning(const struct request *request, const struct plan *plan,
+                  char message[MAX_SPEC_WARNING_BYTES]);
 void spec_warnings(const struct request *request, const struct plan *plan,
                    const struct logger *logger);

@@ -35,28 +35,12 @@ bool report_error(const struct error *error)
     return false;
 }
 
-struct warnings {
-    int count;
-    char messages[MAX_SPEC_WARNINGS][MAX_SPEC_WARNING_BYTES];
-};
-
-static void keep_warning(void *context, const char *message)
-{
-    struct warnings *warnings = context;
-    assert(warnings->count < MAX_SPEC_WARNINGS);
-    snprintf(warnings->messages[warnings->count++], MAX_SPEC_WARNING_BYTES, "%s", message);
-}
-
 bool report_warnings(const struct request *request, const struct plan *plan)
 {
-    struct warnings warnings = {0};
-    spec_warnings(request, plan, &(struct logger){.write = keep_warning, .context = &warnings});
-    for (int at = 0; at < warnings.count; at++) {
-        PyObject *arguments = Py_BuildValue("((s))", warnings.messages[at]);
-        PyObject *result = call_package("tensorwell._errors", "warn", arguments);
-        if (!result)
-            return false;
-        Py_DECREF(result);
-    }
-    return true;
+    char message[MAX_SPEC_WARNING_BYTES];
+    if (!spec_warning(request, plan, message))
+        return true;
+    PyObject *result = call_package("tensorwell._errors", "warn", Py_BuildValue("((s))", message));
+    Py_XDECREF(result);
+    return result != NULL;
 }
