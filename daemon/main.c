@@ -1,4 +1,4 @@
-/* tensorwelld: start-up, the main thread's watch, and shutdown. */
+/* tensorwelld: start-up, the main loop with its signals, and shutdown. */
 #include <err.h>
 #include <errno.h>
 #include <limits.h>
@@ -17,9 +17,9 @@
 #include "daemon/catalogue/manifest_cache.h"
 #include "daemon/core/listener.h"
 #include "daemon/core/watchdog.h"
+#include "daemon/http/certificate.h"
 #include "daemon/http/http.h"
-#include "daemon/http/overload.h"
-#include "daemon/secrets.h"
+#include "daemon/routes/routes.h"
 #include "daemon/share/share.h"
 #include "kernels/base/clock.h"
 #include "proto/program/environment.h"
@@ -62,7 +62,6 @@ static bool prepare_process(struct process *p, struct error *error)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    reserve_descriptor();
     watchdog_init(&p->watchdog);
     sigset_t handled;
     sigemptyset(&handled);
@@ -129,7 +128,7 @@ static void announce(const struct process *p)
     sd_notify(0, "READY=1");
 }
 
-static bool open_workshop(struct server *server, struct error *error)
+static bool open_engine(struct server *server, struct error *error)
 {
     if (!engine_open(&server->engine, &server->options.engine, error))
         return false;
@@ -159,13 +158,12 @@ static bool start(struct process *p, struct error *error)
     if (options->manifests && (stat(options->manifests, &folder) != 0 || !S_ISDIR(folder.st_mode)))
         return fail(error, STATUS_INVALID, "--manifests: %s is not a folder", options->manifests);
     return prepare_process(p, error) && load_token(server, error) && open_sockets(p, error) &&
-           open_workshop(server, error) && http_start(&p->http, server, error);
+           open_engine(server, error) && http_start(&p->http, server, routes, error);
 }
 
 static void do_chores(struct process *p, double now)
 {
     p->next_chores = now + TICK_MS * 1e-3 / 2;
-    reserve_descriptor(); /* if another thread took it */
     share_reap(&p->share);
     connections_expire(&p->http.connections);
     manifest_cache_expire(MANIFEST_IDLE_S);
@@ -176,10 +174,55 @@ static void do_chores(struct process *p, double now)
     }
 }
 
-/* Waits a little for a client or a signal. False if it was told to stop. */
+/* A pipe cannot be read twice, and opening one could block the main thread for good. */
+static bool can_read_again(const char *path, struct error *error)
+{
+    struct stat file;
+    if (stat(path, &file) == 0 && !S_ISREG(file.st_mode))
+        return fail(error, STATUS_INVALID, "%s is not a regular file", path);
+    return true;
+}
+
+static void reload_token(struct server *server, const char *path)
+{
+    struct token token;
+    struct error error;
+    if (!can_read_again(path, &error) || !token_read(&token, path, &error)) {
+        log_message(&standard_error_log, "keeping the old token: %s", error.detail);
+        return;
+    }
+    pthread_mutex_lock(&server->token_lock);
+    server->token = token;
+    pthread_mutex_unlock(&server->token_lock);
+    warnx("read the token again");
+}
+
+static void reload_certificate(const char *chain, const char *key)
+{
+    struct error error;
+    if (can_read_again(chain, &error) && can_read_again(key, &error) &&
+        certificate_load(chain, key, &error))
+        warnx("read the certificate again");
+    else
+        log_message(&standard_error_log, "keeping the old certificate: %s", error.detail);
+}
+
+/* On SIGHUP. A secret that cannot be read stays as it was. */
+static void reload_secrets(struct server *server)
+{
+    const struct options *options = &server->options;
+    if (options->token_file)
+        reload_token(server, options->token_file);
+    if (options->tls_cert)
+        reload_certificate(options->tls_cert, options->tls_key);
+    if (!options->token_file && !options->tls_cert)
+        warnx("SIGHUP: there is no token or certificate to read again");
+}
+
+/* Waits a little for a client or a signal. False after a signal to stop. */
 static bool tick(struct process *p, int timeout_ms)
 {
-    const bool room = http_has_room(&p->http);
+    const bool can_accept = http_can_accept(&p->http);
     enum {
         SIGNALS,
         HTTP,
@@ -187,11 +230,11 @@ static bool tick(struct process *p, int timeout_ms)
     };
     struct pollfd waited[] = {
         [SIGNALS] = {.fd = p->signals, .events = POLLIN},
-        [HTTP] = {.fd = room ? p->http_listener.fd : -1, .events = POLLIN},
+        [HTTP] = {.fd = can_accept ? p->http_listener.fd : -1, .events = POLLIN},
         [SHARE] = {.fd = p->share_listener.fd, .events = POLLIN},
     };
     struct signalfd_siginfo received;
-    poll(waited, COUNT_OF(waited), room ? timeout_ms : SHORT_TICK_MS);
+    poll(waited, COUNT_OF(waited), can_accept ? timeout_ms : SHORT_TICK_MS);
     if (waited[HTTP].revents)
         http_accept(&p->http, p->http_listener.fd);
     if (waited[SHARE].revents)
@@ -203,11 +246,11 @@ static bool tick(struct process *p, int timeout_ms)
         return true;
     if (received.ssi_signo != SIGHUP)
         return false;
-    secrets_reload(&p->server);
+    reload_secrets(&p->server);
     return true;
 }
 
-/* A second signal cuts it short. */
+/* A second signal ends the drain early. */
 static void drain(struct process *p, double seconds)
 {
     const double deadline = seconds_now() + seconds;

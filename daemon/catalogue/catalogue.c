@@ -1,69 +1,209 @@
 #include "daemon/catalogue/catalogue.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/catalogue/manifest_cache.h"
-#include "daemon/catalogue/manifest_file.h"
+#include "kernels/base/io.h"
 #include "kernels/base/job.h"
 #include "proto/folders/recipe/confinement.h"
 #include "proto/folders/recipe/files.h"
+#include "proto/folders/recipe/recipe.h"
 #include "proto/program/log.h"
 
-#define WAIT_US 10000 /* between two looks at the clock, and at the client */
+#define WAIT_US 10000 /* between two checks of the clock and the client */
 
-struct wanted {
+/* The --manifests folder, as given and as realpath has it now. */
+struct root {
+    const char *given;
+    char resolved[PATH_MAX];
+};
+
+struct manifest_file {
+    char label[NAME_MAX + 32];           /* NAME.json or NAME/manifest.json */
+    char path[PATH_MAX + NAME_MAX + 32]; /* the label, under the root as given */
+    char resolved[PATH_MAX];
+    char recipe[PATH_MAX]; /* the path of NAME/, or empty for NAME.json */
+    time_t changed;        /* from path_changed */
+};
+
+static bool find_root(struct root *root, const char *given, struct error *error)
+{
+    root->given = given;
+    return realpath(given, root->resolved) || fail_to_read("the --manifests folder", error);
+}
+
+static bool is_folder_name(struct text name)
+{
+    return name.length > 0 && name.length <= NAME_MAX && name.data[0] != '.' &&
+           !memchr(name.data, '/', name.length) && !memchr(name.data, '\0', name.length);
+}
+
+static bool fail_no_folder(struct text name, struct error *error)
+{
+    return fail(error, STATUS_NOT_FOUND,
+                "there is no manifest %.*s.json, nor a recipe of that name", QUOTE(name));
+}
+
+/* A link that leads out of the root counts as absent. */
+static bool find_as(struct manifest_file *file, const struct root *root, struct text name,
+                    const char *ending, struct stat_snapshot *snapshot, struct error *error)
+{
+    snprintf(file->label, sizeof file->label, "%.*s%s", (int)name.length, name.data, ending);
+    snprintf(file->path, sizeof file->path, "%s/%s", root->given, file->label);
+    if (!stat_snapshot_add_path(snapshot, file->path, error))
+        return false;
+    if (resolve_within(root->resolved, file->path, file->resolved))
+        return true;
+    if (errno == ENOENT || errno == EXDEV)
+        return fail_no_folder(name, error);
+    return fail_to_read(file->label, error);
+}
+
+static bool is_hidden(const struct manifest_file *file, const struct root *root)
+{
+    if (file->recipe[0])
+        return recipe_manifest_is_hidden(file->recipe);
+    char path[sizeof file->path];
+    snprintf(path, sizeof path, "%s/%s", root->resolved, file->label);
+    return leads_to_hidden(path, path);
+}
+
+/* Finds NAME.json, or else NAME/manifest.json. `snapshot` may be NULL. */
+static bool find_manifest(struct manifest_file *file, const struct root *root, struct text name,
+                          struct stat_snapshot *snapshot, struct error *error)
+{
+    file->recipe[0] = '\0';
+    if (!is_folder_name(name))
+        return fail_no_folder(name, error);
+    if (!find_as(file, root, name, ".json", snapshot, error)) {
+        if (error->status != STATUS_NOT_FOUND ||
+            !find_as(file, root, name, "/" RECIPE_MANIFEST, snapshot, error))
+            return false;
+        snprintf(file->recipe, sizeof file->recipe, "%s/%.*s", root->given, (int)name.length,
+                 name.data);
+    }
+    if (is_hidden(file, root)) {
+        make_printable(file->label);
+        log_message(&warning_log, "%s is left out: it " HIDDEN_MANIFEST, file->label);
+        return fail(error, STATUS_NOT_FOUND, "%s " HIDDEN_MANIFEST, file->label);
+    }
+    file->changed = path_changed(root->resolved, file->path);
+    return true;
+}
+
+static bool measure(int fd, const char *label, size_t *size, struct error *error)
+{
+    struct stat found;
+    if (fstat(fd, &found) != 0)
+        return fail_to_read(label, error);
+    *size = (size_t)found.st_size;
+    return *size <= MAX_MANIFEST_BYTES ||
+           fail(error, STATUS_TOO_LARGE, "%s has more than %zu bytes", label, MAX_MANIFEST_BYTES);
+}
+
+static struct folder *read_and_resolve(int fd, const char *label, enum checkpoint_form form,
+                                       struct error *error)
+{
+    size_t size = 0;
+    if (!measure(fd, label, &size, error) || !job_charge(size, error))
+        return NULL;
+    char *text = malloc(size + 1);
+    const ssize_t length = text ? read_fully(fd, text, size, 0) : 0;
+    struct folder *folder = NULL;
+    if (!text)
+        fail_memory(error);
+    else if (length < 0)
+        fail_to_read(label, error);
+    else if (form == AS_SINGLE_FILE)
+        folder = manifest_single_file((struct text){text, (size_t)length}, error);
+    else
+        folder = manifest_folder((struct text){text, (size_t)length}, NULL, error);
+    free(text);
+    job_refund(size);
+    return folder;
+}
+
+struct named_folder {
     const char *root;
     struct text name;
     enum checkpoint_form form;
 };
 
-static bool read_folder(struct cached_reading *reading, const void *context, struct error *error)
+static struct folder *load_named(const void *context, struct stat_snapshot *snapshot,
+                                 struct error *error)
 {
-    const struct wanted *wanted = context;
-    struct manifests_root root;
+    const struct named_folder *named = context;
+    struct root root;
     struct manifest_file file;
-    if (!manifests_root_find(&root, wanted->root, error))
-        return false;
-    if (manifest_file_read(&file, &root, wanted->name, &reading->watch, error))
-        reading->manifest =
-            manifest_cache_acquire((struct text){file.text, file.length}, wanted->form, error);
-    manifest_file_free(&file);
-    if (!reading->manifest)
-        return false;
+    if (!find_root(&root, named->root, error) ||
+        !find_manifest(&file, &root, named->name, snapshot, error))
+        return NULL;
+    const int fd = open_resolved(file.resolved);
+    if (fd < 0) {
+        fail_to_read(file.label, error);
+        return NULL;
+    }
+    struct folder *generated = NULL;
+    if (stat_snapshot_add_opened(snapshot, file.path, fd, error))
+        generated = read_and_resolve(fd, file.label, named->form, error);
+    close(fd);
     const struct recipe_place place = {
-        .path = file.is_recipe ? file.recipe : NULL,
+        .path = file.recipe[0] ? file.recipe : NULL,
         .changed = file.changed,
         .label = basename(file.recipe),
         .root = root.resolved,
-        .watch = &reading->watch,
+        .watch = snapshot,
         .warnings = &warning_log,
     };
-    reading->recipe = recipe_folder(&place, cached_folder(reading->manifest), error);
-    return reading->recipe != NULL;
-}
-
-static const struct folder *open_as(struct exchange *exchange, struct text name,
-                                    enum checkpoint_form form, struct error *error)
-{
-    const struct wanted wanted = {
-        .root = exchange->server->options.manifests, .name = name, .form = form};
-    struct cached_manifest *cached = NULL;
-    if (!wanted.root)
-        fail(error, STATUS_NOT_FOUND, "this server was started without --manifests");
-    else if (!is_folder_name(name))
-        fail_no_folder(name, error);
+    struct folder *recipe = generated ? recipe_folder(&place, generated, error) : NULL;
+    if (recipe)
+        recipe_folder_adopt(recipe, generated);
     else
-        cached = manifest_cache_acquire_named(name, form, read_folder, &wanted, error);
-    return manifest_cache_hold(exchange, cached);
+        folder_destroy(generated);
+    return recipe;
 }
 
-const struct folder *catalogue_open(struct exchange *exchange, struct text name,
-                                    struct error *error)
+static struct folder *load_text(const void *manifest, struct stat_snapshot *snapshot,
+                                struct error *error)
 {
-    return open_as(exchange, name, AS_MANIFEST_SAYS, error);
+    (void)snapshot;
+    return manifest_single_file(*(const struct text *)manifest, error);
+}
+
+/* No manifest's text has the key of a name, and a name has one key for each form. */
+static struct hash128 key_of(struct text text, bool is_name, enum checkpoint_form form)
+{
+    struct hash128 key = {.high = is_name, .low = form};
+    identity_mix(&key, xxh3_128(text.data, text.length));
+    return key;
+}
+
+const struct folder *catalogue_open(const char *root, struct text name, enum checkpoint_form form,
+                                    struct cache_entry **held, struct error *error)
+{
+    const struct named_folder named = {.root = root, .name = name, .form = form};
+    const struct loader loader = {
+        .key = key_of(name, true, form), .load = load_named, .context = &named};
+    if (root)
+        return manifest_cache_acquire(&loader, held, error);
+    *held = NULL;
+    fail(error, STATUS_NOT_FOUND, "this server was started without --manifests");
+    return NULL;
+}
+
+const struct folder *catalogue_open_text(struct text manifest, struct cache_entry **held,
+                                         struct error *error)
+{
+    *held = NULL;
+    if (!job_poll(error))
+        return NULL;
+    const struct loader loader = {
+        .key = key_of(manifest, false, AS_SINGLE_FILE), .load = load_text, .context = &manifest};
+    return manifest_cache_acquire(&loader, held, error);
 }
 
 bool catalogue_await(time_t date, struct error *error)
@@ -77,44 +217,39 @@ bool catalogue_await(time_t date, struct error *error)
     return true;
 }
 
-const struct folder *catalogue_open_dated(struct exchange *exchange, struct text name,
-                                          struct error *error)
+const struct folder *catalogue_open_dated(const char *root, struct text name,
+                                          struct cache_entry **held, struct error *error)
 {
     static _Atomic uint64_t last_awaited; /* so that saving the same bytes again costs no wait */
     const time_t began = time(NULL);
-    const struct folder *folder = catalogue_open(exchange, name, error);
+    const struct folder *folder = catalogue_open(root, name, AS_MANIFEST_SAYS, held, error);
     if (!folder || folder->changed <= began)
         return folder;
     struct hash128 version = folder->identity;
     identity_mix(&version, xxh3_128(name.data, name.length));
     if (version.low == last_awaited)
         return folder;
-    if (!catalogue_await(folder->changed, error))
+    const time_t changed = folder->changed;
+    manifest_cache_release(*held);
+    *held = NULL;
+    if (!catalogue_await(changed, error))
         return NULL;
     last_awaited = version.low;
-    return catalogue_open(exchange, name, error);
-}
-
-const struct folder *catalogue_open_single_file(struct exchange *exchange, struct text name,
-                                                struct error *error)
-{
-    return open_as(exchange, name, AS_SINGLE_FILE, error);
+    return catalogue_open(root, name, AS_MANIFEST_SAYS, held, error);
 }
 
 struct listing {
-    struct manifests_root root;
+    struct root root;
     struct catalogue *catalogue;
     size_t capacity;
 };
 
-/* Adds it if there is such a folder. */
+/* Adds the name if a folder has it. */
 static bool add_name(struct listing *listing, struct text name, struct error *error)
 {
     struct catalogue *catalogue = listing->catalogue;
     struct manifest_file file;
-    if (!is_folder_name(name))
-        return true;
-    if (!manifest_file_find(&file, &listing->root, name, NULL, error))
+    if (!find_manifest(&file, &listing->root, name, NULL, error))
         return error->status != STATUS_BUSY;
     if (catalogue->count == listing->capacity) {
         const size_t capacity = 2 * listing->capacity + 16;
@@ -128,7 +263,7 @@ static bool add_name(struct listing *listing, struct text name, struct error *er
     return catalogue->names[catalogue->count++] || fail_memory(error);
 }
 
-/* An entry may be a recipe or, by its ending, a manifest. */
+/* A directory entry may be a recipe, or a manifest if it ends in .json. */
 static bool add_entry(struct listing *listing, const struct dirent *entry, struct error *error)
 {
     struct text name = text_of(entry->d_name);
@@ -157,13 +292,13 @@ static void sort_and_drop_repeats(struct catalogue *catalogue)
     catalogue->count = kept;
 }
 
-bool catalogue_list(const struct server *server, struct catalogue *catalogue, struct error *error)
+bool catalogue_list(const char *root, struct catalogue *catalogue, struct error *error)
 {
     struct listing listing = {.catalogue = catalogue};
-    *catalogue = (struct catalogue){.root = server->options.manifests};
-    if (!server->options.manifests)
+    *catalogue = (struct catalogue){.root = root};
+    if (!root)
         return true;
-    if (!manifests_root_find(&listing.root, server->options.manifests, error))
+    if (!find_root(&listing.root, root, error))
         return false;
     DIR *folder = opendir(listing.root.resolved);
     if (!folder)
@@ -181,11 +316,11 @@ bool catalogue_list(const struct server *server, struct catalogue *catalogue, st
 
 time_t catalogue_changed(const struct catalogue *catalogue, const char *name)
 {
-    struct manifests_root root;
+    struct root root;
     struct manifest_file file;
     struct error gone;
-    if (!catalogue->root || !manifests_root_find(&root, catalogue->root, &gone) ||
-        !manifest_file_find(&file, &root, text_of(name), NULL, &gone))
+    if (!catalogue->root || !find_root(&root, catalogue->root, &gone) ||
+        !find_manifest(&file, &root, text_of(name), NULL, &gone))
         return 0;
     return file.changed;
 }

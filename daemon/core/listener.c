@@ -11,7 +11,7 @@
 
 #include "proto/spec/values.h"
 
-/* An open socket is asked, for the port that port 0 became. */
+/* Asks an open socket for its address, since the kernel replaces port 0. */
 static void describe(struct listener *listener)
 {
     char host[INET6_ADDRSTRLEN + 16] = "", port[8] = "";

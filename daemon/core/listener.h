@@ -21,7 +21,8 @@ struct listener {
     bool owns_file;
 };
 
-/* Takes the sockets that systemd passed, telling them apart by type. Leaves the others alone. */
+/* Takes the sockets that systemd passed, telling them apart by type. A listener with no such socket
+ * stays closed. */
 bool listeners_inherit(struct listener *http, struct listener *share, struct error *error);
 
 /* These two only set the address. */
@@ -33,7 +34,7 @@ bool listener_is_local(const struct listener *listener);
  * stream a quarter of its speed. So there, connections use Reno, which every kernel has. */
 void listener_stop_pacing(const struct listener *listener);
 
-/* A socket file gets mode 0660, and replaces one that nobody listens on. */
+/* A socket file gets mode 0660, and replaces a stale socket file. */
 bool listener_open(struct listener *listener, int type, struct error *error);
 /* Removes the socket file if we made it. Never shuts the socket down: systemd may hold it too. */
 void listener_close(struct listener *listener);

@@ -23,7 +23,7 @@ struct metrics {
 struct outcome {
     unsigned route;
     const char *method, *target; /* as the client sent them */
-    unsigned status;             /* 0 if the request never got as far */
+    unsigned status;             /* 0 if the request got no reply */
     uint64_t sent_bytes;
     bool complete;
     double started;
@@ -31,5 +31,5 @@ struct outcome {
 
 struct server;
 
-/* Counts it, and logs it if the options say so. */
+/* Counts the request, and logs it if the options say so. */
 void metrics_record(struct server *server, const struct outcome *outcome);

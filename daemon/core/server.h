@@ -20,7 +20,7 @@ struct server {
     const char *share_path; /* NULL without a share socket */
     struct scheduler scheduler;
     atomic_bool draining;
-    atomic_bool stopping;    /* the drain is over, and whatever still works must stop */
+    atomic_bool stopping;    /* the drain is over, and all work must stop */
     atomic_size_t in_flight; /* HTTP requests and share messages */
     atomic_size_t http_connections, buffer_count, upload_bytes;
     _Atomic uint64_t shared_bytes[1 + MAX_GPUS]; /* in the order of the engine's devices */
@@ -42,8 +42,7 @@ static inline bool server_wants_work(const struct server *server, struct error *
     return !server->stopping || fail(error, STATUS_BUSY, "the server is shutting down");
 }
 
-/* The fills that a device has begun and ended. For the CPU, the turns of all other work count too.
- */
+/* The fills that a device has begun and ended. For the CPU, each use of a slot counts too. */
 struct progress {
     uint64_t begun, ended;
 };

@@ -15,7 +15,7 @@ void watchdog_tick(struct watchdog *watchdog, const struct server *server, doubl
     const struct engine *engine = &server->engine;
     if (watchdog->period_s == 0 || now < watchdog->next_ping)
         return;
-    /* Skip the ping if a device was busy at the last one, and has finished nothing since. */
+    /* Skip the ping if a device was busy at the last ping, and has finished nothing since. */
     for (size_t k = 0; k < engine->device_count; k++) {
         const struct progress before = watchdog->at_last_ping[k];
         if (before.begun > before.ended &&

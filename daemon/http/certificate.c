@@ -7,7 +7,7 @@
 #define MAX_PEM_BYTES ((size_t)1 << 20)
 #define MAX_CHAIN 16
 
-/* One that is replaced stays until the end, since a connection may still refer to it. */
+/* A replaced certificate is kept until exit, since a connection may still refer to it. */
 struct certificate {
     gnutls_pcert_st chain[MAX_CHAIN];
     unsigned length;

@@ -5,7 +5,7 @@
 
 #include "kernels/base/error.h"
 
-/* For the main thread. If it fails, the one before stays. */
+/* For the main thread. If it fails, the old certificate stays. */
 bool certificate_load(const char *chain_path, const char *key_path, struct error *error);
 /* What GnuTLS calls for each handshake. */
 gnutls_certificate_retrieve_function2 certificate_retrieve;

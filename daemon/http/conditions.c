@@ -17,7 +17,7 @@ static bool parse_position(struct text text, uint64_t *position)
     return text.length > 0;
 }
 
-/* A list may have empty items. False unless it has just one other. */
+/* A list may have empty items. False unless exactly one item is not empty. */
 static bool only_item(struct text list, struct text *only)
 {
     size_t count = 0;
@@ -56,7 +56,7 @@ enum range_result range_parse(struct text header, uint64_t size, uint64_t *offse
     return RANGE_SELECTED;
 }
 
-/* Another server's tag may hold commas, but no part of one can look like a whole tag of ours. */
+/* Another server's tag may hold commas, but no piece of such a tag can equal a tag of ours. */
 bool etag_listed(struct text header, const char *etag, enum comparison comparison)
 {
     if (text_equals(text_trim(header), "*"))

@@ -23,7 +23,7 @@ struct connection {
     bool was_used;
     _Atomic double deadline;
     struct transaction *transaction;
-    const struct error_form *error_form; /* of that transaction */
+    const struct error_form *error_form; /* of the transaction's route */
     LIST_ENTRY(connection) link;
 };
 
@@ -47,7 +47,7 @@ struct connection *connection_add(struct connections *connections, int fd)
     struct connection *connection = malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    /* With megabytes queued in the kernel, a slow reader would look like a stalled one. */
+    /* With megabytes queued in the kernel, a slow reader would seem to have stalled. */
     setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){512 << 10}, sizeof(int));
     *connection = (struct connection){.fd = fd, .phase = READING};
     pthread_mutex_lock(&connections->lock);
@@ -138,12 +138,12 @@ void connection_rest(struct connections *connections, struct connection *connect
     pthread_mutex_unlock(&connections->lock);
 }
 
-/* No reply can start meanwhile: that takes the lock. */
+/* No reply can start meanwhile, since connection_reply needs the lock. */
 static void send_timeout(const struct connection *connection)
 {
     struct error error;
     fail(&error, STATUS_TIMEOUT, "the request did not arrive within --request-timeout");
-    bypass_reply_on_socket(connection->fd, connection->error_form, &error);
+    mhd_reply_on_socket(connection->fd, connection->error_form, &error);
 }
 
 void connections_expire(struct connections *connections)

@@ -23,23 +23,23 @@ struct connection *connection_add(struct connections *connections, int fd);
 void connection_remove(struct connections *connections, struct connection *connection);
 
 /* A request's first line has arrived. False if the connection is over the limit. `form` is
- * for a timeout, as bypass_reply_early takes it. */
+ * for a timeout, as mhd_reply_early takes it. */
 bool connection_begin(struct connections *connections, struct connection *connection,
                       struct transaction *transaction, const struct error_form *form);
-/* What has begun and not come to rest, or NULL. Not while the connection's thread runs. */
+/* The transaction in progress, or NULL. Not while the connection's thread runs. */
 struct transaction *connection_transaction(const struct connection *connection);
-/* Stops the clock for a reply. False if the deadline has struck already. */
+/* Stops the clock for a reply. False if the deadline has passed already. */
 bool connection_reply(struct connections *connections, struct connection *connection);
-/* While it replies: starts the clock for the client to take the next piece, and stops it while the
+/* During a reply: starts the clock for the client to take the next piece, and stops it while the
  * server works. */
 void connection_await_reader(struct connection *connection, const struct server *server);
 void connection_stop_clock(struct connection *connection);
-/* Whether a request has ever begun on it. */
+/* Whether a request has ever begun on the connection. */
 bool connection_was_used(const struct connection *connection);
-/* Whether the deadline has struck. */
+/* Whether the deadline has passed. */
 bool connection_expired(struct connections *connections, const struct connection *connection);
 /* Starts the clock for the next request. */
 void connection_rest(struct connections *connections, struct connection *connection);
 
-/* Hangs up on those that are late. */
+/* Hangs up on every connection whose deadline has passed. */
 void connections_expire(struct connections *connections);

@@ -10,7 +10,7 @@
 #define REQUEST_HEADERS                                                                            \
     "Authorization, Content-Type, Range, If-Match, If-None-Match, If-Range, If-Modified-Since, "   \
     "If-Unmodified-Since, *"
-/* All that the routes send, but for those that a page may always read. */
+/* Every header that the routes send, except those that a page may always read. */
 #define REPLY_HEADERS                                                                              \
     "Tensor-Shape, Tensor-Dtype, Tensor-Device, Tensor-Seed, Tensor-Warning, Content-Location, "   \
     "Content-Range, Accept-Ranges, ETag, Date, Allow, Retry-After, WWW-Authenticate, "             \
@@ -136,6 +136,5 @@ const struct route preflight_route = {
     .methods = METHOD_OPTIONS,
     .authorize = require_allowed_origin,
     .handle = answer_preflight,
-    .reply_error = reply_problem,
     .never_busy = true, /* or the page could not read the 503 that follows */
 };

@@ -3,7 +3,7 @@
  * allowed. */
 #pragma once
 
-#include "daemon/routes/routes.h"
+#include "daemon/http/route.h"
 
 /* With no token, the daemon trusts whoever can reach loopback, and a browser does so for any site.
  * This refuses a foreign Host, which a site sends after pointing its own name at 127.0.0.1 (DNS
@@ -16,7 +16,7 @@ const char *cross_origin_grant(const struct exchange *exchange);
 /* Adds Vary to the reply that is set, and whatever the request's origin is granted. */
 void cross_origin_add_headers(struct exchange *exchange);
 
-/* Whether a browser is asking if it may send a request. It never has the token. */
+/* Whether a browser is asking if it may send a request. A preflight never has the token. */
 bool cross_origin_is_preflight(const struct exchange *exchange);
-/* Answers those, alike for every path, so that the page can go on to read a 401 or a 404. */
+/* Answers preflights alike for every path, so that the page can go on to read a 401 or a 404. */
 extern const struct route preflight_route;

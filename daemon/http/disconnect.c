@@ -5,37 +5,37 @@
 #include "daemon/http/mhd_internals.h"
 #include "kernels/base/clock.h"
 
-#define PROBE_AFTER_S 0.1   /* so that most replies begin with no interim one */
-#define GIVE_UP_AFTER_S 2.0 /* where nothing can be sent to find out */
+#define PROBE_AFTER_S 0.1   /* so that most replies need no probe */
+#define GIVE_UP_AFTER_S 2.0 /* for a client that cannot be probed */
 
-static bool is_there(struct presence *presence, struct MHD_Connection *connection)
+static bool is_there(struct disconnect *disconnect, struct MHD_Connection *connection)
 {
-    struct pollfd socket = {.fd = bypass_socket(connection), .events = POLLRDHUP};
+    struct pollfd socket = {.fd = mhd_socket(connection), .events = POLLRDHUP};
     if (poll(&socket, 1, 0) <= 0)
         return true;
     if (socket.revents & (POLLHUP | POLLERR))
         return false;
     const double now = seconds_now();
-    if (presence->closed_since == 0)
-        presence->closed_since = now;
-    if (!presence->may_be_probed)
-        return now - presence->closed_since < GIVE_UP_AFTER_S;
-    if (!presence->was_probed && now - presence->closed_since >= PROBE_AFTER_S) {
-        bypass_send_interim(connection);
-        presence->was_probed = true;
+    if (disconnect->closed_since == 0)
+        disconnect->closed_since = now;
+    if (!disconnect->may_be_probed)
+        return now - disconnect->closed_since < GIVE_UP_AFTER_S;
+    if (!disconnect->was_probed && now - disconnect->closed_since >= PROBE_AFTER_S) {
+        mhd_send_interim(connection);
+        disconnect->was_probed = true;
     }
     return true;
 }
 
-bool presence_check(struct presence *presence, struct MHD_Connection *connection)
+bool disconnect_detect(struct disconnect *disconnect, struct MHD_Connection *connection)
 {
-    if (!presence->has_left && !is_there(presence, connection))
-        presence->has_left = true;
-    return !presence->has_left;
+    if (!disconnect->has_left)
+        disconnect->has_left = !is_there(disconnect, connection);
+    return disconnect->has_left;
 }
 
-void presence_note_sending(struct presence *presence)
+void presence_note_sending(struct disconnect *disconnect)
 {
-    presence->may_be_probed = false;
-    presence->closed_since = 0;
+    disconnect->may_be_probed = false;
+    disconnect->closed_since = 0;
 }

@@ -23,7 +23,7 @@ bool exchange_has_type(const struct exchange *exchange, const char *media_type)
 
 void reply_header(struct exchange *exchange, const char *name, const char *value)
 {
-    /* libmicrohttpd 0.9 refuses an empty value. A space is empty to whoever reads it. */
+    /* libmicrohttpd 0.9 refuses an empty value. Clients trim a space to nothing. */
     if (!exchange->response ||
         MHD_add_response_header(exchange->response, name, *value ? value : " ") != MHD_YES)
         exchange->incomplete = true;
@@ -94,7 +94,7 @@ void reply_error_in(struct exchange *exchange, const struct error_form *form,
 void reply_problem_with_cause(struct exchange *exchange, const struct error *error)
 {
     drop_reply(exchange);
-    bypass_reply_with_cause(exchange->connection, error, exchange->method != METHOD_HEAD);
+    mhd_reply_with_cause(exchange->connection, error, exchange->method != METHOD_HEAD);
     exchange->status = error->status;
     exchange->was_sent = true;
 }

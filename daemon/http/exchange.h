@@ -5,12 +5,12 @@
 
 #include "daemon/core/server.h"
 #include "daemon/http/disconnect.h"
-#include "daemon/http/error_form.h"
 #include "proto/formats/file.h"
 #include "proto/spec/request.h"
 
 struct MHD_Connection;
 struct MHD_Response;
+struct cache_entry;
 struct connection;
 
 enum method {
@@ -21,33 +21,43 @@ enum method {
     METHOD_OPTIONS = 8
 };
 
+#define ERROR_BODY_BYTES (6 * sizeof(struct error) + 256) /* an escape has up to six bytes */
+
+/* The form of an error's body, for routes whose clients cannot read a problem. */
+struct error_form {
+    const char *media_type;
+    /* Writes terminated text. Any thread may call it, and it works with no memory left. */
+    void (*write)(const struct error *error, char body[ERROR_BODY_BYTES]);
+};
+
 struct exchange {
     struct server *server;
     struct MHD_Connection *connection;
-    struct connection *clock; /* that times its client */
+    struct connection *clock; /* holds the deadline for the client */
     enum method method;
     struct text path;             /* percent-decoded */
     struct text sent_path, query; /* as sent */
     struct text body;
-    bool is_protobuf; /* the body is, and so errors will be */
+    bool is_protobuf; /* the body is protobuf, so errors are too */
 
-    /* Its route's way to answer a failure. */
+    /* The route's way to answer a failure. */
     void (*reply_error)(struct exchange *exchange, const struct error *error);
 
-    /* The work for it. Routes run inside the job, and so does the reading of their outputs. */
+    /* The route runs inside this job, and so does the reading of its file. */
     struct job job;
-    struct presence presence;
+    struct disconnect presence;
 
     /* The reply, which a route sets through the functions below. */
     unsigned status;
     struct MHD_Response *response;
     bool incomplete;                /* memory ran out for a header */
     struct file *file;              /* closed when the reply ends */
-    uint64_t file_offset, file_end; /* the part of it that is still to be sent */
-    /* If set, this is called after that, to let go of what the output was reading. */
+    uint64_t file_offset, file_end; /* the range that is still to be sent */
+    /* What the file reads from. Each is released after the file is closed. */
+    struct cache_entry *cached;
     void (*release)(void *held);
     void *held;
-    bool was_sent; /* already, past libmicrohttpd */
+    bool was_sent; /* already, directly on the socket */
     uint64_t sent_bytes;
 };
 
@@ -55,7 +65,7 @@ struct exchange {
 struct text exchange_header(const struct exchange *exchange, const char *name);
 bool exchange_has_type(const struct exchange *exchange, const char *media_type);
 
-/* It takes the bytes, even when it fails. NULL stands for a failed allocation. */
+/* Takes the bytes, even when it fails. NULL stands for a failed allocation. */
 bool reply_bytes(struct exchange *exchange, const char *media_type, void *bytes, size_t length,
                  struct error *error);
 

@@ -4,7 +4,7 @@
 #include <microhttpd.h>
 #include <string.h>
 
-#include "proto/spec/text.h"
+#include "daemon/http/mhd_internals.h"
 
 static bool check_head_cost(size_t cost, struct error *error)
 {
@@ -33,7 +33,7 @@ bool framing_head_fits(struct MHD_Connection *connection, struct error *error)
     return check_head_cost(bytes + (size_t)entries * HEAD_ENTRY_BYTES, error);
 }
 
-struct survey {
+struct header_counts {
     unsigned lengths, encodings;
     const char *fault;
 };
@@ -42,37 +42,33 @@ static enum MHD_Result inspect(void *context, enum MHD_ValueKind kind, const cha
                                const char *value)
 {
     (void)kind;
-    struct survey *survey = context;
+    struct header_counts *counts = context;
     for (const char *c = name; *c; c++)
         if (!isgraph((unsigned char)*c))
-            survey->fault = "a header's name holds a space or a control character";
+            counts->fault = "a header's name holds a space or a control character";
     if (strchr(value, '\r'))
-        survey->fault = "a header holds a carriage return";
+        counts->fault = "a header holds a carriage return";
     if (text_is(text_of(name), "Content-Length"))
-        survey->lengths++;
+        counts->lengths++;
     if (text_is(text_of(name), "Transfer-Encoding")) {
-        survey->encodings++;
+        counts->encodings++;
         if (!text_is(text_of(value), "chunked"))
-            survey->fault = "Transfer-Encoding can only be chunked";
+            counts->fault = "Transfer-Encoding can only be chunked";
     }
     return MHD_YES;
 }
 
-static const char *find_fault(struct MHD_Connection *connection, const struct request_line *line)
+bool framing_check(struct MHD_Connection *connection, const char *method, size_t target_length,
+                   const char *version, struct error *error)
 {
-    struct survey survey = {0};
-    MHD_get_connection_values(connection, MHD_HEADER_KIND, inspect, &survey);
-    if (survey.lengths + survey.encodings > 1)
-        return "a request may have one Content-Length or one Transfer-Encoding, not more";
-    if (survey.encodings > 0 && strcmp(line->version, MHD_HTTP_VERSION_1_0) == 0)
-        return "HTTP/1.0 has no Transfer-Encoding";
-    const char *dropped = bypass_find_dropped_text(connection, line);
-    return dropped ? dropped : survey.fault;
-}
-
-bool framing_check(struct MHD_Connection *connection, const struct request_line *line,
-                   struct error *error)
-{
-    const char *fault = find_fault(connection, line);
+    struct header_counts counts = {0};
+    MHD_get_connection_values(connection, MHD_HEADER_KIND, inspect, &counts);
+    const char *fault = counts.fault;
+    if (counts.lengths + counts.encodings > 1)
+        fault = "a request may have one Content-Length or one Transfer-Encoding, not more";
+    else if (counts.encodings > 0 && strcmp(version, MHD_HTTP_VERSION_1_0) == 0)
+        fault = "HTTP/1.0 has no Transfer-Encoding";
+    else if (mhd_has_dropped_text(connection, method, target_length, version))
+        fault = "the request holds a NUL, a folded header or a stray space";
     return !fault || fail(error, STATUS_INVALID, "%s", fault);
 }

@@ -1,51 +1,52 @@
 #include "daemon/http/http.h"
 
 #include <limits.h>
-#include <microhttpd.h>
 #include <string.h>
 #include <sys/socket.h>
 
+#include "daemon/core/overload.h"
 #include "daemon/http/certificate.h"
 #include "daemon/http/mhd_internals.h"
-#include "daemon/http/overload.h"
-#include "daemon/http/transaction.h"
 
 #define THREAD_STACK_BYTES ((size_t)1 << 20)
-/* Connections over the limit get one short turn. Past this many, clients wait in the backlog. */
+/* Connections over the limit get one request each. Past this many, clients wait in the backlog. */
 #define EXCESS_CONNECTIONS 256U
 
 /* Under TLS a refusal would take a handshake, so the client only sees the connection close. */
-static void send_refusal(void *server, int fd, const struct error *error)
+static void refuse(const struct server *server, int fd, const struct error *error)
 {
-    if (!((struct server *)server)->options.tls_cert)
-        bypass_reply_on_socket(fd, NULL, error);
+    overload_log(error);
+    if (!server->options.tls_cert)
+        mhd_reply_on_socket(fd, NULL, error);
+    overload_hang_up(fd);
 }
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **own,
                           enum MHD_ConnectionNotificationCode event)
 {
     struct connections *connections = context;
-    const int fd = bypass_socket(connection);
+    const int fd = mhd_socket(connection);
     struct error error;
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
         *own = connection_add(connections, fd);
         if (!*own) {
             fail_memory(&error);
-            refuse_client(fd, &error, send_refusal, connections->server);
+            refuse(connections->server, fd, &error);
         }
     } else if (*own) {
         const bool was_used = connection_was_used(*own);
         transaction_abandon(*own);
         connection_remove(connections, *own);
-        if (!was_used && bypass_was_never_served(fd)) {
+        if (!was_used && mhd_was_never_served(fd)) {
             fail(&error, STATUS_BUSY, "the server cannot start a thread for the connection");
-            refuse_client(fd, &error, send_refusal, connections->server);
+            refuse(connections->server, fd, &error);
         }
     }
 }
 
-/* The target is decoded from the copy that transaction_begin takes. Left to decode it too, some
- * versions would refuse a %00 before we have checked the token or named the fault. */
+/* The target is decoded from the copy that transaction_begin takes. If they decoded it too, some
+ * versions of libmicrohttpd would refuse a %00 before we have checked the token or named the fault.
+ */
 static size_t leave_escaped(void *unused, struct MHD_Connection *connection, char *text)
 {
     (void)unused;
@@ -53,11 +54,13 @@ static size_t leave_escaped(void *unused, struct MHD_Connection *connection, cha
     return strlen(text);
 }
 
-bool http_start(struct http *http, struct server *server, struct error *error)
+bool http_start(struct http *http, struct server *server, const struct route *routes,
+                struct error *error)
 {
     const struct options *options = &server->options;
     struct connections *connections = &http->connections;
     *connections = (struct connections){.server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
+    http->routes = routes;
     const bool has_tls = options->tls_cert != NULL;
     if (has_tls && !certificate_load(options->tls_cert, options->tls_key, error))
         return false;
@@ -71,10 +74,10 @@ bool http_start(struct http *http, struct server *server, struct error *error)
     const unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
                            MHD_USE_ITC | MHD_USE_NO_LISTEN_SOCKET | (has_tls ? MHD_USE_TLS : 0);
     /* clang-format off */
-    http->daemon = MHD_start_daemon(flags, 0, NULL, NULL, transaction_step, connections,
+    http->daemon = MHD_start_daemon(flags, 0, NULL, NULL, transaction_step, NULL,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, connections,
-        MHD_OPTION_URI_LOG_CALLBACK, transaction_begin, connections,
-        MHD_OPTION_NOTIFY_COMPLETED, transaction_end, connections,
+        MHD_OPTION_URI_LOG_CALLBACK, transaction_begin, http,
+        MHD_OPTION_NOTIFY_COMPLETED, transaction_end, NULL,
         MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped, NULL,
         MHD_OPTION_CONNECTION_LIMIT, UINT_MAX,
         MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES,
@@ -84,7 +87,7 @@ bool http_start(struct http *http, struct server *server, struct error *error)
     return http->daemon || fail(error, STATUS_INTERNAL, "cannot start the HTTP server");
 }
 
-bool http_has_room(const struct http *http)
+bool http_can_accept(const struct http *http)
 {
     const struct connections *connections = &http->connections;
     return connections->count < connections->server->options.max_connections + EXCESS_CONNECTIONS;
@@ -96,10 +99,10 @@ void http_accept(struct http *http, int listener)
     socklen_t length = sizeof peer;
     const int fd =
         accept4(listener, (struct sockaddr *)&peer, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (fd >= 0) /* which is libmicrohttpd's to close, whatever happens */
+    if (fd >= 0) /* libmicrohttpd closes it, even on failure */
         MHD_add_connection(http->daemon, fd, (struct sockaddr *)&peer, length);
     else
-        refuse_waiting_client(listener, send_refusal, http->connections.server);
+        overload_back_off();
 }
 
 void http_stop(struct http *http)

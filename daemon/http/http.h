@@ -1,18 +1,35 @@
-/* The HTTP server: libmicrohttpd, with a thread for each connection. For the main thread only,
- * which does the accepting: at its own limit, libmicrohttpd would reset clients that could wait. */
+/* The HTTP server: libmicrohttpd, with a thread for each connection. */
 #pragma once
 
+#include <microhttpd.h>
+
 #include "daemon/http/connections.h"
+#include "daemon/http/route.h"
 
 /* Starts as all zeros. */
 struct http {
     struct MHD_Daemon *daemon;
+    const struct route *routes;
     struct connections connections;
 };
 
-bool http_start(struct http *http, struct server *server, struct error *error);
-bool http_has_room(const struct http *http);
+/* http.c, for the main thread only. That thread accepts the clients, because libmicrohttpd at its
+ * own limit would reset clients that could wait. */
+bool http_start(struct http *http, struct server *server, const struct route *routes,
+                struct error *error);
+bool http_can_accept(const struct http *http);
 /* Takes a client that is waiting on the listener. */
 void http_accept(struct http *http, int listener);
 /* Cuts whatever is in flight. */
 void http_stop(struct http *http);
+
+/* transaction.c: libmicrohttpd's callbacks for a request. */
+void *transaction_begin(void *http, const char *target, struct MHD_Connection *connection);
+enum MHD_Result transaction_step(void *unused, struct MHD_Connection *connection, const char *url,
+                                 const char *method, const char *version, const char *data,
+                                 size_t *length, void **context);
+void transaction_end(void *unused, struct MHD_Connection *connection, void **context,
+                     enum MHD_RequestTerminationCode reason);
+/* For a connection that has closed. libmicrohttpd skips transaction_end if it has no memory for
+ * a request's query keys. */
+void transaction_abandon(struct connection *connection);

@@ -3,40 +3,32 @@
  */
 #pragma once
 
-#include <stddef.h>
+#include "daemon/http/exchange.h"
 
-#include "daemon/http/error_form.h"
+int mhd_socket(struct MHD_Connection *connection);
 
-struct MHD_Connection;
+/* For a socket that libmicrohttpd is closing: whether the cause is that no thread could start. */
+bool mhd_was_never_served(int fd);
 
-/* The request line, where libmicrohttpd has it in its buffer. */
-struct request_line {
-    const char *method, *target, *target_end, *version;
-};
-
-int bypass_socket(struct MHD_Connection *connection);
-
-/* For a connection that it is closing: whether that is because it could not start a thread. */
-bool bypass_was_never_served(int fd);
-
-/* What libmicrohttpd has dropped from a request in silence, as a complaint; or NULL.
- * A lone NUL before a bare LF is missed: once parsed, it looks just like a CR. */
-const char *bypass_find_dropped_text(struct MHD_Connection *connection,
-                                     const struct request_line *line);
+/* Releases before 1.0 cut a line at a NUL, and append a folded line to the header's name. Either
+ * can hide a Content-Length, and so smuggle a request. This says whether the head had such a line.
+ * `method` and `version` are the pointers that the request handler got. */
+bool mhd_has_dropped_text(struct MHD_Connection *connection, const char *method,
+                          size_t target_length, const char *version);
 
 /* Sends "100 Continue", which any HTTP/1.1 client skips. For the connection's own thread, before
  * the reply. */
-void bypass_send_interim(struct MHD_Connection *connection);
+void mhd_send_interim(struct MHD_Connection *connection);
 
-/* Replies that libmicrohttpd cannot give. They are written past it while it is sending nothing, and
+/* Replies that libmicrohttpd cannot give. They go directly to the socket while it is idle, and
  * the connection must close afterwards. */
 
 /* A problem with its detail as the reason phrase. For the connection's own thread. */
-void bypass_reply_with_cause(struct MHD_Connection *connection, const struct error *error,
-                             bool with_body);
-/* An error in that form, or for NULL as a problem, for a request that is not whole. For the
+void mhd_reply_with_cause(struct MHD_Connection *connection, const struct error *error,
+                          bool with_body);
+/* An error for a request that has not fully arrived. A NULL form means a problem. For the
  * connection's own thread. */
-void bypass_reply_early(struct MHD_Connection *connection, const struct error_form *form,
-                        const struct error *error);
+void mhd_reply_early(struct MHD_Connection *connection, const struct error_form *form,
+                     const struct error *error);
 /* The same from another thread, and so only without TLS. */
-void bypass_reply_on_socket(int fd, const struct error_form *form, const struct error *error);
+void mhd_reply_on_socket(int fd, const struct error_form *form, const struct error *error);

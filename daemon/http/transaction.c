@@ -1,14 +1,14 @@
-#include "daemon/http/transaction.h"
-
+/* An HTTP request from its first line to the end of its reply: admission, the body, and the route.
+ */
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/http/body.h"
-#include "daemon/http/connections.h"
+#include "daemon/catalogue/manifest_cache.h"
+#include "daemon/core/overload.h"
 #include "daemon/http/cross_origin.h"
 #include "daemon/http/framing.h"
-#include "daemon/http/overload.h"
-#include "daemon/routes/routes.h"
+#include "daemon/http/http.h"
+#include "daemon/http/mhd_internals.h"
 #include "kernels/base/clock.h"
 #include "proto/spec/form.h"
 #include "proto/wire/json.h"
@@ -21,27 +21,44 @@ struct transaction {
     struct exchange exchange;
     struct connections *connections;
     struct connection *connection;
-    const struct route *route;
-    const struct route *rules; /* that authorise and refuse it: the route, or one in its place */
+    const struct route *routes;
+    const struct route *route; /* the fallback, until a route is found */
     unsigned metrics_route;
-    struct request_line line;
+    bool has_headers;
     bool within_limit; /* of connections */
     bool refused;      /* with `error`; the rest of its body is read and dropped */
     struct error error;
-    struct body body;
-    size_t discarded;
+    char *body;
+    size_t body_length, body_capacity, discarded;
     double started;
     char method[16];
-    /* As sent, since libmicrohttpd's own decoding drops what follows a %00; then room to decode. */
+    /* As sent, since libmicrohttpd's own decoding drops what follows a %00; the decoded path
+     * follows. */
     char target[];
 };
 
-/* For a request that is not whole, and will not be read to its end. */
+/* What a body counts against MAX_UPLOAD_BYTES. A spec is small enough to be free, and spare
+ * capacity takes no memory until it is written. */
+static size_t upload_charge(size_t body_length)
+{
+    return body_length > MAX_BODY_BYTES ? body_length : 0;
+}
+
+static void drop_body(struct transaction *t)
+{
+    t->exchange.server->upload_bytes -= upload_charge(t->body_length);
+    t->exchange.body = text_of("");
+    free(t->body);
+    t->body = NULL;
+    t->body_length = t->body_capacity = 0;
+}
+
+/* For a request that has not fully arrived, and will not be read to its end. */
 static void refuse_early(struct transaction *t)
 {
     if (!connection_reply(t->connections, t->connection))
         return;
-    bypass_reply_early(t->exchange.connection, t->rules->error_form, &t->error);
+    mhd_reply_early(t->exchange.connection, t->route->error_form, &t->error);
     t->exchange.status = t->error.status;
     t->exchange.was_sent = true;
 }
@@ -51,7 +68,7 @@ static bool is_wanted(void *context, struct error *error)
     struct exchange *exchange = context;
     if (!server_wants_work(exchange->server, error))
         return false;
-    return presence_check(&exchange->presence, exchange->connection) ||
+    return !disconnect_detect(&exchange->presence, exchange->connection) ||
            fail(error, STATUS_BUSY, "the client has left");
 }
 
@@ -68,9 +85,10 @@ static void split_target(struct exchange *exchange, const char *target)
     exchange->sent_path = path;
 }
 
-void *transaction_begin(void *connections, const char *target, struct MHD_Connection *connection)
+void *transaction_begin(void *context, const char *target, struct MHD_Connection *connection)
 {
-    struct server *server = ((struct connections *)connections)->server;
+    struct http *http = context;
+    struct server *server = http->connections.server;
     struct connection *own =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     if (!own || !target)
@@ -81,10 +99,10 @@ void *transaction_begin(void *connections, const char *target, struct MHD_Connec
         return NULL;
     *t = (struct transaction){
         .exchange = {.server = server, .connection = connection, .clock = own, .body = text_of("")},
-        .connections = connections,
+        .connections = &http->connections,
         .connection = own,
+        .routes = http->routes,
         .metrics_route = ROUTE_UNKNOWN,
-        .line = {.target = target, .target_end = target + length},
         .started = seconds_now(),
     };
     t->exchange.job = (struct job){
@@ -94,8 +112,8 @@ void *transaction_begin(void *connections, const char *target, struct MHD_Connec
     };
     memcpy(t->target, target, length + 1);
     split_target(&t->exchange, t->target);
-    t->rules = route_rules(t->exchange.sent_path);
-    t->within_limit = connection_begin(connections, own, t, t->rules->error_form);
+    t->route = route_fallback(t->routes, t->exchange.sent_path);
+    t->within_limit = connection_begin(t->connections, own, t, t->route->error_form);
     server->in_flight++;
     if (!framing_target_fits(target, &t->error))
         refuse_early(t);
@@ -118,19 +136,20 @@ static void finish(struct transaction *t, bool complete)
     };
     metrics_record(exchange->server, &outcome);
     file_close(exchange->file);
+    manifest_cache_release(exchange->cached);
     if (exchange->release)
         exchange->release(exchange->held);
     job_finish(&exchange->job);
     connection_rest(t->connections, t->connection);
-    body_drop(exchange->server, &t->body);
+    drop_body(t);
     exchange->server->in_flight--;
     free(t);
 }
 
-void transaction_end(void *connections, struct MHD_Connection *connection, void **context,
+void transaction_end(void *unused, struct MHD_Connection *connection, void **context,
                      enum MHD_RequestTerminationCode reason)
 {
-    (void)connections;
+    (void)unused;
     (void)connection;
     if (*context)
         finish(*context, reason == MHD_REQUEST_TERMINATED_COMPLETED_OK);
@@ -162,21 +181,27 @@ static bool find_route(struct transaction *t)
     struct exchange *exchange = &t->exchange;
     char *decoded = t->target + strlen(t->target) + 1;
     exchange->path.data = decoded;
+    const struct route *found = NULL;
     if (percent_decode(exchange->sent_path, false, decoded, &exchange->path.length, &t->error))
-        t->route = route_find(exchange->path, &t->error);
-    if (t->route)
-        t->metrics_route = (unsigned)(t->route - routes);
+        found = route_find(t->routes, exchange->path, &t->error);
+    if (found)
+        t->metrics_route = (unsigned)(found - t->routes);
     if (cross_origin_is_preflight(exchange))
-        t->route = &preflight_route;
-    if (t->route)
-        t->rules = t->route;
-    return t->route != NULL;
+        found = &preflight_route;
+    if (found)
+        t->route = found;
+    return found != NULL;
+}
+
+static size_t max_body_bytes(const struct route *route)
+{
+    return route->max_body_bytes ? route->max_body_bytes : MAX_BODY_BYTES;
 }
 
 static bool fail_too_large(struct transaction *t)
 {
     return fail(&t->error, STATUS_TOO_LARGE, "a body for %s may have at most %zu bytes",
-                t->route->path, t->route->max_body_bytes);
+                t->route->path, max_body_bytes(t->route));
 }
 
 static size_t declared_length(const struct exchange *exchange)
@@ -190,9 +215,11 @@ static bool admit(struct transaction *t)
 {
     struct exchange *exchange = &t->exchange;
     const bool found = find_route(t);
-    if (!t->rules->takes_any_host && !cross_origin_check(exchange, &t->error))
+    if (!t->route->takes_any_host && !cross_origin_check(exchange, &t->error))
         return false;
-    if (!t->rules->authorize(exchange, &t->error) || !found)
+    const bool is_authorized = t->route->authorize ? t->route->authorize(exchange, &t->error)
+                                                   : require_token(exchange, &t->error);
+    if (!is_authorized || !found)
         return false;
     if (!t->within_limit && !t->route->never_busy)
         return fail(&t->error, STATUS_BUSY, "this server has its --max-connections of %u",
@@ -200,21 +227,36 @@ static bool admit(struct transaction *t)
     if (!(t->route->methods & exchange->method))
         return fail(&t->error, STATUS_BAD_METHOD, "%s takes %s", t->route->path,
                     route_allows(t->route));
-    return declared_length(exchange) <= t->route->max_body_bytes || fail_too_large(t);
+    return declared_length(exchange) <= max_body_bytes(t->route) || fail_too_large(t);
 }
 
 static bool take_body(struct transaction *t, const char *data, size_t length)
 {
-    const size_t most = t->route->max_body_bytes;
-    if (length > most - t->body.length)
+    struct server *server = t->exchange.server;
+    const size_t most = max_body_bytes(t->route), total = t->body_length + length;
+    if (total > most)
         return fail_too_large(t);
-    return body_append(t->exchange.server, &t->body, (struct text){data, length}, most, &t->error);
+    if (total > t->body_capacity) {
+        const size_t capacity = min_u64(2 * total, most);
+        char *grown = realloc(t->body, capacity);
+        if (!grown)
+            return fail_memory(&t->error);
+        t->body = grown;
+        t->body_capacity = capacity;
+    }
+    const size_t more = upload_charge(total) - upload_charge(t->body_length);
+    if (more > 0 && atomic_fetch_add(&server->upload_bytes, more) + more > MAX_UPLOAD_BYTES) {
+        server->upload_bytes -= more;
+        return fail(&t->error, STATUS_BUSY, "too many large manifests are arriving at once");
+    }
+    memcpy(t->body + t->body_length, data, length);
+    t->body_length = total;
+    return true;
 }
 
 static bool run_route(struct transaction *t)
 {
     struct exchange *exchange = &t->exchange;
-    exchange->presence.may_be_probed = strcmp(t->line.version, MHD_HTTP_VERSION_1_0) != 0;
     job_enter(&exchange->job);
     const bool ok = t->route->handle(exchange, &t->error);
     job_leave();
@@ -226,9 +268,9 @@ static bool run_route(struct transaction *t)
 static void set_reply(struct transaction *t)
 {
     struct exchange *exchange = &t->exchange;
-    exchange->reply_error = t->rules->reply_error;
-    if (t->body.length > 0)
-        exchange->body = (struct text){t->body.data, t->body.length};
+    exchange->reply_error = t->route->reply_error ? t->route->reply_error : reply_problem;
+    if (t->body_length > 0)
+        exchange->body = (struct text){t->body, t->body_length};
     if (looks_like_json(exchange->body, true))
         exchange->is_protobuf = false;
     const bool handled = !t->refused && run_route(t);
@@ -237,9 +279,8 @@ static void set_reply(struct transaction *t)
     else if (!handled)
         exchange->reply_error(exchange, &t->error);
     if (!handled && t->error.status == STATUS_BUSY && !exchange->job.stopped)
-        log_shortage(&t->error);
-    exchange->body = text_of("");
-    body_drop(exchange->server, &t->body);
+        overload_log(&t->error);
+    drop_body(t);
     if (exchange->status == STATUS_BAD_METHOD)
         reply_header(exchange, "Allow", route_allows(t->route));
     if (exchange->server->draining || !t->within_limit)
@@ -268,8 +309,8 @@ static enum MHD_Result answer(struct transaction *t)
 static enum MHD_Result on_headers(struct transaction *t, const char *method, const char *version)
 {
     struct exchange *exchange = &t->exchange;
-    t->line.method = method;
-    t->line.version = version;
+    t->has_headers = true;
+    exchange->presence.may_be_probed = strcmp(version, MHD_HTTP_VERSION_1_0) != 0;
     snprintf(t->method, sizeof t->method, "%s", method);
     if (!framing_head_fits(exchange->connection, &t->error)) {
         refuse_early(t);
@@ -279,7 +320,8 @@ static enum MHD_Result on_headers(struct transaction *t, const char *method, con
     exchange->is_protobuf =
         exchange->method == METHOD_POST && (exchange_has_type(exchange, "application/x-protobuf") ||
                                             exchange_has_type(exchange, "application/protobuf"));
-    const bool framed = framing_check(exchange->connection, &t->line, &t->error);
+    const bool framed =
+        framing_check(exchange->connection, method, strlen(t->target), version, &t->error);
     t->refused = !framed || !admit(t);
     if (!t->refused)
         return MHD_YES;
@@ -290,17 +332,17 @@ static enum MHD_Result on_headers(struct transaction *t, const char *method, con
 
 /* Called with the headers, then with each part of the body, when no reply can be given, and then
  * once more. */
-enum MHD_Result transaction_step(void *connections, struct MHD_Connection *connection,
-                                 const char *url, const char *method, const char *version,
-                                 const char *data, size_t *length, void **context)
+enum MHD_Result transaction_step(void *unused, struct MHD_Connection *connection, const char *url,
+                                 const char *method, const char *version, const char *data,
+                                 size_t *length, void **context)
 {
-    (void)connections;
+    (void)unused;
     (void)connection;
     (void)url;
     struct transaction *t = *context;
     if (!t || t->exchange.was_sent)
         return MHD_NO;
-    if (!t->line.method)
+    if (!t->has_headers)
         return on_headers(t, method, version);
     if (*length == 0)
         return answer(t);
@@ -308,8 +350,8 @@ enum MHD_Result transaction_step(void *connections, struct MHD_Connection *conne
         t->discarded += *length;
     } else if (!take_body(t, data, *length)) {
         t->refused = true;
-        /* Now, or its share of MAX_UPLOAD_BYTES would get others refused too. */
-        body_drop(t->exchange.server, &t->body);
+        /* At once, or its charge against MAX_UPLOAD_BYTES would get other uploads refused too. */
+        drop_body(t);
     }
     *length = 0;
     if (t->discarded <= MAX_DISCARDED_BYTES)

@@ -1,6 +1,5 @@
 /* /v1/checkpoint and /v1/checkpoints/NAME/model.safetensors */
 #include "daemon/catalogue/catalogue.h"
-#include "daemon/catalogue/manifest_cache.h"
 #include "daemon/http/reply_output.h"
 #include "daemon/routes/routes.h"
 
@@ -27,8 +26,8 @@ bool route_checkpoint(struct exchange *exchange, struct error *error)
 {
     if (!check_no_query(exchange, error))
         return false;
-    struct cached_manifest *cached = manifest_cache_acquire(exchange->body, AS_SINGLE_FILE, error);
-    return reply_checkpoint(exchange, manifest_cache_hold(exchange, cached), error);
+    return reply_checkpoint(exchange, catalogue_open_text(exchange->body, &exchange->cached, error),
+                            error);
 }
 
 bool route_named_checkpoint(struct exchange *exchange, struct error *error)
@@ -39,6 +38,7 @@ bool route_named_checkpoint(struct exchange *exchange, struct error *error)
         return fail(
             error, STATUS_NOT_FOUND,
             "the route is /v1/checkpoints/NAME/model.safetensors, for the manifest NAME.json");
-    const struct folder *folder = catalogue_open_single_file(exchange, name, error);
+    const struct folder *folder = catalogue_open(exchange->server->options.manifests, name,
+                                                 AS_SINGLE_FILE, &exchange->cached, error);
     return folder && check_no_query(exchange, error) && reply_checkpoint(exchange, folder, error);
 }

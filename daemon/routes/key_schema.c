@@ -1,5 +1,5 @@
-#include "daemon/routes/key_schema.h"
-
+/* The keys of a spec as JSON Schemas, for /v1/info and /v1/openapi.json. */
+#include "daemon/routes/routes.h"
 #include "kernels/core/generator.h"
 #include "kernels/generators/torch_cuda/models.h"
 #include "proto/spec/format.h"

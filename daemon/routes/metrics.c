@@ -4,7 +4,7 @@
 #include "daemon/http/reply_output.h"
 #include "daemon/routes/routes.h"
 
-/* NULL for a place that no route has. */
+/* NULL for an index that no route has. */
 static const char *route_label(size_t k)
 {
     if (k == ROUTE_SHARE)
@@ -75,57 +75,45 @@ static void write_routes(FILE *out, const struct metrics *metrics)
     write_by_route(out, metrics, write_aborted);
 }
 
-static uint64_t is_up(struct server *server, const struct device *device)
-{
-    (void)server;
-    return device->lost ? 0 : 1;
-}
+struct device_metric {
+    const char *name, *type, *help;
+    uint64_t value;
+};
 
-static uint64_t generated_bytes(struct server *server, const struct device *device)
-{
-    (void)server;
-    return device->generated_bytes;
-}
-
-static uint64_t queue_depth(struct server *server, const struct device *device)
+/* The metric in that row of the table, for one device. After the last row, all zeros. */
+static struct device_metric device_metric(struct server *server, const struct device *device,
+                                          size_t row)
 {
     const struct progress progress = server_progress(server, device);
-    return progress.begun - progress.ended;
-}
-
-static uint64_t shared_bytes(struct server *server, const struct device *device)
-{
-    return *server_shared_bytes(server, device);
-}
-
-static uint64_t max_shared_bytes(struct server *server, const struct device *device)
-{
-    return server_budget(server, device);
-}
-
-static void write_by_device(FILE *out, struct server *server, const char *name, const char *type,
-                            const char *help,
-                            uint64_t (*value)(struct server *, const struct device *))
-{
-    declare(out, name, type, help);
-    for (size_t k = 0; k < server->engine.device_count; k++) {
-        const struct device *device = server->engine.devices[k];
-        fprintf(out, "tensorwell_%s{device=\"%s\"} %" PRIu64 "\n", name, device->name,
-                value(server, device));
-    }
+    const struct device_metric table[] = {
+        {"device_up", "gauge", "0 once the device needs a restart.", device->lost ? 0 : 1},
+        {"generated_bytes_total", "counter", "Bytes made for replies and buffers.",
+         device->generated_bytes},
+        {"queue_depth", "gauge", "Fills and other work, running or waiting their turn.",
+         progress.begun - progress.ended},
+        {"shared_bytes", "gauge", "Memory in shared buffers.",
+         *server_shared_bytes(server, device)},
+        {"max_shared_bytes", "gauge", "The budget for shared buffers.",
+         server_budget(server, device)},
+        {0},
+    };
+    return table[row];
 }
 
 static void write_devices(FILE *out, struct server *server)
 {
-    write_by_device(out, server, "device_up", "gauge", "0 once the device needs a restart.", is_up);
-    write_by_device(out, server, "generated_bytes_total", "counter",
-                    "Bytes made for replies and buffers.", generated_bytes);
-    write_by_device(out, server, "queue_depth", "gauge",
-                    "Fills and other work, running or waiting their turn.", queue_depth);
-    write_by_device(out, server, "shared_bytes", "gauge", "Memory in shared buffers.",
-                    shared_bytes);
-    write_by_device(out, server, "max_shared_bytes", "gauge", "The budget for shared buffers.",
-                    max_shared_bytes);
+    for (size_t row = 0;; row++) {
+        for (size_t k = 0; k < server->engine.device_count; k++) {
+            const struct device *device = server->engine.devices[k];
+            const struct device_metric metric = device_metric(server, device, row);
+            if (!metric.name)
+                return;
+            if (k == 0)
+                declare(out, metric.name, metric.type, metric.help);
+            fprintf(out, "tensorwell_%s{device=\"%s\"} %" PRIu64 "\n", metric.name, device->name,
+                    metric.value);
+        }
+    }
 }
 
 static void write_gauge(FILE *out, const char *name, const char *help, size_t value)

@@ -1,9 +1,10 @@
-#include "daemon/share/buffers.h"
+#include "daemon/share/share.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* How much is filled between two looks at the client: some tens of milliseconds at most. */
+/* The bytes filled between two checks that the client is there: some tens of milliseconds at most.
+ */
 #define CPU_STEP_BYTES ((uint64_t)128 << 20)
 #define GPU_STEP_BYTES ((uint64_t)4 << 30)
 

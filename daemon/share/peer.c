@@ -1,4 +1,4 @@
-#include "daemon/share/peer.h"
+#include "daemon/share/share.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -8,8 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/http/overload.h"
-#include "daemon/share/buffers.h"
+#include "daemon/core/overload.h"
 #include "kernels/base/clock.h"
 #include "proto/spec/canonical.h"
 #include "proto/spec/form.h"
@@ -33,8 +32,8 @@ static void send_reply(int fd, const reply_message *reply, int attached)
 {
     union {
         struct cmsghdr header;
-        char room[CMSG_SPACE(sizeof attached)];
-    } control = {.room = {0}};
+        char bytes[CMSG_SPACE(sizeof attached)];
+    } control = {.bytes = {0}};
     struct iovec bytes = {NULL, 0};
     struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1};
     if (reply)
@@ -49,7 +48,7 @@ static void send_reply(int fd, const reply_message *reply, int attached)
         message.msg_control = &control;
         message.msg_controllen = sizeof control;
     }
-    job_pause(); /* a client that does not read would keep the turn */
+    job_pause(); /* a client that does not read would keep the slot */
     if (!bytes.iov_base || sendmsg(fd, &message, MSG_NOSIGNAL) < 0)
         shutdown(fd, SHUT_RDWR);
     free(bytes.iov_base);
@@ -64,21 +63,6 @@ void peer_refuse(int fd, const struct error *error)
     json_decref(problem.json);
 }
 
-struct warnings {
-    size_t count;
-    char *list[MAX_SPEC_WARNINGS];
-    char texts[MAX_SPEC_WARNINGS][MAX_SPEC_WARNING_BYTES];
-};
-
-static void keep_warning(void *context, const char *message)
-{
-    struct warnings *warnings = context;
-    assert(warnings->count < MAX_SPEC_WARNINGS);
-    char *text = warnings->texts[warnings->count];
-    snprintf(text, MAX_SPEC_WARNING_BYTES, "%s", message);
-    warnings->list[warnings->count++] = text;
-}
-
 static bool fill_and_reply(struct peer *peer, struct shared_buffer *buffer,
                            const struct request *request, struct tensor *tensor,
                            struct error *error)
@@ -91,10 +75,9 @@ static bool fill_and_reply(struct peer *peer, struct shared_buffer *buffer,
         free(reply.url);
         return false;
     }
-    struct warnings warnings = {0};
-    spec_warnings(request, plan, &(struct logger){.write = keep_warning, .context = &warnings});
-    reply.n_warnings = warnings.count;
-    reply.warnings = warnings.list;
+    char warning[MAX_SPEC_WARNING_BYTES], *warnings[] = {warning};
+    reply.n_warnings = spec_warning(request, plan, warning) ? 1 : 0;
+    reply.warnings = warnings;
     reply.buffer = buffer->id;
     reply.n_shape = (size_t)plan->rank;
     reply.shape = plan->shape;
@@ -142,7 +125,7 @@ static bool ask_for_gpus(const struct peer *peer)
     return true;
 }
 
-/* Narrows the choice to the first of the client's GPUs that is ours too, if one is. */
+/* Narrows the choice to the first of the client's GPUs that the daemon has too, if any. */
 static void prefer_client_gpu(const struct engine *engine, ProtobufCBinaryData uuids,
                               struct device_choice *choice)
 {
@@ -282,14 +265,14 @@ static void handle(struct peer *peer, struct text bytes)
         peer_refuse(peer->fd, &error);
         outcome.status = error.status;
         if (error.status == STATUS_BUSY)
-            log_shortage(&error);
+            overload_log(&error);
     }
     metrics_record(peer->server, &outcome);
     protobuf_c_message_free_unpacked((ProtobufCMessage *)message, NULL);
     peer->server->in_flight--;
 }
 
-/* An empty message reads just like the end. */
+/* recv gives 0 for an empty message, as for the end of the connection. */
 static bool has_ended(int fd, ssize_t received)
 {
     return received < 0 ||

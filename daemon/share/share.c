@@ -4,8 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/http/overload.h"
-#include "daemon/share/peer.h"
+#include "daemon/core/overload.h"
 
 struct share_thread {
     struct server *server;
@@ -42,21 +41,17 @@ static bool start(struct share *share, struct server *server, int fd, struct err
     return true;
 }
 
-static void send_refusal(void *unused, int fd, const struct error *error)
-{
-    (void)unused;
-    peer_refuse(fd, error);
-}
-
 void share_accept(struct share *share, struct server *server, int listener)
 {
     struct error error;
     share_reap(share);
     const int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (fd < 0) {
-        refuse_waiting_client(listener, send_refusal, NULL);
+        overload_back_off();
     } else if (!start(share, server, fd, &error)) {
-        refuse_client(fd, &error, send_refusal, NULL);
+        overload_log(&error);
+        peer_refuse(fd, &error);
+        overload_hang_up(fd);
         close(fd);
     }
 }

@@ -1,7 +1,6 @@
 /* /v1/hub/...: what a client of the Hugging Face Hub asks for in order to read a model. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "daemon/catalogue/catalogue.h"
 #include "daemon/http/conditions.h"
@@ -14,10 +13,10 @@
 #define OWNER "tensorwell"
 #define ENTRY_BYTES 4096 /* at most, for one file in a document and in its text */
 
-/* The causes that clients tell apart. Each is kept in an error's field. */
-#define REPO "repo"
-#define REVISION "revision"
-#define ENTRY "entry"
+/* The values of X-Error-Code that clients tell apart. */
+#define NO_REPO "RepoNotFound"
+#define NO_REVISION "RevisionNotFound"
+#define NO_ENTRY "EntryNotFound"
 
 /* 40 hex digits, as git has them. */
 struct object_id {
@@ -39,33 +38,22 @@ static struct object_id object_id_of(struct hash128 identity)
     return id;
 }
 
-/* Returns false. */
-static bool blame(struct error *error, const char *cause)
-{
-    snprintf(error->field, sizeof error->field, "%s", cause);
-    return false;
-}
-
-/* For a recipe that cannot be served until it is mended. With any code but that of the revision, a
- * client would quietly use its copy from before the edit. What is worth trying again gets no code,
- * since a client gives up at this one. Returns false. */
-static bool blame_recipe(struct error *error)
+/* For a recipe that cannot be served until it is mended. With any code but NO_REVISION, a
+ * client would quietly use its copy from before the edit. An error that is worth a retry gets no
+ * code, since a client gives up at NO_REVISION. Returns false. */
+static bool set_recipe_code(struct error *error)
 {
     if (error->status == STATUS_INVALID || error->status == STATUS_TOO_LARGE ||
         error->status == STATUS_UNAVAILABLE)
-        return blame(error, REVISION);
+        return error_set_code(error, NO_REVISION);
     return false;
 }
 
 void reply_hub_error(struct exchange *exchange, const struct error *error)
 {
     reply_problem(exchange, error);
-    if (strcmp(error->field, REPO) == 0)
-        reply_header(exchange, "X-Error-Code", "RepoNotFound");
-    else if (strcmp(error->field, REVISION) == 0)
-        reply_header(exchange, "X-Error-Code", "RevisionNotFound");
-    else if (strcmp(error->field, ENTRY) == 0)
-        reply_header(exchange, "X-Error-Code", "EntryNotFound");
+    if (error->code)
+        reply_header(exchange, "X-Error-Code", error->code);
     /* Clients mostly fail at a HEAD, which has no body. */
     struct error shown = *error;
     make_printable(shown.detail);
@@ -78,31 +66,33 @@ static bool fail_route(struct error *error)
                 "this Hub only reads models, as in /v1/hub/" OWNER "/NAME/resolve/main/FILE");
 }
 
-static struct text take_part(struct text *path)
+static struct text take_segment(struct text *path)
 {
     struct text part = text_of("");
     text_split(path, "/", &part);
     return part;
 }
 
-/* `absence` is the cause to give if there is no such model. A download names a revision, and gets
- * REVISION: after REPO it would use its cached copy of a deleted model. */
+/* `absence` is the code to give if there is no such model. A download names a revision, and gets
+ * NO_REVISION: after NO_REPO it would use its cached copy of a deleted model. */
 static bool open_model(struct model *model, struct text owner, const char *absence,
                        struct error *error)
 {
     if (!text_equals(owner, OWNER)) {
         fail(error, STATUS_NOT_FOUND, "every model here is called " OWNER "/NAME");
-        return blame(error, REPO);
+        return error_set_code(error, NO_REPO);
     }
-    model->folder = catalogue_open(model->exchange, model->name, error);
+    struct exchange *exchange = model->exchange;
+    model->folder = catalogue_open(exchange->server->options.manifests, model->name,
+                                   AS_MANIFEST_SAYS, &exchange->cached, error);
     if (!model->folder && error->status == STATUS_NOT_FOUND)
-        return blame(error, absence);
+        return error_set_code(error, absence);
     if (!model->folder)
-        return blame_recipe(error);
+        return set_recipe_code(error);
     if (!model->folder->is_checkpoint) {
         fail(error, STATUS_NOT_FOUND, QUOTED " is a dataset; read it from /v1/s3",
              QUOTE(model->name));
-        return blame(error, absence);
+        return error_set_code(error, absence);
     }
     model->commit = object_id_of(model->folder->identity);
     return true;
@@ -115,14 +105,14 @@ static bool check_revision(const struct model *model, struct text revision, stru
     fail(error, STATUS_NOT_FOUND,
          "there is no revision " QUOTED "; only main is kept, which is now %s", QUOTE(revision),
          model->commit.text);
-    return blame(error, REVISION);
+    return error_set_code(error, NO_REVISION);
 }
 
 static struct file *open_file(const struct model *model, uint64_t number, struct error *error)
 {
     struct file *file = folder_open(model->folder, number, &model->exchange->server->engine, error);
     if (!file)
-        blame_recipe(error);
+        set_recipe_code(error);
     return file;
 }
 
@@ -134,7 +124,7 @@ static bool reply_model_file(const struct model *model, struct text path, struct
         if (!reply_file(exchange, open_file(model, number, error), error))
             return false;
     } else {
-        blame(error, ENTRY);
+        error_set_code(error, NO_ENTRY);
         reply_hub_error(exchange, error);
     }
     /* A client files the bytes under the commit, and a file's absence too. */
@@ -160,7 +150,7 @@ static bool add_entry(json_t *list, const struct model *model, uint64_t number,
              "the name of the recipe's file " QUOTED " is not UTF-8, so a client could not ask for "
              "it; rename it",
              QUOTE(text_of(stat.path.text)));
-        return blame_recipe(error);
+        return set_recipe_code(error);
     }
     json_t *entry = NULL;
     if (form == AS_SIBLING) {
@@ -206,44 +196,43 @@ static bool reply_tree(const struct model *model, struct text below, struct erro
     if (below.length > 0) {
         fail(error, STATUS_NOT_FOUND, "there is no folder " QUOTED "; a model has only files",
              QUOTE(below));
-        return blame(error, ENTRY);
+        return error_set_code(error, NO_ENTRY);
     }
     json_t *list = list_files(model, AS_TREE_ENTRY, error);
     return list && reply_json(model->exchange, list, error);
 }
 
-/* Adds the file that one field of a form names, if it is a path and there is such a file. */
-static bool add_named(json_t *list, const struct model *model, struct text field, char *scratch,
-                      struct error *error)
+struct paths_reply {
+    const struct model *model;
+    json_t *list;
+};
+
+/* Adds the file that a form's `paths` names, if there is such a file. */
+static bool add_named(void *context, struct text name, struct text path, struct error *error)
 {
-    struct text path = {.data = scratch};
+    const struct paths_reply *reply = context;
     struct error absent;
     uint64_t number = 0;
-    if (!text_take_prefix(&field, "paths="))
+    if (!text_is(name, "paths") || !path.data ||
+        !folder_find(reply->model->folder, path, &number, &absent))
         return true;
-    if (!percent_decode(field, true, scratch, &path.length, error))
-        return false;
-    if (!folder_find(model->folder, path, &number, &absent))
-        return true;
-    return add_entry(list, model, number, AS_TREE_ENTRY, error);
+    return add_entry(reply->list, reply->model, number, AS_TREE_ENTRY, error);
 }
 
 static bool reply_paths(const struct model *model, struct error *error)
 {
-    struct text form = model->exchange->body, field;
+    const struct text form = model->exchange->body;
     if (exchange_has_type(model->exchange, "application/json"))
         return fail(error, STATUS_INVALID, "send the paths as a form: paths=A&paths=B");
     char *scratch = malloc(form.length + 1);
     if (!scratch)
         return fail_memory(error);
-    json_t *list = json_array();
-    bool ok = true;
-    while (ok && text_split(&form, "&", &field))
-        ok = add_named(list, model, field, scratch, error);
+    struct paths_reply reply = {.model = model, .list = json_array()};
+    const bool ok = form_parse(form, scratch, add_named, &reply, error);
     free(scratch);
     if (ok)
-        return reply_json(model->exchange, list, error);
-    json_decref(list);
+        return reply_json(model->exchange, reply.list, error);
+    json_decref(reply.list);
     return false;
 }
 
@@ -259,16 +248,16 @@ static bool reply_commits(const struct model *model, struct error *error)
                       error);
 }
 
-/* After the model's name: nothing, or ACTION/REVISION and perhaps a path. */
+/* After the model's name: nothing, or ACTION/NO_REVISION and perhaps a path. */
 static bool reply_api(const struct model *model, struct text rest, struct error *error)
 {
-    const struct text action = take_part(&rest);
+    const struct text action = take_segment(&rest);
     if (action.length > 0 && !text_names(action, "revision", "tree paths-info commits"))
         return fail_route(error);
     const bool takes_post = text_is(action, "paths-info");
     if (takes_post != (model->exchange->method == METHOD_POST))
         return fail(error, STATUS_INVALID, "paths-info takes a POST, and the rest a GET");
-    if (action.length > 0 && !check_revision(model, take_part(&rest), error))
+    if (action.length > 0 && !check_revision(model, take_segment(&rest), error))
         return false;
     if (text_is(action, "tree"))
         return reply_tree(model, rest, error);
@@ -282,7 +271,7 @@ static bool reply_api(const struct model *model, struct text rest, struct error 
 /* snapshot_download first asks for the model's description at a revision. */
 static bool starts_a_download(struct text rest)
 {
-    return text_equals(take_part(&rest), "revision");
+    return text_equals(take_segment(&rest), "revision");
 }
 
 bool route_hub(struct exchange *exchange, struct error *error)
@@ -290,13 +279,14 @@ bool route_hub(struct exchange *exchange, struct error *error)
     struct text rest = exchange->path;
     text_take_prefix(&rest, "/v1/hub/");
     const bool is_api = text_take_prefix(&rest, "api/models/");
-    const struct text owner = take_part(&rest);
-    struct model model = {.exchange = exchange, .name = take_part(&rest)};
+    const struct text owner = take_segment(&rest);
+    struct model model = {.exchange = exchange, .name = take_segment(&rest)};
     if (is_api)
-        return open_model(&model, owner, starts_a_download(rest) ? REVISION : REPO, error) &&
+        return open_model(&model, owner, starts_a_download(rest) ? NO_REVISION : NO_REPO, error) &&
                reply_api(&model, rest, error);
-    if (!text_equals(take_part(&rest), "resolve") || exchange->method == METHOD_POST)
+    if (!text_equals(take_segment(&rest), "resolve") || exchange->method == METHOD_POST)
         return fail_route(error);
-    return open_model(&model, owner, REVISION, error) &&
-           check_revision(&model, take_part(&rest), error) && reply_model_file(&model, rest, error);
+    return open_model(&model, owner, NO_REVISION, error) &&
+           check_revision(&model, take_segment(&rest), error) &&
+           reply_model_file(&model, rest, error);
 }

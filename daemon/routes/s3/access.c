@@ -1,10 +1,9 @@
 /* Who may use /v1/s3. */
+#include "daemon/routes/s3/s3.h"
+
 #include <microhttpd.h>
 
 #include "daemon/http/framing.h"
-#include "daemon/routes/routes.h"
-#include "daemon/routes/s3/s3.h"
-#include "daemon/routes/s3/signature.h"
 
 struct header_lines {
     struct header_line lines[MAX_HEAD_BYTES / HEAD_ENTRY_BYTES]; /* no request has more */

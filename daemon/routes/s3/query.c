@@ -1,4 +1,4 @@
-#include "daemon/routes/s3/query.h"
+#include "daemon/routes/s3/s3.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -6,13 +6,12 @@
 
 #include "proto/spec/form.h"
 
-/* Decodes it into *room, and moves that on. */
-static bool decode(struct text sent, char **room, struct text *decoded, struct error *error)
+static bool keep(void *context, struct text name, struct text value, struct error *error)
 {
-    decoded->data = *room;
-    if (!percent_decode(sent, true, *room, &decoded->length, error))
-        return error_add_context(error, "the query");
-    *room += decoded->length;
+    (void)error;
+    struct s3_query *query = context;
+    query->parameters[query->count++] =
+        (struct s3_parameter){.name = name, .value = value.data ? value : text_of("")};
     return true;
 }
 
@@ -28,19 +27,10 @@ bool s3_query_parse(struct s3_query *query, struct text sent, struct error *erro
     query->parameters = malloc(most * sizeof *query->parameters + sent.length);
     if (!query->parameters)
         return fail_memory(error);
-    char *room = (char *)(query->parameters + most);
-    for (struct text pair, name; text_split(&sent, "&", &pair);) {
-        if (pair.length == 0)
-            continue;
-        struct s3_parameter *parameter = &query->parameters[query->count++];
-        text_split(&pair, "=", &name);
-        if (!decode(name, &room, &parameter->name, error) ||
-            !decode(pair, &room, &parameter->value, error)) {
-            s3_query_free(query);
-            return false;
-        }
-    }
-    return true;
+    if (form_parse(sent, (char *)(query->parameters + most), keep, query, error))
+        return true;
+    s3_query_free(query);
+    return error_add_context(error, "the query");
 }
 
 void s3_query_free(struct s3_query *query)

@@ -4,9 +4,6 @@
 #include <stdlib.h>
 
 #include "daemon/routes/s3/listing.h"
-#include "daemon/routes/s3/subresource.h"
-#include "daemon/routes/s3/version.h"
-#include "daemon/routes/s3/xml.h"
 
 struct s3_request {
     struct exchange *exchange;
@@ -24,7 +21,7 @@ void reply_s3_error(struct exchange *exchange, const struct error *error)
 static bool write_buckets(FILE *out, const struct s3_request *request, struct error *error)
 {
     struct catalogue catalogue;
-    if (!catalogue_list(request->exchange->server, &catalogue, error))
+    if (!catalogue_list(request->exchange->server->options.manifests, &catalogue, error))
         return false;
     const bool ok = s3_list_buckets(out, &catalogue, &request->query, error);
     catalogue_free(&catalogue);
@@ -61,7 +58,7 @@ static bool check_version(const struct s3_query *query, struct error *error)
     if (version.length == 0 || text_equals(version, "null"))
         return true;
     fail(error, STATUS_NOT_FOUND, "there is no version " QUOTED "; none is kept", QUOTE(version));
-    return s3_error_code(error, "NoSuchVersion");
+    return error_set_code(error, "NoSuchVersion");
 }
 
 /* A file is its own only part. */
@@ -77,7 +74,7 @@ static bool check_part(const struct s3_request *request, struct error *error)
     if (part == 1)
         return true;
     fail(error, STATUS_BAD_RANGE, "every file has just one part");
-    return s3_error_code(error, "InvalidPartNumber");
+    return error_set_code(error, "InvalidPartNumber");
 }
 
 static bool reply_object(const struct s3_request *request, uint64_t number, struct error *error)
@@ -109,9 +106,11 @@ static bool answer(struct s3_request *request, struct error *error)
 {
     if (request->bucket.length == 0)
         return reply_document(request, error);
-    request->folder = catalogue_open_dated(request->exchange, request->bucket, error);
+    struct exchange *exchange = request->exchange;
+    request->folder = catalogue_open_dated(exchange->server->options.manifests, request->bucket,
+                                           &exchange->cached, error);
     if (!request->folder && error->status == STATUS_NOT_FOUND)
-        return s3_error_code(error, "NoSuchBucket");
+        return error_set_code(error, "NoSuchBucket");
     if (!request->folder)
         return false;
     request->subresource = s3_subresource_find(&request->query);
@@ -129,13 +128,13 @@ bool route_s3(struct exchange *exchange, struct error *error)
 {
     struct s3_request request = {.exchange = exchange, .key = exchange->path};
     text_take_prefix(&request.key, "/v1/s3");
-    /* There are two if the client's endpoint ends in one. */
+    /* There are two slashes if the client's endpoint ends in a slash. */
     text_take_prefix(&request.key, "/");
     text_take_prefix(&request.key, "/");
     text_split(&request.key, "/", &request.bucket);
     if (request.bucket.length == 0 && request.key.length > 0) {
         fail(error, STATUS_NOT_FOUND, "the path must be /v1/s3/BUCKET/KEY");
-        return s3_error_code(error, "NoSuchBucket");
+        return error_set_code(error, "NoSuchBucket");
     }
     if (!s3_query_parse(&request.query, exchange->query, error))
         return false;

@@ -1,11 +1,8 @@
-#include "daemon/routes/s3/signature.h"
+#include "daemon/routes/s3/s3.h"
 
 #include <gnutls/crypto.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "daemon/routes/s3/query.h"
-#include "daemon/routes/s3/xml.h"
 
 #define EMPTY_SHA256 "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 #define SCOPE_END "/s3/aws4_request"
@@ -62,7 +59,7 @@ static bool read_signature(struct text hex, struct claim *claim, struct error *e
     return is_valid || fail_malformed(error, "Signature must be 64 hex digits");
 }
 
-/* As no name comes twice, what is signed is no longer than the request. */
+/* No name may come twice, so the canonical request cannot be longer than the request. */
 static bool check_signed_headers(struct text list, struct error *error)
 {
     bool has_host = false;
@@ -115,7 +112,7 @@ static bool check_date(const struct claim *claim, time_t now, struct error *erro
     fail(error, STATUS_FORBIDDEN,
          "x-amz-date is %lld seconds off this server's clock, and may be %d minutes off", skew_s,
          MAX_SKEW_MINUTES);
-    return s3_error_code(error, "RequestTimeTooSkewed");
+    return error_set_code(error, "RequestTimeTooSkewed");
 }
 
 static void write_text(FILE *out, struct text text)
@@ -163,7 +160,7 @@ static bool write_parameters(FILE *out, struct s3_query *query, struct error *er
 
 enum query_form {
     QUERY_SORTED,
-    QUERY_AS_SENT /* which is what curl 7 signs */
+    QUERY_AS_SENT /* curl 7 signs this form */
 };
 
 static bool write_query(FILE *out, struct text sent, enum query_form form, struct error *error)
@@ -180,7 +177,7 @@ static bool write_query(FILE *out, struct text sent, enum query_form form, struc
     return ok;
 }
 
-/* With one space for each run of them. */
+/* Each run of spaces becomes one space. */
 static void write_header_value(FILE *out, struct text value)
 {
     const char *separator = "";
@@ -193,7 +190,7 @@ static void write_header_value(FILE *out, struct text value)
     }
 }
 
-/* The values of all its lines, joined by commas. */
+/* The values of all lines with that name, joined by commas. */
 static void write_header(FILE *out, const struct signed_request *request, struct text name)
 {
     const char *separator = "";
@@ -315,5 +312,5 @@ bool s3_signature_check(const struct signed_request *request, const struct token
     fail(error, STATUS_FORBIDDEN,
          "the signature does not match: the secret key must be this server's token, and a proxy "
          "must pass on Host as it is");
-    return s3_error_code(error, "SignatureDoesNotMatch");
+    return error_set_code(error, "SignatureDoesNotMatch");
 }

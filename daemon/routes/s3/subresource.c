@@ -1,8 +1,6 @@
-#include "daemon/routes/s3/subresource.h"
+#include "daemon/routes/s3/s3.h"
 
-#include "daemon/routes/s3/xml.h"
-
-/* One with neither a document nor a code is not implemented. */
+/* A subresource with neither a document nor a code is not implemented. */
 struct s3_subresource {
     const char *name;
     const char *root, *content; /* of its document */
@@ -67,7 +65,7 @@ bool s3_subresource_write(FILE *out, const struct s3_subresource *subresource, s
 {
     if (subresource->absence) {
         fail(error, STATUS_NOT_FOUND, "nothing here has a ?%s", subresource->name);
-        return s3_error_code(error, subresource->absence);
+        return error_set_code(error, subresource->absence);
     }
     if (!subresource->root)
         return fail(error, STATUS_UNAVAILABLE,

@@ -1,12 +1,11 @@
-#include "daemon/routes/s3/xml.h"
+#include "daemon/routes/s3/s3.h"
 
-#include <assert.h>
 #include <string.h>
 
 #define DECLARATION "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 #define REPLACEMENT "\xef\xbf\xbd"
 
-/* The bytes of the first character, or 0 unless it is one that XML 1.0 allows. */
+/* The bytes of the first character, or 0 if XML 1.0 does not allow it. */
 static size_t allowed_length(struct text text)
 {
     const unsigned char first = (unsigned char)text.data[0];
@@ -74,24 +73,10 @@ void xml_element(FILE *out, const char *tag, struct text value)
     fprintf(out, "</%s>", tag);
 }
 
-/* The code is kept in the error's field. With these statuses, no key is ever at fault. */
-static bool may_have_code(const struct error *error)
-{
-    return error->status == STATUS_FORBIDDEN || error->status == STATUS_NOT_FOUND ||
-           error->status == STATUS_BAD_RANGE;
-}
-
-bool s3_error_code(struct error *error, const char *code)
-{
-    assert(may_have_code(error));
-    snprintf(error->field, sizeof error->field, "%s", code);
-    return false;
-}
-
 static const char *code_of(const struct error *error)
 {
-    if (may_have_code(error) && error->field[0])
-        return error->field;
+    if (error->code)
+        return error->code;
     switch (error->status) {
     case STATUS_INVALID:
         return "InvalidArgument";
