@@ -1,4 +1,4 @@
-"""Work that sends nothing for long is counted, takes turns, and stops when nobody wants it.
+"""Work that sends nothing for long is counted, needs a slot, and stops when nobody wants it.
 
 Nothing here is timed. The work asked for would outlast the tests' timeout many times over, so a
 test that sees it end has seen it stopped.
@@ -191,7 +191,7 @@ def test_messages_queued_by_a_client_that_has_left_are_dropped():
         assert metric(server, "generated_bytes_total") == 0
 
 
-def test_padding_a_chunk_takes_turns():
+def test_padding_a_chunk_needs_a_slot():
     """All but the first of its rows are zeros, which no fill makes."""
     ones = "1x" * 24
     target = f"/v1/zarr/shape={ones}1,chunks={ones.replace('1', '2')}2,dtype=uint8/tensor/c"

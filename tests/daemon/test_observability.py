@@ -8,7 +8,6 @@ import sys
 from urllib.parse import quote
 
 import pytest
-import schemathesis
 from harness import ROOT, TENSORWELL, TIMEOUT, Daemon
 from installed import run
 from messages import TensorRequest
@@ -147,6 +146,8 @@ def document(daemon):
 
 @pytest.mark.slow
 def test_the_document_is_valid_openapi(document):
+    import schemathesis  # here, since every worker of pytest imports this module
+
     schemathesis.openapi.from_dict(document).validate()
     assert run(TENSORWELL, "--version").split()[1] == document["info"]["version"]
 

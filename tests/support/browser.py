@@ -8,8 +8,6 @@ from harness import TIMEOUT
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.select import Select
-from sharing import eventually
 
 # A name for loopback that the browser does not trust as it does localhost.
 PLAIN_HOST = "daemon.test"
@@ -21,11 +19,23 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    "--disable-extensions",
+    # Each of these would start another renderer process at every load of the page.
+    "--disable-site-isolation-trials",
+    "--disable-features=BackForwardCache,RenderDocument,SpareRendererForSitePerProcess",
     "--no-first-run",
     "--no-proxy-server",
     f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--window-size=1280,1000",
 ]
+# The page waits for itself, which is far cheaper than polling it through the driver.
+SETTLED = """new Promise((resolve) => {
+    const main = document.querySelector("main");
+    const check = () => main.ariaBusy === "false" && resolve();
+    new MutationObserver(check).observe(main, {attributeFilter: ["aria-busy"]});
+    check();
+})"""
+MOVED = "new Promise((resolve) => addEventListener('hashchange', () => setTimeout(resolve)))"
 
 
 def start_chromium():
@@ -54,7 +64,7 @@ class Page:
         self.run = chromium.execute_script
 
     def settle(self):
-        eventually(lambda: self.run("return document.querySelector('main').ariaBusy"), "false")
+        self.run(f"return {SETTLED}")
 
     def open(self, url):
         self.chromium.get("about:blank")
@@ -63,10 +73,9 @@ class Page:
 
     def navigate(self, action):
         """For an action that changes the address, which the page hears of a little later."""
-        self.run("window.moved = false; addEventListener('hashchange', () => moved = true)")
+        self.run(f"window.moved = {MOVED}")
         action()
-        eventually(lambda: self.run("return moved"), True)
-        self.settle()
+        self.run(f"return moved.then(() => {SETTLED})")
 
     def go(self, fragment):
         self.navigate(lambda: self.run("location.hash = arguments[0]", fragment))
@@ -86,7 +95,7 @@ class Page:
         return self.run(search, selector)
 
     def text(self, selector):
-        """What is in sight of it."""
+        """The element's visible text."""
         return self.find(selector).text
 
     def click(self, selector):
@@ -98,8 +107,7 @@ class Page:
         self.settle()
 
     def choose(self, key, value):
-        Select(self.find(f"#key-{key}")).select_by_value(value)
-        self.settle()
+        self.click(f"#key-{key} option[value='{value}']:enabled")
 
     def fragment(self):
         return self.run("return location.hash")

@@ -12,9 +12,11 @@ from harness import STANDIN_DAEMON, TENSORWELLD, TIMEOUT, Daemon
 def eventually(observe, expected):
     """For what follows a disconnect, which has no reply to wait for."""
     deadline = time.monotonic() + TIMEOUT
+    pause = 0.001
     while (seen := observe()) != expected:
         assert time.monotonic() < deadline, f"{seen} never became {expected}"
-        time.sleep(0.002)
+        time.sleep(pause)
+        pause = min(1.3 * pause, 0.02)
 
 
 def descriptors(pid="self"):

@@ -87,17 +87,19 @@ def refusal(*flags, env=None, status=1):
     return done.stderr
 
 
-def families(daemon, headers=None):
+def families(daemon, headers=None, prefix=""):
+    """From the lines with that prefix. Parsing all of them takes far longer than the request."""
     reply = daemon.request("GET", "/metrics", headers=headers)
     assert reply.status == 200
-    return list(text_string_to_metric_families(reply.body.decode()))
+    lines = [line for line in reply.body.decode().splitlines(True) if line.startswith(prefix)]
+    return list(text_string_to_metric_families("".join(lines)))
 
 
 def metric(daemon, name, headers=None, **labels):
     """The sum of the samples of tensorwell_NAME that have these labels."""
     return sum(
         sample.value
-        for family in families(daemon, headers)
+        for family in families(daemon, headers, f"tensorwell_{name}")
         for sample in family.samples
         if sample.name == f"tensorwell_{name}" and labels.items() <= sample.labels.items()
     )

@@ -105,12 +105,10 @@ def test_the_limit_on_chunks(daemon, limits):
 @pytest.mark.slow
 def test_the_limits_on_a_manifests_tensors_and_rules(daemon, limits):
     def post(tensors, rules):
-        manifest = {
-            "defaults": {"shape": 0},
-            "rules": [{"match": "*"}] * rules,
-            "tensors": {str(k): {} for k in range(tensors)},
-        }
-        return daemon.request("POST", "/v1/checkpoint", json.dumps(manifest))
+        shared = json.dumps({"defaults": {"shape": 0}, "rules": [{"match": "*"}] * rules})
+        entries = '":{},"'.join(map(str, range(tensors)))
+        manifest = shared[:-1] + ',"tensors":{"' + entries + '":{}}}'
+        return daemon.request("POST", "/v1/checkpoint", manifest)
 
     most, product = limits["max_manifest_tensors"], limits["max_rules_times_tensors"]
     assert_problem(post(most + 1, 0), 400, str(most))
@@ -175,7 +173,7 @@ def test_an_endless_body_is_cut_off(daemon):
 
 
 @pytest.mark.slow
-def test_manifests_that_arrive_at_once_share_a_budget(limits):
+def test_manifests_that_arrive_at_once_have_one_budget(limits):
     size = 32 << 20
     body = MANIFEST.ljust(size)
     fitting = limits["max_upload_bytes"] // size
@@ -208,11 +206,11 @@ def test_memory_comes_back_after_large_requests():
 
 def test_a_head_may_reach_its_limit_and_no_more(daemon, limits):
     target = "/v1/tensor?shape=1&name=" + "%C3%A9" * 512  # which makes the reply's head long too
-    room = limits["max_head_bytes"] - len(head(target, "X: ")) - 4 * 64
+    spare = limits["max_head_bytes"] - len(head(target, "X: ")) - 4 * 64
     with connect(daemon) as client:
-        client.sendall(head(target, "X: " + "x" * room))
+        client.sendall(head(target, "X: " + "x" * spare))
         assert read_reply(client).status == 200
-        client.sendall(head(target, "X: " + "x" * (room + 1)))
+        client.sendall(head(target, "X: " + "x" * (spare + 1)))
         assert_problem(read_reply(client), 431, str(limits["max_head_bytes"]))
 
 

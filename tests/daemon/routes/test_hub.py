@@ -201,14 +201,18 @@ class Recorder(http.server.BaseHTTPRequestHandler):
 
 
 def settings_of_examples():
-    for page in manual.PAGES:
-        for block in manual.blocks(page.read_text()):
-            for line in re.findall(r"^(?:\$ )?(.*HF_ENDPOINT=.*)", block.text, re.M):
-                yield pytest.param(line, id=manual.name_of(page))
+    """Each different line once, named after a page that has it."""
+    pages = {
+        line: manual.name_of(page)
+        for page in manual.PAGES
+        for block in manual.blocks(page.read_text())
+        for line in re.findall(r"^(?:\$ )?(.*HF_ENDPOINT=.*)", block.text, re.M)
+    }
+    return [pytest.param(line, id=name) for line, name in pages.items()]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("settings", list(settings_of_examples()))
+@pytest.mark.parametrize("settings", settings_of_examples())
 def test_no_example_sends_the_users_token(settings, tmp_path):
     (tmp_path / "token").write_text("hf_users_saved")
     env = {"HOME": tmp_path, "HF_HOME": tmp_path, "HF_HUB_DISABLE_TELEMETRY": "1"}

@@ -6,8 +6,6 @@ import json
 import shutil
 from contextlib import ExitStack
 
-import dask.bytes
-import distributed
 import numpy as np
 import pyarrow.fs
 import pyarrow.parquet
@@ -197,26 +195,30 @@ def files_served(replica):
     return replica.log().count(".x.bin")
 
 
-class Killer(distributed.SchedulerPlugin):
-    """Runs inside the scheduler, which can hand out no further task meanwhile."""
-
-    def __init__(self, victim):
-        self.victim = victim
-
-    def transition(self, *details, **more):
-        if self.victim.process.returncode is None and files_served(self.victim) >= 6:
-            self.victim.kill()
-
-
 @needs_nginx
 def test_dask_reads_a_dataset_while_a_replica_is_killed(daemon, tmp_path):
+    import dask.bytes  # here, since every worker of pytest imports this module
+    import distributed
+
+    class Killer(distributed.SchedulerPlugin):
+        """Runs inside the scheduler, which can hand out no further task meanwhile."""
+
+        def transition(self, *details, **more):
+            if victim.process.returncode is None and files_served(victim) >= 6:
+                victim.kill()
+
     write_recipe(tmp_path / "manifests" / "set", dataset(6400, 100, x={"shape": [512]}))
     (tmp_path / "token").write_text(TOKEN)
     flags = "--manifests", tmp_path / "manifests", "--token-file", tmp_path / "token"
     with (
         replicas(tmp_path, *flags) as (nginx, victim, survivor),
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2,
+            threads_per_worker=1,
+            processes=False,
+            protocol="tcp://",
+            host="127.0.0.1",
+            dashboard_address=None,
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
@@ -224,7 +226,7 @@ def test_dask_reads_a_dataset_while_a_replica_is_killed(daemon, tmp_path):
             "s3://set/*.bin", blocksize=None, sample=False, **fsspec_options(nginx, TOKEN)
         )
         sums = [dask.delayed(lambda data: hashlib.sha256(data).digest())(b) for (b,) in blocks]
-        cluster.scheduler.add_plugin(Killer(victim))
+        cluster.scheduler.add_plugin(Killer())
         got = client.compute(sums, retries=3, sync=True)
         assert victim.process.returncode is not None
         assert 6 <= files_served(victim) < files_served(survivor)
