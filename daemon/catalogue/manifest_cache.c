@@ -174,7 +174,7 @@ const struct folder *manifest_cache_acquire(const struct loader *loader, struct 
 {
     *held = NULL;
     /* Only the first entry found can be older than this call. So all the requests that wait for a
-     * folder that keeps changing share its next load. */
+     * folder that keeps changing use its next load. */
     for (bool may_be_old = true;; may_be_old = false) {
         bool is_new = false;
         struct cache_entry *entry = find_or_add(loader->key, &is_new);

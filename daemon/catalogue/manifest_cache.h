@@ -1,6 +1,6 @@
 /* An LRU cache of the folders that manifests resolve to. A large manifest takes seconds to resolve,
  * and a client that reads ranges asks for it again and again. Concurrent requests for one folder
- * share one load, and never delay requests for other folders. Safe from any thread. */
+ * wait for one load, and never delay requests for other folders. Safe from any thread. */
 #pragma once
 
 #include "proto/folders/folder.h"

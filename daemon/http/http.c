@@ -44,9 +44,8 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     }
 }
 
-/* The target is decoded from the copy that transaction_begin takes. If they decoded it too, some
- * versions of libmicrohttpd would refuse a %00 before we have checked the token or named the fault.
- */
+/* The target is decoded from the copy that transaction_begin takes. Otherwise some versions of
+ * libmicrohttpd would refuse a %00 before we have checked the token or named the fault. */
 static size_t leave_escaped(void *unused, struct MHD_Connection *connection, char *text)
 {
     (void)unused;

@@ -32,8 +32,7 @@ struct transaction {
     size_t body_length, body_capacity, discarded;
     double started;
     char method[16];
-    /* As sent, since libmicrohttpd's own decoding drops what follows a %00; the decoded path
-     * follows. */
+    /* The target as sent, since libmicrohttpd's decoding stops at a %00; then the decoded path. */
     char target[];
 };
 

@@ -13,7 +13,7 @@ function colourScaleOf(values) {
   const origin = Number(values.origin);
   if (origin + low < 0 && origin + high > 0) {
     const reach = Math.max(-(origin + low), origin + high);
-    const end = values.isWhole && reach < 1e6 ? String(reach) : roundedText(reach);
+    const end = values.isInteger && reach < 1e6 ? String(reach) : roundedText(reach);
     return {
       strength: (number) => (origin + number) / reach,
       legend: [`-${end}`, ramp("diverging"), end],
@@ -37,7 +37,7 @@ function cellOf(values, at, place, scale, isLabelled) {
   });
   if (!isLabelled) return [cell];
   let label = values.texts[at];
-  if (isFinite && !values.isWhole) label = roundedText(number, 3);
+  if (isFinite && !values.isInteger) label = roundedText(number, 3);
   if (label.length > MAX_LABEL_LENGTH) return [cell];
   const look = {
     "font-size": Math.min(0.25, 1.5 / label.length),

@@ -3,7 +3,7 @@
 const MAX_BINS = 64;
 const MIN_BINS = 16;
 
-// Each bin has its `count`, and a `label` for what it takes. Integers get bins of a whole width, or
+// Each bin has its `count`, and a `label` for what it takes. Integers get bins of integer width, or
 // some would take one value more than their neighbours.
 function binsOf(values) {
   const { finite, low, high } = values;
@@ -13,7 +13,7 @@ function binsOf(values) {
   let binOf = (number) => Math.floor(fractionOf(number, low, high) * length);
   let startOfBin = (bin) => low * (1 - bin / length) + high * (bin / length);
   let prefix = "from ";
-  if (values.isWhole) {
+  if (values.isInteger) {
     const width = Math.ceil((high - low + 1) / MAX_BINS);
     length = Math.ceil((high - low + 1) / width);
     binOf = (number) => Math.floor((number - low) / width);

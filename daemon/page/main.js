@@ -25,7 +25,7 @@ function showTrouble(message) {
   byId("trouble-text").textContent = message;
 }
 
-// Runs a task in the place of any before it, whose requests end and whose results are dropped.
+// Runs a task in place of the previous task, whose requests end and whose results are dropped.
 async function start(task, delayMs = 0) {
   current.abort();
   current = new AbortController();

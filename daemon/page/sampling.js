@@ -13,7 +13,7 @@ function product(numbers) {
   return numbers.reduce((left, right) => left * right, 1n);
 }
 
-function least(left, right) {
+function minOf(left, right) {
   return left < right ? left : right;
 }
 
@@ -35,50 +35,50 @@ function costOf(canonical) {
 }
 
 // The most elements to ask for at once.
-function roomFor(canonical, maxResponseBytes) {
+function budgetFor(canonical, maxResponseBytes) {
   const sendable = BigInt(Math.floor((maxResponseBytes - JSON_FRAME_BYTES) / JSON_ELEMENT_BYTES));
   const affordable = MAX_SOURCE_VALUES / (costOf(canonical) || 1n);
-  const room = [SAMPLE_ELEMENTS, sendable, affordable].reduce(least);
-  return room > 0n ? room : 1n;
+  const budget = [SAMPLE_ELEMENTS, sendable, affordable].reduce(minOf);
+  return budget > 0n ? budget : 1n;
 }
 
-// Up to `room` elements from the start, which lie together.
-function startOf(shape, room) {
+// Up to `budget` elements from the start, which lie together.
+function startOf(shape, budget) {
   const selection = [];
   for (const extent of [...shape].reverse()) {
-    selection.unshift({ count: least(extent, room), step: 1n });
-    room = room < extent ? 1n : room / extent;
+    selection.unshift({ count: minOf(extent, budget), step: 1n });
+    budget = budget < extent ? 1n : budget / extent;
   }
   return selection;
 }
 
 // The start of the last two axes. A lone axis gives as many elements as two would.
-function cornerOf(shape, room) {
+function cornerOf(shape, budget) {
   const most = shape.length === 1 ? CORNER_ELEMENTS : CORNER_SIDE;
-  const corner = shape.map((extent, axis) => (axis < shape.length - 2 ? 1n : least(extent, most)));
-  return startOf(corner, room);
+  const corner = shape.map((extent, axis) => (axis < shape.length - 2 ? 1n : minOf(extent, most)));
+  return startOf(corner, budget);
 }
 
 // A grid over the whole tensor. Its steps share no factor with each other or with any short period,
 // so that it does not fall in with a diagonal, a list or 2:4 sparsity.
-function gridOf(shape, room) {
+function gridOf(shape, budget) {
   const shortestFirst = [...shape.keys()].sort((a, b) => Number(shape[a] - shape[b]));
   const selection = [];
   let avoided = 2n * 3n * 5n * 7n;
   for (const [done, axis] of shortestFirst.entries()) {
-    const share = BigInt(Math.floor(Number(room) ** (1 / (shape.length - done))));
-    let step = divideUp(shape[axis], share);
+    const perAxis = BigInt(Math.floor(Number(budget) ** (1 / (shape.length - done))));
+    let step = divideUp(shape[axis], perAxis);
     while (commonDivisor(step, avoided) !== 1n) step++;
     const count = divideUp(shape[axis], step);
     selection[axis] = { count, step: count > 1n ? step : 1n };
     avoided *= selection[axis].step;
-    room /= count;
+    budget /= count;
   }
   return selection;
 }
 
 // The `slice` that takes a selection from what the spec's own slice leaves. That is as a canonical
-// URL has it: an index or start:stop[:step] for each axis, but for whole ones at the end.
+// URL has it: an index or start:stop[:step] for each axis, except for unsliced last axes.
 function sliceText(selection, ownSlice = "") {
   const left = [...selection];
   const within = (start, stride) => {

@@ -12,7 +12,7 @@ async function describe(info, spec, signal) {
     bytes: Number(headers.get("Content-Length")),
     warning: headers.get("Tensor-Warning"),
     canonical,
-    room: roomFor(canonical, info.limits.max_response_bytes),
+    budget: budgetFor(canonical, info.limits.max_response_bytes),
   };
 }
 
@@ -29,21 +29,21 @@ async function fetchPart(spec, tensor, selection, signal) {
 // Some generators make only elements that lie together. Those give the start of one row.
 async function fetchCorner(spec, tensor, signal) {
   try {
-    return await fetchPart(spec, tensor, cornerOf(tensor.shape, tensor.room), signal);
+    return await fetchPart(spec, tensor, cornerOf(tensor.shape, tensor.budget), signal);
   } catch (problem) {
     if (problem.field !== "slice") throw problem;
-    const room = [tensor.shape.at(-1), CORNER_ELEMENTS, tensor.room].reduce(least);
-    return fetchPart(spec, tensor, startOf(tensor.shape, room), signal);
+    const budget = [tensor.shape.at(-1), CORNER_ELEMENTS, tensor.budget].reduce(minOf);
+    return fetchPart(spec, tensor, startOf(tensor.shape, budget), signal);
   }
 }
 
 // Each scattered element would cost a sequence a seek, and a quantised tensor a whole block.
 async function fetchSample(info, spec, tensor, signal) {
-  const { shape, canonical, room } = tensor;
+  const { shape, canonical, budget } = tensor;
   const isCostly =
     valueOf(canonical, "quant") || generatorOf(info, valueOf(canonical, "generator")).sequence;
-  const isSmall = product(shape) <= room;
-  const selection = isCostly || isSmall ? startOf(shape, room) : gridOf(shape, room);
+  const isSmall = product(shape) <= budget;
+  const selection = isCostly || isSmall ? startOf(shape, budget) : gridOf(shape, budget);
   const { count, values } = await fetchPart(spec, tensor, selection, signal);
   const elements = countText(count, "element");
   let caption = `of ${elements}, spread over the tensor`;

@@ -6,28 +6,28 @@
 //   origin      a BigInt: 0, unless the values are integers beyond what a Number holds
 //   greatest    a BigInt, for such integers alone
 //   perElement  2 for a dtype that packs two values into an element, else 1
-//   finite      those of the numbers that are; `low` and `high` are their ends
+//   finite      the numbers that are finite; `low` and `high` are their ends
 function readValues(json, dtype, elementCount) {
   let texts = json.slice(json.indexOf('"data":') + '"data":'.length).match(/[^\s",[\]}]+/g);
   const words = { true: 1, false: 0, inf: Infinity, "-inf": -Infinity };
   let numbers = texts.map((text) => words[text] ?? Number(text));
   const isComplex = dtype.startsWith("complex");
-  const isWhole = /^(bool|u?int)/.test(dtype);
+  const isInteger = /^(bool|u?int)/.test(dtype);
   let origin = 0n;
   let greatest;
   if (isComplex) {
     const starts = Array.from({ length: elementCount }, (_, at) => 2 * at);
     numbers = starts.map((at) => Math.hypot(numbers[at], numbers[at + 1]));
     texts = starts.map((at) => `${texts[at]} + ${texts[at + 1]}i`.replace("+ -", "- "));
-  } else if (isWhole && !numbers.every(Number.isSafeInteger)) {
+  } else if (isInteger && !numbers.every(Number.isSafeInteger)) {
     const exact = texts.map(BigInt);
-    origin = exact.reduce(least);
+    origin = exact.reduce(minOf);
     greatest = exact.reduce((left, right) => (left > right ? left : right));
     numbers = exact.map((value) => Number(value - origin));
   }
   const finite = numbers.filter(Number.isFinite);
   return {
-    texts, numbers, origin, greatest, finite, isComplex, isWhole,
+    texts, numbers, origin, greatest, finite, isComplex, isInteger,
     perElement: texts.length / elementCount,
     low: finite.reduce((left, right) => Math.min(left, right), Infinity),
     high: finite.reduce((left, right) => Math.max(left, right), -Infinity),
@@ -43,7 +43,7 @@ function fractionOf(number, low, high) {
 // The value that one of the numbers stands for, with enough digits to tell the two ends apart.
 function labelOf(values, number) {
   const { low, high } = values;
-  if (values.isWhole) {
+  if (values.isInteger) {
     if (number === high && values.greatest !== undefined) return String(values.greatest);
     return String(values.origin + BigInt(Math.round(number)));
   }
@@ -63,7 +63,7 @@ function statisticsOf(values) {
   const rows = [];
   if (values.finite.length > 0) {
     const { mean, deviation } = momentsOf(values);
-    const showsFraction = values.isWhole && values.origin === 0n && Math.abs(mean) < 1000;
+    const showsFraction = values.isInteger && values.origin === 0n && Math.abs(mean) < 1000;
     rows.push(
       ["min", labelOf(values, values.low)],
       ["max", labelOf(values, values.high)],

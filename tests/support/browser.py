@@ -129,7 +129,9 @@ class Page:
             })""")
 
     def snippet(self, language):
-        self.click(f"#languages [value='{language}']")
+        choice = f"#languages [value='{language}']"
+        if not self.texts(f"{choice}:checked"):
+            self.click(choice)
         return self.texts("#snippet")[0]
 
     def requests(self):

@@ -39,7 +39,7 @@ bool s3_query_has(const struct s3_query *query, const char *name);
 /* An absent parameter is empty. Two different values are an error. */
 bool s3_query_text(const struct s3_query *query, const char *name, struct text *value,
                    struct error *error);
-/* A whole number, cut down to `most`. If it is absent or empty, *number stays as it is. */
+/* An unsigned integer, cut down to `most`. If it is absent or empty, *number stays as it is. */
 bool s3_query_number(const struct s3_query *query, const char *name, unsigned most,
                      unsigned *number, struct error *error);
 
