@@ -41,7 +41,9 @@ def verify(tmp_path):
         path.write_bytes(data)
         done = cli("verify", path, *given, status=status)
         told = [f"format={suffix}"] if suffix in FORMATS and "--manifest" not in given else []
-        piped = cli("verify", "-", *given, *told, input=data, status=status)
+        # Python would fill the pipe 4 KiB at a time.
+        with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
+            piped = cli("verify", "-", *given, *told, stdin=cat.stdout, status=status)
         for run in (done, piped):  # a random spec may draw a warning; test_warnings.py has those
             run.stderr = re.sub(rb"(?m)^tensorwell: warning: .*\n", b"", run.stderr)
         assert not (done.stdout if status == 2 else done.stderr)
