@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from checkpoints import cli, names
+from checkpoints import cli, names, split_header
 from folder_jobs import FIELDS, MIB, SHARDED, Job, blobs, dataset, overwrite
 
 
@@ -177,3 +177,53 @@ def test_an_unreadable_file_does_not_hide_the_rest(tmp_path):
     document = json.loads(data.verify("--json", status=2))
     assert document["result"] == "not_checked"
     assert [found["kind"] for found in document["findings"]] == ["unreadable", "missing"]
+
+
+def first_wrong_elements(job):
+    [found] = job.findings()
+    return [extent["first"] for extent in found["extents"]]
+
+
+def test_the_damaged_tensors_of_a_shard_are_named(tmp_path):
+    model = Job(tmp_path, {"tensors": {"a": {"shape": [30, 40]}, "b\n": {"shape": [500]}}})
+    model.write()
+    header, start = split_header((path := model.out / "model.safetensors").read_bytes())
+    a, b = (start + entry["data_offsets"][0] for entry in (header["a"], header["b\n"]))
+    overwrite(path, 10, b"\1")
+    overwrite(path, a + 4 * 85 + 3, b"\1" * 50)
+    overwrite(path, b + 4 * 499, b"\1")
+    assert first_wrong_elements(model) == [
+        None,
+        {"tensor": "a", "element": 85, "coordinates": [2, 5]},
+        {"tensor": "b\n", "element": 499, "coordinates": [499]},
+    ]
+    assert model.verify(status=1).splitlines()[1:] == [
+        "  extent: bytes 10:11, with 1 of its 1 wrong",
+        f"  extent: bytes {a + 343}:{a + 393}, with 50 of its 50 wrong",
+        "    a: first difference at element 85, coordinates [2, 5]",
+        f"  extent: bytes {b + 1996}:{b + 1997}, with 1 of its 1 wrong",
+        "    b?: first difference at element 499, coordinates [499]",
+    ]
+
+
+def test_an_extent_that_starts_in_a_header_names_a_wrong_element(tmp_path):
+    model = Job(tmp_path, {"tensors": {"a": {"shape": [9]}}})
+    model.write()
+    _, start = split_header((path := model.out / "model.safetensors").read_bytes())
+    overwrite(path, start - 1, b"\1" + bytes(8) + b"\1")
+    assert first_wrong_elements(model) == [{"tensor": "a", "element": 2, "coordinates": [2]}]
+
+
+@pytest.mark.parametrize("format", ["tar", "parquet", "safetensors", "npy", "raw"])
+def test_a_datasets_damaged_field_and_sample_are_named(tmp_path, format):
+    data = Job(tmp_path, dataset(12, 4, format, {"image": FIELDS["image"]}))
+    data.write()
+    keys = "shape=12,20,30", "dtype=uint8", "dist=bits", "name=image"
+    row = cli("get", *keys, "slice=6,3").stdout
+    path = data.out / list(data.ls())[1]
+    if format == "parquet":  # it widens each element to four bytes
+        row = np.frombuffer(row, np.uint8).astype("<i4").tobytes()
+    overwrite(path, path.read_bytes().index(row), b"\1")
+    assert first_wrong_elements(data) == [
+        {"tensor": "image", "element": 6 * 600 + 90, "coordinates": [6, 3, 0]}
+    ]
