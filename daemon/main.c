@@ -132,7 +132,7 @@ static bool open_engine(struct server *server, struct error *error)
 {
     if (!engine_open(&server->engine, &server->options.engine, error))
         return false;
-    server->scheduler.turns = server->engine.devices[0]->turns;
+    server->scheduler.slots = server->engine.devices[0]->slots;
     server->scheduler.memory_limit = MAX_WORKING_BYTES;
     server->scheduler.memory_headroom = MAX_WORKING_BYTES / 16;
     return true;

@@ -53,6 +53,8 @@ endforeach()
 # The reference for our own XXH3. It is all in its header, so nothing is linked.
 target_compile_definitions(test_parser PRIVATE XXH_INLINE_ALL)
 
+set_tests_properties(specs PROPERTIES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
 # The locales that test_parser runs in.
 set(locales ${CMAKE_CURRENT_BINARY_DIR}/locales)
 file(MAKE_DIRECTORY ${locales})

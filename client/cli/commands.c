@@ -171,7 +171,7 @@ bool decode_arguments(struct request *request, int count, char **arguments, cons
     /* The name in a safetensors file's URL may be only its label, whatever format is asked for. */
     request->name_is_label = request->format == FORMAT_SAFETENSORS;
     /* Every canonical URL has a format, so that key alone may be given again beside a URL. */
-    const uint64_t given_format = request->given & KEY_BIT(KEY_FORMAT);
+    const key_set given_format = request->given & KEY_BIT(KEY_FORMAT);
     request->given &= ~given_format;
     for (int k = 0; k < count; k++) {
         if (is_whole_spec(text_of(arguments[k])))

@@ -12,7 +12,7 @@ static void explain(void)
 {
     puts("\nEach file appears whole or not at all. What Tensorwell wrote in DIR for another\n"
          "manifest is removed. Other files stay, and one that is in the way needs --force.\n"
-         "Any number of nodes may write their shares into one DIR at once.");
+         "Any number of nodes may write their files into one DIR at once.");
     explain_manifest();
     puts("\nExamples:\n"
          "  tensorwell write llama/ -o /models/llama\n"

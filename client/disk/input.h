@@ -3,8 +3,7 @@
 
 #include "client/disk/disk_file.h"
 #include "client/disk/paths.h"
-#include "proto/formats/safetensors_read.h"
-#include "proto/formats/stored_format.h"
+#include "proto/formats/stored.h"
 
 /* Protects a file from the writer. Inputs are known by inode, and so under any name. "-" is
  * standard input, and a folder is a recipe, which stands for itself and its files. A path that is

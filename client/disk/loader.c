@@ -44,7 +44,7 @@ static bool read_header(struct input *input, struct model *model, const char *pa
             error_add_context(error, "%s", path);
         return false;
     }
-    if (!model->has_warned && !model->resolver->levels.metadata &&
+    if (!model->has_warned && !model->resolver->rules.metadata &&
         has_other_metadata(&input->list)) {
         log_message(&warning_log,
                     "the metadata of %s is dropped; a checkpoint has only format=pt, unless its "
@@ -155,9 +155,9 @@ static bool add_own_and_model(struct model *model, struct error *error)
     struct resolver *resolver = model->resolver;
     if (!model->own || !model->shards || !model->shard_of)
         return fail_memory(error);
-    if (resolver->levels.tensors && !json_is_object(resolver->levels.tensors))
+    if (resolver->rules.tensors && !json_is_object(resolver->rules.tensors))
         return fail_key(error, "tensors", "must be an object");
-    if (resolver->levels.tensors && !resolver_visit_own(resolver, add_own, model, error))
+    if (resolver->rules.tensors && !resolver_visit_own(resolver, add_own, model, error))
         return false;
     resolver->from_model = true;
     if (format_of_path(model->path) == FORMAT_JSON)
@@ -231,7 +231,7 @@ bool loader_load_list(struct loader *loader, const struct safetensors_list *list
 
 json_t *loader_lacking_metadata(const struct loader *loader, const struct safetensors_list *list)
 {
-    const char *text = loader->resolver.levels.metadata;
+    const char *text = loader->resolver.rules.metadata;
     json_t *lacking = json_loads(text ? text : "{}", 0, NULL);
     json_t *found = text ? metadata_of(list) : NULL;
     const char *name = NULL;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "proto/folders/recipe/recipe.h"
-#include "proto/formats/safetensors_read.h"
+#include "proto/formats/stored.h"
 #include "proto/manifest/resolver.h"
 
 struct loader {

@@ -39,7 +39,7 @@ static bool load_manifest(struct set *set, struct error *error)
     if (!loader_open(&set->loader, check->manifest_path, error))
         return false;
     set->loader.resolver.is_verifying = true;
-    set->follows_files = !check->like_path && !set->loader.resolver.levels.tensors;
+    set->follows_files = !check->like_path && !set->loader.resolver.rules.tensors;
     if (set->follows_files)
         return true;
     if (!loader_load(&set->loader, check->like_path, &set->manifest, error))

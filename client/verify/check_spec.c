@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "client/verify/check.h"
-#include "proto/formats/npy_read.h"
 #include "proto/formats/safetensors.h"
+#include "proto/formats/stored.h"
 #include "proto/program/log.h"
 #include "proto/spec/warnings.h"
 

@@ -156,7 +156,7 @@ static struct folder *load_named(const void *context, struct stat_snapshot *snap
         .changed = file.changed,
         .label = basename(file.recipe),
         .root = root.resolved,
-        .watch = snapshot,
+        .snapshot = snapshot,
         .warnings = &warning_log,
     };
     struct folder *recipe = generated ? recipe_folder(&place, generated, error) : NULL;

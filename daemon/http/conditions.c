@@ -56,7 +56,7 @@ enum range_result range_parse(struct text header, uint64_t size, uint64_t *offse
     return RANGE_SELECTED;
 }
 
-/* Another server's tag may hold commas, but no piece of such a tag can equal a tag of ours. */
+/* Another server's tag may hold commas, but no part of such a tag can equal a tag of ours. */
 bool etag_listed(struct text header, const char *etag, enum comparison comparison)
 {
     if (text_equals(text_trim(header), "*"))

@@ -30,7 +30,7 @@ bool connection_begin(struct connections *connections, struct connection *connec
 struct transaction *connection_transaction(const struct connection *connection);
 /* Stops the clock for a reply. False if the deadline has passed already. */
 bool connection_reply(struct connections *connections, struct connection *connection);
-/* During a reply: starts the clock for the client to take the next piece, and stops it while the
+/* During a reply: starts the clock for the client to take the next chunk, and stops it while the
  * server works. */
 void connection_await_reader(struct connection *connection, const struct server *server);
 void connection_stop_clock(struct connection *connection);

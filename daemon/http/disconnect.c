@@ -34,7 +34,7 @@ bool disconnect_detect(struct disconnect *disconnect, struct MHD_Connection *con
     return disconnect->has_left;
 }
 
-void presence_note_sending(struct disconnect *disconnect)
+void disconnect_note_sending(struct disconnect *disconnect)
 {
     disconnect->may_be_probed = false;
     disconnect->closed_since = 0;

@@ -19,4 +19,4 @@ struct disconnect {
 /* Sets and returns has_left. For the connection's own thread, between sends. */
 bool disconnect_detect(struct disconnect *disconnect, struct MHD_Connection *connection);
 /* Call it when some of the reply is about to be sent. */
-void presence_note_sending(struct disconnect *disconnect);
+void disconnect_note_sending(struct disconnect *disconnect);

@@ -45,7 +45,7 @@ struct exchange {
 
     /* The route runs inside this job, and so does the reading of its file. */
     struct job job;
-    struct disconnect presence;
+    struct disconnect disconnect;
 
     /* The reply, which a route sets through the functions below. */
     unsigned status;

@@ -23,7 +23,7 @@ static ssize_t read_chunk(void *context, uint64_t position, char *out, size_t ca
     job_enter(&exchange->job);
     const bool ok = file_read_at(exchange->file, exchange->file_offset, length, out, &error);
     job_leave();
-    presence_note_sending(&exchange->presence);
+    disconnect_note_sending(&exchange->disconnect);
     connection_await_reader(exchange->clock, exchange->server);
     if (!ok) {
         if (!exchange->job.stopped)

@@ -67,7 +67,7 @@ static bool is_wanted(void *context, struct error *error)
     struct exchange *exchange = context;
     if (!server_wants_work(exchange->server, error))
         return false;
-    return !disconnect_detect(&exchange->presence, exchange->connection) ||
+    return !disconnect_detect(&exchange->disconnect, exchange->connection) ||
            fail(error, STATUS_BUSY, "the client has left");
 }
 
@@ -260,7 +260,7 @@ static bool run_route(struct transaction *t)
     const bool ok = t->route->handle(exchange, &t->error);
     job_leave();
     exchange->job.is_replying = true;
-    presence_note_sending(&exchange->presence);
+    disconnect_note_sending(&exchange->disconnect);
     return ok;
 }
 
@@ -273,7 +273,7 @@ static void set_reply(struct transaction *t)
     if (looks_like_json(exchange->body, true))
         exchange->is_protobuf = false;
     const bool handled = !t->refused && run_route(t);
-    if (!handled && exchange->presence.has_left)
+    if (!handled && exchange->disconnect.has_left)
         exchange->status = 0;
     else if (!handled)
         exchange->reply_error(exchange, &t->error);
@@ -309,7 +309,7 @@ static enum MHD_Result on_headers(struct transaction *t, const char *method, con
 {
     struct exchange *exchange = &t->exchange;
     t->has_headers = true;
-    exchange->presence.may_be_probed = strcmp(version, MHD_HTTP_VERSION_1_0) != 0;
+    exchange->disconnect.may_be_probed = strcmp(version, MHD_HTTP_VERSION_1_0) != 0;
     snprintf(t->method, sizeof t->method, "%s", method);
     if (!framing_head_fits(exchange->connection, &t->error)) {
         refuse_early(t);

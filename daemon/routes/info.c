@@ -36,7 +36,7 @@ static json_t *describe_generator(const struct generator *generator)
 {
     json_t *all = json_object();
     for (size_t dist = 0; dist < DIST_COUNT; dist++) {
-        const struct support *support = &generator->supports[dist];
+        const struct dist_info *support = &generator->supports[dist];
         if (support->dtypes)
             all = json_put(all, dists[dist].name,
                            json_pack("{s:o, s:o}", "dtypes", dtype_names(support->dtypes),

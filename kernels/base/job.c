@@ -68,7 +68,7 @@ bool job_poll(struct error *error)
     job_pause();
     job->has_slot = true;
     job->scheduler->slots_requested++;
-    slot_acquire(job->scheduler->turns);
+    slot_acquire(job->scheduler->slots);
     job->slot_acquired_at = seconds_now();
     return true;
 }

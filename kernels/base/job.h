@@ -16,7 +16,7 @@
 
 /* What the jobs of a process share. */
 struct scheduler {
-    struct slots *turns;
+    struct slots *slots;
     size_t memory_limit; /* for all their charges together */
     /* The last part of that limit is kept for replies that have begun, since a refusal would cut
      * them short. */

@@ -112,7 +112,7 @@ struct device {
     size_t slab_bytes;
     size_t look_ahead; /* slabs that one reader may have in flight */
     struct logger log;
-    struct slots *turns; /* the CPU's, which all long work needs; NULL on a GPU */
+    struct slots *slots; /* the CPU's, which all long work needs; NULL on a GPU */
 
     /* A GPU's memory, through which a sequence goes to a strided array. */
     uint8_t *scratch;

@@ -24,7 +24,7 @@
     X(DRAW_PERMUTATION, permutation, VALUES_FINAL, NEVER_STORED)                                   \
     X(DRAW_WEIGHTED, weighted_indices, VALUES_FINAL, NEVER_STORED)                                 \
     X(DRAW_DISTINCT, distinct_indices, VALUES_FINAL, NEVER_STORED)                                 \
-    X(DRAW_LAW32, rejection32, VALUES_F32, ALWAYS_STORED)
+    X(DRAW_REJECTION32, rejection32, VALUES_F32, ALWAYS_STORED)
 
 #define NARROW_TRANSFORMS(X)                                                                       \
     X(DRAW_BERNOULLI, bernoulli, VALUES_U32, MAY_BE_STORED, DRAW_BITS)                             \
@@ -44,7 +44,7 @@
     X(DRAW_LINSPACE64, linspace64, VALUES_F64, NEVER_STORED)                                       \
     X(DRAW_INTEGER32, integer32, VALUES_U32, MAY_BE_STORED)                                        \
     X(DRAW_INTEGER64, integer64, VALUES_U64, NEVER_STORED)                                         \
-    X(DRAW_LAW64, rejection64, VALUES_F64, ALWAYS_STORED)                                          \
+    X(DRAW_REJECTION64, rejection64, VALUES_F64, ALWAYS_STORED)                                    \
     X(DRAW_TF_TRUNCATED32, tf_truncated32, VALUES_F32, MAY_BE_STORED)                              \
     X(DRAW_TF_TRUNCATED64, tf_truncated64, VALUES_F64, NEVER_STORED)                               \
     X(DRAW_TORCH_WORDS32, torch_words32, VALUES_U32, ONLY_FEEDS)                                   \

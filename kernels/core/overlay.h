@@ -13,7 +13,7 @@
 
 /* The chances of `count` marks. Each element draws 31 random bits, and its mark is the number of
  * limits above that draw. */
-struct shares {
+struct rates {
     unsigned count; /* 0 for none */
     uint32_t limits[MAX_RATES];
 };
@@ -32,12 +32,12 @@ struct overlay {
     uint64_t stream;
 
     uint32_t special_keys[20]; /* every round's */
-    struct shares specials;
+    struct rates specials;
     uint64_t special_bits[MAX_RATES]; /* of mark 1, mark 2, ... */
 
     /* Sparsity and the triangle set their marked elements to 0. */
     uint32_t sparsity_keys[20];
-    struct shares sparsity;
+    struct rates sparsity;
     bool is_2_of_4;
     struct triangle_shape triangle;
 };

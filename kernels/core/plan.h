@@ -23,7 +23,7 @@ struct plan {
     uint64_t row_major_strides[MAX_RANK];
     struct program program;
     struct overlay overlay;
-    struct encoding encoding;
+    struct quant_plan quant;
 
     /* The output, before slicing: */
     const struct dtype *dtype;

@@ -109,7 +109,7 @@ struct program {
         struct indices indices;
         struct rejection rejection;
         struct storage storage;
-        struct shares shares; /* in the programs that make an overlay's marks */
+        struct rates rates; /* in the programs that make an overlay's marks */
     };
 };
 

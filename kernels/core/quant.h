@@ -42,11 +42,11 @@ struct quant_scheme {
     bool rounds_up;        /* a scale is the least power of two under which nothing clips */
 };
 
-struct encoding {
+struct quant_plan {
     bool is_used;
     bool packs_float4; /* the dtype is float4_e2m1fn_x2, with no `quant` */
 
-    struct quant_scheme recipe;
+    struct quant_scheme scheme;
     enum quant_part part;
     enum source_type source;
     enum source_type scale_type; /* the source's, or float32 */
@@ -60,7 +60,7 @@ struct encoding {
     struct maxima_cache *cache;
 };
 
-HOST_DEVICE bool makes_scales(const struct encoding *quant)
+HOST_DEVICE bool makes_scales(const struct quant_plan *quant)
 {
     return quant->part == PART_SCALES || quant->part == PART_SWIZZLED_SCALES;
 }

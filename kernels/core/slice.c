@@ -95,7 +95,7 @@ static void make_views(struct plan *plan)
         stride *= plan->whole_shape[axis];
     }
     make_view(plan, row_major, &plan->row_major_view);
-    make_view(plan, plan->encoding.is_used ? row_major : plan->strides, &plan->view);
+    make_view(plan, plan->quant.is_used ? row_major : plan->strides, &plan->view);
 }
 
 bool plan_slice(struct plan *plan, struct error *error)

@@ -51,7 +51,7 @@ void walk(const struct stages *stages, const struct plan *plan, uint64_t first, 
           uint8_t *out)
 {
     const struct selection all = {.program = &plan->view, .row_major = &plan->row_major_view};
-    if (plan->encoding.is_used)
+    if (plan->quant.is_used)
         make_quantised(stages, plan, first, count, out);
     else
         make_values(stages, plan, all, first, count, out);
@@ -283,7 +283,7 @@ struct device *cpu_open(const struct isa *isa, unsigned threads, struct error *e
     cpu->device.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     cpu->stages = isa->stages;
     cpu->threads = threads;
-    cpu->device.turns = &cpu->slots;
+    cpu->device.slots = &cpu->slots;
     const bool allocated = threads == 1 || allocate_for_workers(cpu);
     cpu_reset(&cpu->device);
     if (!allocated) {

@@ -1,8 +1,8 @@
 /* The CUDA back end, without CUDA's own types. A build without nvcc has absent.c instead.
  *
  * A failure with STATUS_UNAVAILABLE is one that starting again would not mend: no driver, no GPU,
- * no code for this GPU, no memory free on it. Any other status means that the driver is not ready, or that
- * the GPU is failing. */
+ * no code for this GPU, no memory free on it. Any other status means that the driver is not ready,
+ * or that the GPU is failing. */
 #pragma once
 
 #include "kernels/core/device.h"

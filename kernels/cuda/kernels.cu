@@ -153,7 +153,7 @@ LANE_FN void scatter_elements(const struct launch *launch)
 
 /* For these draws, ptxas would spill registers in order to fit more thread blocks. */
 #define WOULD_SPILL(id)                                                                            \
-    ((id) == DRAW_LAW32 || (id) == DRAW_LAW64 || (id) == DRAW_DISTINCT ||                          \
+    ((id) == DRAW_REJECTION32 || (id) == DRAW_REJECTION64 || (id) == DRAW_DISTINCT ||              \
      (id) == DRAW_STORAGE_BYTES)
 
 #define DRAW_KERNEL(name, id, body) KERNEL(name, MAX_BLOCK_THREADS, WOULD_SPILL(id) ? 1 : 0, body)

@@ -10,7 +10,7 @@ cudaError_t gpu_start(cuda_kernel kernel, struct launch *launch, unsigned blocks
 
 static bool launch_fill(const struct fill *fill)
 {
-    if (fill->plan->encoding.is_used)
+    if (fill->plan->quant.is_used)
         return launch_quantised(fill);
     return launch_program(fill) && (!fill->plan->overlay.is_used || launch_overlay(fill));
 }

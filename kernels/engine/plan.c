@@ -12,7 +12,7 @@
 static bool check_support(const struct spec *spec, struct error *error)
 {
     const struct generator *generator = spec->generator;
-    const struct support *support = &generator->supports[spec->dist];
+    const struct dist_info *support = &generator->supports[spec->dist];
     const char *dist = dists[spec->dist].name;
     if (!support->dtypes) {
         fail_key(error, "dist", "generator %s has no %s; it has ", generator->name, dist);
@@ -124,7 +124,7 @@ static bool make_plan(struct plan *plan, struct error *error)
     if (!check_support(&plan->spec, error) || !quant_choose(plan, error) ||
         !plan_values(plan, error) || !plan_quant(plan, error) || !plan_slice(plan, error))
         return false;
-    if (plan->encoding.is_used)
+    if (plan->quant.is_used)
         quant_set_cost(plan);
     fold_run_cost(plan);
     return !generator->check_view || generator->check_view(plan, error);

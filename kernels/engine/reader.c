@@ -17,13 +17,6 @@ void reader_open(struct reader *reader, struct tensor *tensor, uint64_t offset, 
     };
 }
 
-void reader_continue(struct reader *reader, struct tensor *tensor, uint64_t offset, uint64_t length,
-                     uint64_t bytes_after)
-{
-    (void)bytes_after;
-    reader_open(reader, tensor, offset, length);
-}
-
 static size_t element_bytes(const struct reader *reader)
 {
     return reader->tensor->plan.dtype->size;

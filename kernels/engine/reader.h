@@ -24,9 +24,6 @@ struct reader {
 /* Chooses the device, but takes nothing from it until the first read. Under `auto`, a costly range
  * comes from a GPU (engine_gpu_for_read). If that GPU fails, the CPU makes the rest. */
 void reader_open(struct reader *reader, struct tensor *tensor, uint64_t offset, uint64_t length);
-/* The same as reader_open. */
-void reader_continue(struct reader *reader, struct tensor *tensor, uint64_t offset, uint64_t length,
-                     uint64_t bytes_after);
 /* Gives the next bytes: at least 1 and at most `capacity`, or none at the end. They are in
  * `scratch` or in a slab, and stay there until the next call. */
 bool reader_next(struct reader *reader, uint8_t *scratch, size_t capacity, struct span *span,

@@ -29,7 +29,7 @@ static const double listed[] = {3, 0, 1, 0.25, 5, 2, 1e-3};
 
 /* For a new row, take the digest from the error that the scalar code gives for it. */
 /* clang-format off */
-const struct self_test proofs[] = {
+const struct self_test self_tests[] = {
     /* philox, with every store. */
     {.digest = 0xdaabf2b81c8ee367, OF(philox, BITS, UINT64)},
     {.digest = 0xb7ab904a649f8a1b, OF(philox, UNIFORM, FLOAT32), WITH(HIGH, 1e-38)},
@@ -125,7 +125,7 @@ const struct self_test proofs[] = {
     {.digest = 0x0b3319fed692eda3, OF(jax, NORMAL, FLOAT64)},
 };
 /* clang-format on */
-const size_t proof_count = COUNT_OF(proofs);
+const size_t self_test_count = COUNT_OF(self_tests);
 
 static void apply(const struct setting *setting, struct spec *spec)
 {
@@ -148,7 +148,7 @@ static void apply(const struct setting *setting, struct spec *spec)
     }
 }
 
-bool proof_plan(const struct self_test *test, struct plan *plan, struct error *error)
+bool self_test_plan(const struct self_test *test, struct plan *plan, struct error *error)
 {
     struct spec spec = {
         .has_shape = true,
@@ -192,7 +192,7 @@ static bool run_test(struct device *device, const struct self_test *test, struct
 {
     struct plan plan;
     uint64_t words[MAX_BYTES / 8] = {0};
-    if (!proof_plan(test, &plan, error) ||
+    if (!self_test_plan(test, &plan, error) ||
         !device->backend->fill(device, &plan, 0, plan.count, (uint8_t *)words, error))
         return false;
     const uint64_t digest = digest_of(words, COUNT_OF(words));
@@ -206,8 +206,8 @@ static bool run_test(struct device *device, const struct self_test *test, struct
 
 bool device_prove(struct device *device, struct error *error)
 {
-    for (size_t k = 0; k < proof_count; k++)
-        if (!run_test(device, &proofs[k], error))
+    for (size_t k = 0; k < self_test_count; k++)
+        if (!run_test(device, &self_tests[k], error))
             return false;
     return true;
 }

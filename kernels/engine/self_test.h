@@ -23,8 +23,8 @@ struct self_test {
     struct setting settings[3];
 };
 
-extern const struct self_test proofs[];
-extern const size_t proof_count;
+extern const struct self_test self_tests[];
+extern const size_t self_test_count;
 
-bool proof_plan(const struct self_test *test, struct plan *plan, struct error *error);
+bool self_test_plan(const struct self_test *test, struct plan *plan, struct error *error);
 bool device_prove(struct device *device, struct error *error);

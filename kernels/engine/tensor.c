@@ -43,7 +43,7 @@ static struct tensor *create(struct device *device, const struct plan *plan, str
         return NULL;
     }
     tensor->plan = *plan;
-    tensor->plan.encoding.cache = NULL; /* the plan may be another tensor's */
+    tensor->plan.quant.cache = NULL; /* the plan may be another tensor's */
     tensor->device = device;
     tensor->engine = NULL;
     tensor->state = NULL;

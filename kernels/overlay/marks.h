@@ -4,7 +4,7 @@
 #include "kernels/core/overlay.h"
 
 /* Each word gives one element's mark. */
-LANE_FN vu32 rate_marks(const struct shares *rates, vu32 words)
+LANE_FN vu32 rate_marks(const struct rates *rates, vu32 words)
 {
     const vu32 draws = words >> 1;
     vu32 marks = splat_u32(0);

@@ -16,7 +16,7 @@ static_assert(SPECIAL_COUNT <= MAX_RATES, "each special has a rate");
 /* The dtype of the numbers that the overlay changes. Float4 numbers are float32 until packed. */
 static const struct dtype *dtype_of_numbers(const struct plan *plan)
 {
-    return plan->encoding.packs_float4 ? &dtypes[DTYPE_E2M1_X2] : plan->spec.dtype;
+    return plan->quant.packs_float4 ? &dtypes[DTYPE_E2M1_X2] : plan->spec.dtype;
 }
 
 /* How many numbers a row has. */
@@ -38,10 +38,10 @@ static bool resolve_rate(struct spec *spec, enum param param, double fallback, d
 }
 
 /* Divides the rate evenly among `count` marks. */
-static struct shares divide_rate(double rate, unsigned count)
+static struct rates divide_rate(double rate, unsigned count)
 {
     const uint64_t total = (uint64_t)rint(rate * 0x1p31);
-    struct shares rates = {.count = total > 0 ? count : 0};
+    struct rates rates = {.count = total > 0 ? count : 0};
     for (unsigned k = 0; k < count; k++)
         rates.limits[k] = (uint32_t)(total * (k + 1) / count);
     return rates;

@@ -118,9 +118,9 @@ LANE_FN struct block_scale source_scale(const struct quant_scheme *scheme, enum 
 }
 
 /* `maximum` is the block's greatest magnitude. */
-LANE_FN struct block_scale scale_of_block(const struct encoding *quant, vf32 maximum)
+LANE_FN struct block_scale scale_of_block(const struct quant_plan *quant, vf32 maximum)
 {
-    const struct quant_scheme *scheme = &quant->recipe;
+    const struct quant_scheme *scheme = &quant->scheme;
     if (scheme->rule == SCALE_NVFP4)
         return nvfp4_scale(scheme->reach, quant->global_scale, maximum);
     if (scheme->rule == SCALE_SOURCE)

@@ -57,7 +57,7 @@ HOST_DEVICE uint64_t region_place(const struct block_region *region, uint64_t ma
 }
 
 /* How many neighbouring values go into each output. Not for scales. */
-HOST_DEVICE uint32_t values_per_output(const struct encoding *quant,
+HOST_DEVICE uint32_t values_per_output(const struct quant_plan *quant,
                                        const struct block_region *region)
 {
     return quant->packs_pairs && region->half == HALF_BOTH ? 2 : 1;

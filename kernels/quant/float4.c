@@ -60,8 +60,8 @@ static bool check_ramp(const struct plan *plan, struct error *error)
         return true;
     const double top = spec_real_or(spec, PARAM_OFFSET, 0);
     const double bottom =
-        fma((double)(plan->encoding.rows - 1), spec_real_or(spec, PARAM_DELTA_ROW, 0), top);
-    const double last_column = (double)(plan->encoding.columns - 1);
+        fma((double)(plan->quant.rows - 1), spec_real_or(spec, PARAM_DELTA_ROW, 0), top);
+    const double last_column = (double)(plan->quant.columns - 1);
     const double step = spec_real_or(spec, PARAM_DELTA_COLUMN, 0);
     return check_value("offset", top, error) && check_value("delta_row", bottom, error) &&
            check_value("delta_column", fma(last_column, step, top), error) &&
@@ -113,17 +113,17 @@ bool choose_float4(struct plan *plan, struct error *error)
         return false;
     *last_extent *= 2;
     spec->dtype = &dtypes[DTYPE_FLOAT32];
-    plan->encoding.is_used = plan->encoding.packs_float4 = true;
+    plan->quant.is_used = plan->quant.packs_float4 = true;
     return true;
 }
 
 bool plan_float4(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
-    struct encoding *quant = &plan->encoding;
+    struct quant_plan *quant = &plan->quant;
     if (!check_ramp(plan, error))
         return false;
-    quant->recipe =
+    quant->scheme =
         (struct quant_scheme){.code = CODE_E2M1, .rule = SCALE_NONE, .lowest = -6, .highest = 6};
     quant->part = PART_VALUES;
     quant->source = FROM_FLOAT32;

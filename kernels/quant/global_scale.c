@@ -138,9 +138,8 @@ static double bound_of(const struct plan *plan)
     case DIST_RANGE:
         return ramp_bound(given[PARAM_START].real, 0, travel(spec, PARAM_STEP, plan->whole_count));
     case DIST_LINEAR:
-        return ramp_bound(given[PARAM_OFFSET].real,
-                          travel(spec, PARAM_DELTA_ROW, plan->encoding.rows),
-                          travel(spec, PARAM_DELTA_COLUMN, plan->encoding.columns));
+        return ramp_bound(given[PARAM_OFFSET].real, travel(spec, PARAM_DELTA_ROW, plan->quant.rows),
+                          travel(spec, PARAM_DELTA_COLUMN, plan->quant.columns));
     case DIST_LINSPACE:
         return greater_magnitude(given[PARAM_START].real, given[PARAM_STOP].real);
     case DIST_CONSTANT:

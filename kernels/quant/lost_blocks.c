@@ -36,9 +36,9 @@ static double ramp_value(const struct plan *plan, uint64_t index)
     if (plan->spec.dist == DIST_LINSPACE)
         return start +
                (given[PARAM_STOP].real - start) * ((double)index / (double)(plan->whole_count - 1));
-    const uint64_t row = index / plan->encoding.columns % plan->encoding.rows;
+    const uint64_t row = index / plan->quant.columns % plan->quant.rows;
     return given[PARAM_OFFSET].real + given[PARAM_DELTA_ROW].real * (double)row +
-           given[PARAM_DELTA_COLUMN].real * (double)(index % plan->encoding.columns);
+           given[PARAM_DELTA_COLUMN].real * (double)(index % plan->quant.columns);
 }
 
 static double pattern_maximum(const struct plan *plan, uint64_t block)
@@ -268,7 +268,7 @@ bool loses_blocks(const struct plan *plan, struct lost_blocks *lost)
 {
     if (plan->whole_count == 0)
         return false;
-    const double scale = plan->encoding.global_scale;
+    const double scale = plan->quant.global_scale;
     const struct limits limits = {.vanishing = VANISHING_VALUE / scale,
                                   .clipping = NVFP4_GREATEST_VALUE / scale};
     const struct losses losses = dists[plan->spec.dist].is_pattern ? pattern_losses(plan, limits)

@@ -29,7 +29,7 @@ static double outputs_per_block(const struct axis_range *range)
 /* How many values of the source are computed for each element of the output. */
 static double values_per_element(const struct plan *plan)
 {
-    const struct encoding *quant = &plan->encoding;
+    const struct quant_plan *quant = &plan->quant;
     const double block = (double)quant->block_rows * quant->block_columns;
     if (makes_scales(quant) || quant->packs_float4)
         return block;
@@ -53,7 +53,7 @@ static double values_per_element(const struct plan *plan)
 /* The least number of consecutive values that the source is usually asked for. */
 static uint64_t source_run(const struct plan *plan)
 {
-    const struct encoding *quant = &plan->encoding;
+    const struct quant_plan *quant = &plan->quant;
     const struct view *view = &plan->row_major_view;
     if (plan->spec.column_major || view->axes[0].stride != 1)
         return 1;
@@ -66,7 +66,7 @@ void quant_set_cost(struct plan *plan)
 {
     if (plan->count == 0)
         return;
-    const struct encoding *quant = &plan->encoding;
+    const struct quant_plan *quant = &plan->quant;
     const uint64_t bytes = source_bytes(quant->source);
     const uint64_t source_cost = plan->cost + plan->run_cost / (source_run(plan) * bytes);
     const double ratio = values_per_element(plan) * (double)bytes / quant->output_bytes;
@@ -76,7 +76,7 @@ void quant_set_cost(struct plan *plan)
 
 bool plan_quant(struct plan *plan, struct error *error)
 {
-    struct encoding *quant = &plan->encoding;
+    struct quant_plan *quant = &plan->quant;
     if (!quant->is_used)
         return true;
     const struct spec *spec = &plan->spec;

@@ -113,7 +113,7 @@ static struct axis_range range_of(const struct slice *slice, uint64_t extent, ui
 }
 
 /* Where pairs are split, the columns' range counts codes, and marks the first of each pair. */
-struct slicing slicing_of(const struct plan *plan, const struct encoding *quant)
+struct slicing slicing_of(const struct plan *plan, const struct quant_plan *quant)
 {
     static const struct slice only_row = {.stop = 1, .step = 1};
     const struct slice *slices = plan->spec.slices;
@@ -140,7 +140,7 @@ struct slicing slicing_of(const struct plan *plan, const struct encoding *quant)
 struct leading_axis leading_axis(const struct plan *plan, int k)
 {
     const struct spec *spec = &plan->spec;
-    const bool is_sliced = plan->encoding.part != PART_SWIZZLED_SCALES;
+    const bool is_sliced = plan->quant.part != PART_SWIZZLED_SCALES;
     const int axis = is_sliced && spec->column_major ? k : spec->rank - 3 - k;
     const struct slice all = {.stop = (int64_t)spec->shape[axis], .step = 1};
     return (struct leading_axis){.axis = axis, .slice = is_sliced ? spec->slices[axis] : all};
@@ -173,7 +173,7 @@ static struct box box_at(const struct slicing *slicing, bool column_major, uint6
     return box;
 }
 
-static bool each_region_in_box(const struct encoding *quant, struct block_region common,
+static bool each_region_in_box(const struct quant_plan *quant, struct block_region common,
                                const struct slicing *slicing, const struct box *box,
                                region_visitor *visit, void *context)
 {
@@ -190,7 +190,7 @@ static bool each_region_in_box(const struct encoding *quant, struct block_region
     return each_region_of(&common, &seconds, box->rows, box->columns, visit, context);
 }
 
-bool each_region(const struct plan *plan, const struct encoding *quant, uint64_t first,
+bool each_region(const struct plan *plan, const struct quant_plan *quant, uint64_t first,
                  uint64_t count, enum edges edges, region_visitor *visit, void *context)
 {
     if (quant->part == PART_SWIZZLED_SCALES)

@@ -15,7 +15,7 @@ enum edges {
 
 /* Visits regions that together hold each of `count` elements from position `first` once. Places
  * count from `first`. `quant` is the plan's, or for float4 a copy with another width of block. */
-bool each_region(const struct plan *plan, const struct encoding *quant, uint64_t first,
+bool each_region(const struct plan *plan, const struct quant_plan *quant, uint64_t first,
                  uint64_t count, enum edges edges, region_visitor *visit, void *context);
 /* Divides a region into smaller ones of at most `max_blocks`, which is at least 1. */
 bool each_tile(const struct block_region *region, uint64_t max_blocks, region_visitor *visit,
@@ -35,7 +35,7 @@ struct slicing {
     uint64_t matrices;
     struct axis_range rows, columns;
 };
-struct slicing slicing_of(const struct plan *plan, const struct encoding *quant);
+struct slicing slicing_of(const struct plan *plan, const struct quant_plan *quant);
 
 /* Some of a range's outputs, or some matrices. */
 struct interval {
@@ -68,7 +68,7 @@ static inline uint64_t matrix_count(const struct spec *spec)
 }
 
 /* Whether the two codes of a byte may come from different blocks. */
-static inline bool splits_pairs(const struct encoding *quant)
+static inline bool splits_pairs(const struct quant_plan *quant)
 {
     return quant->packs_pairs && quant->block_columns % 2 != 0;
 }

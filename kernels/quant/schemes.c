@@ -72,10 +72,10 @@ static bool has_four_bits(const struct quant_scheme *scheme)
 
 static const struct dtype *dtype_of_scales(const struct plan *plan)
 {
-    const struct encoding *quant = &plan->encoding;
-    if (quant->recipe.rule == SCALE_MX)
+    const struct quant_plan *quant = &plan->quant;
+    if (quant->scheme.rule == SCALE_MX)
         return &dtypes[DTYPE_E8M0];
-    if (quant->recipe.rule == SCALE_NVFP4)
+    if (quant->scheme.rule == SCALE_NVFP4)
         return &dtypes[DTYPE_E4M3];
     return quant->scale_type == FROM_FLOAT32 ? &dtypes[DTYPE_FLOAT32] : plan->spec.dtype;
 }
@@ -89,13 +89,13 @@ static bool choose_source(struct plan *plan, struct error *error)
                         "as dist=normal");
     switch (dtype_id(spec->dtype)) {
     case DTYPE_FLOAT32:
-        plan->encoding.source = FROM_FLOAT32;
+        plan->quant.source = FROM_FLOAT32;
         return true;
     case DTYPE_BFLOAT16:
-        plan->encoding.source = FROM_BFLOAT16;
+        plan->quant.source = FROM_BFLOAT16;
         return true;
     case DTYPE_FLOAT16:
-        plan->encoding.source = FROM_FLOAT16;
+        plan->quant.source = FROM_FLOAT16;
         return true;
     default:
         return fail_key(error, "dtype",
@@ -137,7 +137,7 @@ static bool resolve_global_scale(struct plan *plan, struct error *error)
         return fail_key(error, "global_scale", "must be from %.2g to %.2g, not %g", FLT_MIN,
                         FLT_MAX, given);
     spec->params[PARAM_GLOBAL_SCALE] = (struct number){.form = NUMBER_REAL, .real = given};
-    plan->encoding.global_scale = (float)rounded;
+    plan->quant.global_scale = (float)rounded;
     return true;
 }
 
@@ -145,7 +145,7 @@ static bool resolve_global_scale(struct plan *plan, struct error *error)
 static bool resolve_scale_rounding(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
-    struct quant_scheme *scheme = &plan->encoding.recipe;
+    struct quant_scheme *scheme = &plan->quant.scheme;
     if (!spec_has(spec, PARAM_SCALE_ROUNDING))
         return true;
     if (scheme->rule != SCALE_MX && scheme->code != CODE_E4M3)
@@ -166,8 +166,8 @@ static bool resolve_scale_rounding(struct plan *plan, struct error *error)
 static bool resolve_scale_dtype(struct plan *plan, struct error *error)
 {
     struct spec *spec = &plan->spec;
-    struct encoding *quant = &plan->encoding;
-    if (spec_has(spec, PARAM_SCALE_DTYPE) && quant->recipe.rule != SCALE_SOURCE)
+    struct quant_plan *quant = &plan->quant;
+    if (spec_has(spec, PARAM_SCALE_DTYPE) && quant->scheme.rule != SCALE_SOURCE)
         return fail_key(error, "scale_dtype",
                         "is for fp8, int8 and int4; leave it out for %s, whose scales are %s",
                         name_of(spec), dtype_of_scales(plan)->name);
@@ -202,9 +202,9 @@ bool choose_scheme(struct plan *plan, struct error *error)
             error, "block",
             "is for fp8, int8 and int4; leave it out for %s, whose blocks are 1x%" PRIu32,
             name_of(spec), info->block_columns);
-    plan->encoding.is_used = true;
-    plan->encoding.recipe = info->scheme;
-    plan->encoding.part = (enum quant_part)spec_word(spec, PARAM_PART, PART_VALUES);
+    plan->quant.is_used = true;
+    plan->quant.scheme = info->scheme;
+    plan->quant.part = (enum quant_part)spec_word(spec, PARAM_PART, PART_VALUES);
     return resolve_scale_rounding(plan, error) && resolve_scale_dtype(plan, error);
 }
 
@@ -230,7 +230,7 @@ static uint32_t fitted(uint64_t block, uint64_t extent)
 
 static bool resolve_block(struct plan *plan, struct error *error)
 {
-    struct encoding *quant = &plan->encoding;
+    struct quant_plan *quant = &plan->quant;
     const struct number block = block_of(&plan->spec);
     uint64_t rows = 1, columns = quant->columns > 0 ? quant->columns : 1;
     if (block.form == NUMBER_EXTENTS) {
@@ -247,8 +247,8 @@ static bool resolve_block(struct plan *plan, struct error *error)
                         "must have from 1 to 2^20 elements, unlike %" PRIu64 "x%" PRIu64, rows,
                         columns);
 
-    const bool is_packed = has_four_bits(&quant->recipe);
-    const bool may_be_partial = quant->recipe.rule == SCALE_SOURCE && !is_packed;
+    const bool is_packed = has_four_bits(&quant->scheme);
+    const bool may_be_partial = quant->scheme.rule == SCALE_SOURCE && !is_packed;
     if (!may_be_partial && quant->columns % columns != 0)
         return fail_key(error, "shape",
                         "the last extent, %" PRIu64 ", must be a multiple of %" PRIu64
@@ -265,7 +265,7 @@ static bool resolve_block(struct plan *plan, struct error *error)
 
 static void shape_scales(struct plan *plan)
 {
-    const struct encoding *quant = &plan->encoding;
+    const struct quant_plan *quant = &plan->quant;
     const int last = plan->whole_rank - 1;
     plan->dtype = dtype_of_scales(plan);
     plan->whole_shape[last] = divide_up(quant->columns, quant->block_columns);
@@ -278,12 +278,12 @@ static bool check_size(const struct plan *plan, uint64_t unit, struct error *err
 {
     return has_at_most(plan->whole_shape, plan->whole_rank, INT64_MAX / unit) ||
            fail_key(error, "shape", "the whole of part %s must be under 2^63 bytes",
-                    part_words[plan->encoding.part].name);
+                    part_words[plan->quant.part].name);
 }
 
 static bool shape_swizzled_scales(struct plan *plan, struct error *error)
 {
-    if (plan->encoding.recipe.rule == SCALE_SOURCE)
+    if (plan->quant.scheme.rule == SCALE_SOURCE)
         return fail_key(error, "part",
                         "swizzled_scales is for mxfp4, mxfp8 and nvfp4; for %s, use part=scales",
                         name_of(&plan->spec));
@@ -291,7 +291,7 @@ static bool shape_swizzled_scales(struct plan *plan, struct error *error)
         return fail_key(error, "part",
                         "swizzled_scales needs a shape of at least 2 axes; give shape=1,%" PRIu64
                         ", or use part=scales",
-                        plan->encoding.columns);
+                        plan->quant.columns);
     shape_scales(plan);
     uint64_t *tiles = &plan->whole_shape[plan->whole_rank - 2];
     tiles[0] = divide_up(tiles[0], SWIZZLE_ROWS);
@@ -308,7 +308,7 @@ static bool shape_swizzled_scales(struct plan *plan, struct error *error)
 static bool check_default_global_scale(const struct plan *plan, struct error *error)
 {
     struct lost_blocks lost;
-    if (plan->encoding.recipe.rule != SCALE_NVFP4 || !loses_blocks(plan, &lost))
+    if (plan->quant.scheme.rule != SCALE_NVFP4 || !loses_blocks(plan, &lost))
         return true;
     return fail_key(
         error, "global_scale",
@@ -319,7 +319,7 @@ static bool check_default_global_scale(const struct plan *plan, struct error *er
 
 bool plan_scheme(struct plan *plan, struct error *error)
 {
-    struct encoding *quant = &plan->encoding;
+    struct quant_plan *quant = &plan->quant;
     if (plan->spec.rank == 0)
         return fail_key(error, "shape", "quant needs at least one axis, as in shape=128");
     const bool states_global_scale = spec_has(&plan->spec, PARAM_GLOBAL_SCALE);
@@ -338,7 +338,7 @@ bool plan_scheme(struct plan *plan, struct error *error)
         return check_size(plan, plan->dtype->size, error);
     default:
         plan->dtype = &dtypes[info_of(&plan->spec)->values];
-        quant->packs_pairs = has_four_bits(&quant->recipe);
+        quant->packs_pairs = has_four_bits(&quant->scheme);
         if (quant->packs_pairs)
             plan->whole_shape[plan->whole_rank - 1] /= 2;
         return true;

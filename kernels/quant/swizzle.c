@@ -126,7 +126,7 @@ static bool visit_some(const struct swizzle *swizzle, uint64_t place, uint64_t *
 bool each_swizzled_region(const struct plan *plan, uint64_t first, uint64_t count, enum edges edges,
                           region_visitor *visit, void *context)
 {
-    const struct encoding *quant = &plan->encoding;
+    const struct quant_plan *quant = &plan->quant;
     const struct slice *slice = &plan->spec.slices[0];
     uint64_t rows = quant->rows, columns = quant->columns / quant->block_columns;
     const uint64_t bands = divide_up(rows, SWIZZLE_ROWS);

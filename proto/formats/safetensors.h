@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/core/plan.h"
-#include "proto/formats/stored_tensor.h"
+#include "proto/formats/stored.h"
 #include "proto/spec/text.h"
 
 /* The dtype and the shape of a plan's output. */

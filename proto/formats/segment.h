@@ -3,7 +3,7 @@
 #pragma once
 
 #include "proto/formats/file.h"
-#include "proto/formats/stored_tensor.h"
+#include "proto/formats/stored.h"
 
 #define SEGMENT_SCRATCH_BYTES ((size_t)64 << 10)
 

@@ -30,7 +30,7 @@ static const char *const omitted_defaults[PARAM_COUNT] = {
 
 static param_set given_params(const struct request *request)
 {
-    return request->given >> KEY_FIRST_PARAM;
+    return (param_set)(request->given >> KEY_FIRST_PARAM);
 }
 
 /* Whether an inherited parameter was written for the tensor's distribution. `chooser` is the rule,
@@ -38,7 +38,7 @@ static param_set given_params(const struct request *request)
 static bool suits_dist(enum param param, const struct request *chooser,
                        const struct request *request, const struct spec *planned)
 {
-    const struct support *supports = planned->generator->supports;
+    const struct dist_info *supports = planned->generator->supports;
     if (params[param].role == ROLE_DISTRIBUTION) {
         if (!param_in(param, supports[planned->dist].params))
             return false;
@@ -95,7 +95,7 @@ static bool would_change(param_set tried, enum param param, const struct request
 }
 
 /* The parameters among `candidates` that the tensor misses by not inheriting them from `parent`. */
-static param_set missed_params(const struct levels *rules, const struct request *parent,
+static param_set missed_params(const struct rules *rules, const struct request *parent,
                                param_set candidates, const struct request *request,
                                const struct plan *plan)
 {
@@ -132,7 +132,7 @@ static void write_planned(FILE *out, const struct plan *plan, enum param param)
         write_parameter(out, &plan->spec, param);
         fputs(quote, out);
     } else if (param == PARAM_SCALE_ROUNDING) {
-        fputs(plan->encoding.recipe.rule == SCALE_MX ? "\"floor\"" : "\"nearest\"", out);
+        fputs(plan->quant.scheme.rule == SCALE_MX ? "\"floor\"" : "\"nearest\"", out);
     } else {
         fputs(omitted_defaults[param], out);
     }
@@ -144,7 +144,7 @@ static bool can_be_written(const struct plan *plan, enum param param)
 }
 
 /* Setting the key `cause` discarded the parameters in `missed`. */
-static bool fail_discarded(const struct levels *rules, const struct key_sources *sources,
+static bool fail_discarded(const struct rules *rules, const struct key_sources *sources,
                            enum key cause, param_set missed, const struct request *request,
                            const struct plan *plan, struct error *error)
 {
@@ -175,7 +175,7 @@ static bool fail_discarded(const struct levels *rules, const struct key_sources 
     return false;
 }
 
-bool check_discarded_keys(const struct levels *rules, const struct key_sources *sources,
+bool check_discarded_keys(const struct rules *rules, const struct key_sources *sources,
                           const struct request *request, const struct plan *plan,
                           struct error *error)
 {

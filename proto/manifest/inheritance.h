@@ -6,7 +6,7 @@
 
 /* Setting `dist` or `quant` discards inherited parameters. Refuses a discarded parameter that would
  * have suited the tensor, and changed its values. */
-bool check_discarded_keys(const struct levels *rules, const struct key_sources *sources,
+bool check_discarded_keys(const struct rules *rules, const struct key_sources *sources,
                           const struct request *request, const struct plan *plan,
                           struct error *error);
 

@@ -13,13 +13,13 @@ bool resolver_open(struct resolver *resolver, struct text text, const struct log
 {
     *resolver = (struct resolver){.warnings = {.logger = warnings}};
     return json_read_outline(&resolver->outline, text, "tensors", error) &&
-           rules_read(&resolver->levels, resolver->outline.tree.root, error);
+           rules_read(&resolver->rules, resolver->outline.tree.root, error);
 }
 
 bool resolver_visit_own(struct resolver *resolver, json_visitor *visit, void *context,
                         struct error *error)
 {
-    json_t *tensors = resolver->levels.tensors;
+    json_t *tensors = resolver->rules.tensors;
     if (!json_is_object(tensors))
         return fail_key(error, "tensors", "is required, as in {\"w\": {\"shape\": [3, 4]}}");
     return json_visit_members(&resolver->outline, tensors, visit, context, error);
@@ -76,7 +76,7 @@ static bool plan_tensor(struct resolver *resolver, const char *name,
     if (is_unruled && resolver->from_model && !check_unruled_integers(name, request, error))
         return false;
     if (!request_plan(request, plan, error) ||
-        !check_discarded_keys(&resolver->levels, sources, request, plan, error))
+        !check_discarded_keys(&resolver->rules, sources, request, plan, error))
         return false;
     if (is_unruled && !check_unruled_values(name, request, plan, error))
         return false;
@@ -90,7 +90,7 @@ static bool resolve_tensor(struct resolver *resolver, struct manifest_tensor *te
     struct plan plan;
     struct stored_tensor declared;
     struct key_sources sources;
-    if (!levels_request(&resolver->levels, tensor->name, keys, &request, &sources, error))
+    if (!rules_request(&resolver->rules, tensor->name, keys, &request, &sources, error))
         return false;
     if (!plan_tensor(resolver, tensor->name, &sources, &request, &plan, error) ||
         !declare_tensor(keys, &plan, &declared, error))
@@ -122,7 +122,7 @@ bool resolver_add(void *context, const char *name, json_t *keys, struct error *e
     struct resolver *resolver = context;
     struct manifest *manifest = &resolver->manifest;
     const bool is_tensor = strcmp(name, "__metadata__") != 0 && !json_is_null(keys);
-    if (is_tensor && resolver->levels.names == MAX_MANIFEST_TENSORS)
+    if (is_tensor && resolver->rules.names == MAX_MANIFEST_TENSORS)
         return fail_key(error, "tensors", "a manifest may have at most %d", MAX_MANIFEST_TENSORS);
     struct manifest_tensor *tensor = add_row(resolver, error);
     if (!tensor)
@@ -194,14 +194,14 @@ bool resolver_finish(struct resolver *resolver, struct manifest *manifest, struc
 {
     if (!seed_list_check(&resolver->seeds, error) || !order_tensors(&resolver->manifest, error))
         return false;
-    if (resolver->levels.metadata) {
+    if (resolver->rules.metadata) {
         resolver->manifest.metadata =
-            copy_string(&resolver->manifest, resolver->levels.metadata, error);
+            copy_string(&resolver->manifest, resolver->rules.metadata, error);
         if (!resolver->manifest.metadata)
             return false;
     }
     *manifest = resolver->manifest;
-    manifest->shard_bytes = resolver->levels.shard_bytes;
+    manifest->shard_bytes = resolver->rules.shard_bytes;
     manifest->held_bytes += manifest->arena.held_bytes;
     resolver->manifest = (struct manifest){0};
     resolver->capacity = 0;
@@ -211,7 +211,7 @@ bool resolver_finish(struct resolver *resolver, struct manifest *manifest, struc
 
 void resolver_warn(const struct resolver *resolver, bool has_seen_all)
 {
-    manifest_warnings_give(&resolver->warnings, has_seen_all ? &resolver->levels : NULL);
+    manifest_warnings_give(&resolver->warnings, has_seen_all ? &resolver->rules : NULL);
 }
 
 void resolver_close(struct resolver *resolver)
@@ -219,13 +219,13 @@ void resolver_close(struct resolver *resolver)
     job_refund(resolver->manifest.held_bytes + resolver->manifest.arena.held_bytes);
     manifest_free(&resolver->manifest);
     seed_list_free(&resolver->seeds);
-    rules_free(&resolver->levels);
+    rules_free(&resolver->rules);
     json_tree_free(&resolver->outline.tree);
 }
 
 bool resolver_refuse_dataset(const struct resolver *resolver, struct error *error)
 {
-    return !resolver->levels.dataset ||
+    return !resolver->rules.dataset ||
            fail_key(error, "dataset",
                     "a dataset is a folder of files, not one checkpoint; use `tensorwell write` "
                     "and `tensorwell verify DIR`, or /v1/s3");

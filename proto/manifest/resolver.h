@@ -9,7 +9,7 @@
 
 struct resolver {
     struct json_outline outline;
-    struct levels levels; /* levels.tensors says whether the text has tensors of its own */
+    struct rules rules; /* rules.tensors says whether the text has tensors of its own */
     struct manifest manifest;
     size_t capacity;
     /* The caller sets the next two. */

@@ -82,16 +82,16 @@ static bool decode_keys(struct request *request, json_t *keys, const char *const
     return true;
 }
 
-static uint64_t keys_with_role(enum param_role role)
+static key_set keys_with_role(enum param_role role)
 {
-    return params_with_role(role) << KEY_FIRST_PARAM;
+    return (key_set)params_with_role(role) << KEY_FIRST_PARAM;
 }
 
 /* The keys that the request cannot inherit: those that it has, and those that they replace. */
-static uint64_t outranked_by(const struct request *request)
+static key_set outranked_by(const struct request *request)
 {
-    const uint64_t geometry = keys_with_role(ROLE_GEOMETRY);
-    uint64_t keys = request->given;
+    const key_set geometry = keys_with_role(ROLE_GEOMETRY);
+    key_set keys = request->given;
     if (request_has(request, KEY_DIST))
         keys |= keys_with_role(ROLE_DISTRIBUTION) | keys_with_role(ROLE_OVERLAY);
     if (request_has(request, KEY_OF_PARAM(PARAM_QUANT)))
@@ -162,7 +162,7 @@ static void copy_key(struct request *request, const struct request *parent, enum
 
 static void inherit(struct request *request, const struct request *parent)
 {
-    const uint64_t keys = parent->given & ~outranked_by(request);
+    const key_set keys = parent->given & ~outranked_by(request);
     for (enum key key = 0; key < KEY_COUNT; key++)
         if (keys & KEY_BIT(key))
             copy_key(request, parent, key);
@@ -184,7 +184,7 @@ static json_t *member(json_t *object, const char *wanted, size_t *matches)
     return found;
 }
 
-static bool read_keys(const struct levels *rules, struct request *request, json_t *keys,
+static bool read_keys(const struct rules *rules, struct request *request, json_t *keys,
                       const char *const *extras, struct error *error)
 {
     size_t matches = 0;
@@ -208,7 +208,7 @@ static bool read_keys(const struct levels *rules, struct request *request, json_
                     "cannot be random, since a manifest must always give the same file");
 }
 
-static bool read_shared_keys(const struct levels *rules, struct request *request, json_t *keys,
+static bool read_shared_keys(const struct rules *rules, struct request *request, json_t *keys,
                              const char *const *extras, struct error *error)
 {
     if (!read_keys(rules, request, keys, extras, error))
@@ -253,7 +253,7 @@ static bool match_dtypes(const char *pattern, dtype_set *matched, struct error *
     return true;
 }
 
-static bool read_rule(const struct levels *rules, struct rule *rule, json_t *keys,
+static bool read_rule(const struct rules *rules, struct rule *rule, json_t *keys,
                       struct error *error)
 {
     static const char name_example[] = "a glob such as \"*.bias\"";
@@ -272,7 +272,7 @@ static bool read_rule(const struct levels *rules, struct rule *rule, json_t *key
                     name_example);
 }
 
-static bool read_rules(struct levels *rules, json_t *list, struct error *error)
+static bool read_rules(struct rules *rules, json_t *list, struct error *error)
 {
     if (list && !json_is_array(list))
         return fail_key(error, "rules", "must be a list, as in [{\"match\": \"*.bias\", ...}]");
@@ -304,7 +304,7 @@ static const char *const section_names[SECTION_COUNT] = {
     [SECTION_SHARD_SIZE] = "shard_size", [SECTION_TENSORS] = "tensors",
 };
 
-static bool keep_metadata(struct levels *rules, json_t *metadata, struct error *error)
+static bool keep_metadata(struct rules *rules, json_t *metadata, struct error *error)
 {
     char *text = read_metadata(metadata, error);
     if (!text || !arena_adopt(&rules->arena, text, strlen(text), error))
@@ -313,10 +313,10 @@ static bool keep_metadata(struct levels *rules, json_t *metadata, struct error *
     return true;
 }
 
-bool rules_read(struct levels *rules, json_t *document, struct error *error)
+bool rules_read(struct rules *rules, json_t *document, struct error *error)
 {
     json_t *sections[SECTION_COUNT];
-    *rules = (struct levels){0};
+    *rules = (struct rules){0};
     if (!find_parts(document, "a manifest", section_names, SECTION_COUNT, sections, error))
         return false;
     rules->tensors = sections[SECTION_TENSORS];
@@ -332,13 +332,13 @@ bool rules_read(struct levels *rules, json_t *document, struct error *error)
     return read_rules(rules, sections[SECTION_RULES], error);
 }
 
-void rules_free(struct levels *rules)
+void rules_free(struct rules *rules)
 {
     job_refund(rules->arena.held_bytes);
     arena_free(&rules->arena);
 }
 
-static bool count_match(struct levels *rules, const char *name, struct error *error)
+static bool count_match(struct rules *rules, const char *name, struct error *error)
 {
     rules->names++;
     rules->name_bytes += strlen(name);
@@ -351,7 +351,7 @@ static bool count_match(struct levels *rules, const char *name, struct error *er
     return true;
 }
 
-static bool inherit_rule(struct levels *rules, struct rule *rule, struct request *request,
+static bool inherit_rule(struct rules *rules, struct rule *rule, struct request *request,
                          struct error *error)
 {
     if (!rule->decoded) {
@@ -377,7 +377,7 @@ static const struct dtype *unruled_dtype(const struct request *own, const struct
 }
 
 /* Sets *found to the first rule that matches, or to NULL. */
-static bool find_rule(struct levels *rules, const char *name, const struct dtype *dtype,
+static bool find_rule(struct rules *rules, const char *name, const struct dtype *dtype,
                       struct rule **found, struct error *error)
 {
     const struct glob_text text = glob_of_name(name);
@@ -411,7 +411,7 @@ static bool take_source(struct request *request, json_t *keys, struct error *err
     return true;
 }
 
-static bool check_stored_once(const struct levels *rules, json_t *keys, struct error *error)
+static bool check_stored_once(const struct rules *rules, json_t *keys, struct error *error)
 {
     size_t matches = 0;
     if (member(keys, "stored", &matches) && rules->dataset)
@@ -419,8 +419,8 @@ static bool check_stored_once(const struct levels *rules, json_t *keys, struct e
     return matches <= 1 || fail_key(error, "stored", "is given twice");
 }
 
-bool levels_request(struct levels *rules, const char *name, json_t *keys, struct request *request,
-                    struct key_sources *sources, struct error *error)
+bool rules_request(struct rules *rules, const char *name, json_t *keys, struct request *request,
+                   struct key_sources *sources, struct error *error)
 {
     struct rule *rule = NULL;
     if (!read_keys(rules, request, keys, tensor_extras, error) ||

@@ -19,7 +19,7 @@ struct rule {
 };
 
 /* A manifest's sections, with its defaults and rules decoded. Borrows from the document. */
-struct levels {
+struct rules {
     json_t *tensors, *dataset; /* NULL if absent */
     uint64_t shard_bytes;      /* 0 for one file */
     char *metadata;            /* as read_metadata gives it; NULL if absent */
@@ -32,19 +32,19 @@ struct levels {
 };
 
 /* Checks all but `tensors` and `dataset`. Call rules_free even after a failure. */
-bool rules_read(struct levels *rules, json_t *document, struct error *error);
-void rules_free(struct levels *rules);
+bool rules_read(struct rules *rules, json_t *document, struct error *error);
+void rules_free(struct rules *rules);
 
 /* Where a tensor's keys came from. */
 struct key_sources {
-    uint64_t own_keys;       /* the KEY_BIT of each key that the tensor states */
+    key_set own_keys;        /* the KEY_BIT of each key that the tensor states */
     const struct rule *rule; /* NULL if none matches */
     bool is_header_entry;    /* the keys are copied from a safetensors header */
 };
 
 /* The request for one member of `tensors`, with the inherited keys. The request is named after the
  * tensor's `source`, if there is one. An error names the tensor if the tensor is at fault. */
-bool levels_request(struct levels *rules, const char *name, json_t *keys, struct request *request,
-                    struct key_sources *sources, struct error *error);
-/* The member "stored" of keys that levels_request took, or NULL. */
+bool rules_request(struct rules *rules, const char *name, json_t *keys, struct request *request,
+                   struct key_sources *sources, struct error *error);
+/* The member "stored" of keys that rules_request took, or NULL. */
 json_t *rules_stored(json_t *keys);

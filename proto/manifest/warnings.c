@@ -63,7 +63,7 @@ static void give_unused_rule(const struct logger *logger, const struct rule *rul
                     number, rule->glob.text);
 }
 
-static void give_unused_rules(const struct logger *logger, const struct levels *rules)
+static void give_unused_rules(const struct logger *logger, const struct rules *rules)
 {
     size_t unused = 0;
     for (size_t k = 0; k < rules->count; k++)
@@ -73,7 +73,7 @@ static void give_unused_rules(const struct logger *logger, const struct levels *
         log_message(logger, "%zu more rules match no tensor", unused - MAX_LISTED_WARNINGS);
 }
 
-void manifest_warnings_give(const struct manifest_warnings *warnings, const struct levels *rules)
+void manifest_warnings_give(const struct manifest_warnings *warnings, const struct rules *rules)
 {
     const struct logger *logger = warnings->logger;
     if (!logger)

@@ -23,4 +23,4 @@ struct manifest_warnings {
 void manifest_warnings_note(struct manifest_warnings *warnings, const struct request *request,
                             const struct plan *plan);
 /* Logs the warnings. Unless `rules` is NULL, also warns of unused rules. */
-void manifest_warnings_give(const struct manifest_warnings *warnings, const struct levels *rules);
+void manifest_warnings_give(const struct manifest_warnings *warnings, const struct rules *rules);

@@ -27,10 +27,9 @@ enum key {
 
 #define KEY_OF_PARAM(param) ((enum key)(KEY_FIRST_PARAM + (int)(param)))
 
-/* Only held in memory, so it can be widened. */
-typedef uint64_t key_set;
+typedef uint128 key_set;
 #define KEY_BIT(key) ((key_set)1 << (key))
-static_assert(KEY_COUNT <= 8 * sizeof(key_set), "too many keys: make key_set a uint128");
+static_assert(KEY_COUNT <= 8 * sizeof(key_set), "too many keys for a key_set");
 
 const struct key_info *key_info(enum key key);
 /* A key that is not a parameter gets the syntax that is most like its own. */

@@ -6,8 +6,7 @@
 
 #include "daemon/http/conditions.h"
 #include "daemon/routes/s3/listing.h"
-#include "daemon/routes/s3/signature.h"
-#include "daemon/routes/s3/xml.h"
+#include "daemon/routes/s3/s3.h"
 #include "kernels/core/generator.h"
 #include "proto/folders/checkpoint.h"
 #include "proto/folders/recipe/recipe.h"

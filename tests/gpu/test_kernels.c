@@ -59,7 +59,7 @@ static bool can_be_quantised(const struct plan *plan, const char *query)
 {
     const enum dtype_id dtype = dtype_id(plan->dtype);
     return plan->spec.generator->has_layers && plan->spec.dist != DIST_BITS &&
-           !strstr(query, "nan") && !plan->encoding.is_used &&
+           !strstr(query, "nan") && !plan->quant.is_used &&
            (dtype == DTYPE_FLOAT32 || dtype == DTYPE_BFLOAT16 || dtype == DTYPE_FLOAT16);
 }
 
@@ -347,7 +347,7 @@ static void layers_in_arrays_with_any_strides(void **state)
     }
 }
 
-static void every_gpu_passed_its_proof(void **state)
+static void every_gpu_passed_its_self_test(void **state)
 {
     struct error why;
     assert_int_equal(((struct engine *)*state)->device_count, 1 + cuda_count(&why));
@@ -367,7 +367,7 @@ int main(int argc, char **argv)
         return EXIT_SKIP;
     }
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_gpu_passed_its_proof),
+        cmocka_unit_test(every_gpu_passed_its_self_test),
         cmocka_unit_test(every_kind_in_every_layout),
         cmocka_unit_test(every_kind_quantised),
         cmocka_unit_test(every_scheme_in_whole_runs),

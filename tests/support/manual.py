@@ -38,7 +38,7 @@ UNRUN_BLOCKS = [
 # Commands that are passed over, by how they begin, and why.
 UNRUN_COMMANDS = {
     "pip install ": "needs the internet; test_python_package.py installs from local wheels",
-    "cmake ": "takes minutes; test_engine_library.py builds the engine alone",
+    "cmake ": "takes minutes; tests/optional/test_builds.py builds the engine alone",
     "scripts/gpu-check": "needs a GPU or nvcc; scripts/test rehearses it and runs the emulation",
     "scripts/test": "runs these tests",
     "scripts/lint": "runs beside these tests",

@@ -79,7 +79,7 @@ static bool plan_in_cheap_order(struct request *request, struct plan *plan, stru
         spec->column_major = false;
     if (!request_plan(request, plan, error))
         return false;
-    if (!spec->column_major || (plan->run_cost == 0 && !plan->encoding.is_used))
+    if (!spec->column_major || (plan->run_cost == 0 && !plan->quant.is_used))
         return true;
     spec->column_major = false;
     return request_plan(request, plan, error);

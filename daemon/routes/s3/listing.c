@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "daemon/http/conditions.h"
-#include "daemon/routes/s3/version.h"
-#include "daemon/routes/s3/xml.h"
+#include "daemon/routes/s3/s3.h"
 #include "kernels/base/job.h"
 
 struct listing {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/catalogue/catalogue.h"
-#include "daemon/routes/s3/query.h"
+#include "daemon/routes/s3/s3.h"
 #include "proto/folders/folder.h"
 
 #define S3_MAX_KEYS 1000     /* in a page */

@@ -20,7 +20,7 @@ struct chunk {
 
 /* If `rates` is NULL, makes the marks of 2:4. */
 static void mark_at_random(const struct overlay_operations *operations, const uint32_t *keys,
-                           uint64_t stream, const struct shares *rates, struct chunk *chunk)
+                           uint64_t stream, const struct rates *rates, struct chunk *chunk)
 {
     struct program program = {
         .draw = MARK_DRAW,
@@ -32,7 +32,7 @@ static void mark_at_random(const struct overlay_operations *operations, const ui
     program.group_bytes = 1U << program.group_shift;
     memcpy(program.keys, keys, sizeof program.keys);
     if (rates)
-        program.shares = *rates;
+        program.rates = *rates;
     walk_view(rates ? &operations->rates : &operations->two_of_four, &program, chunk->view,
               chunk->first, chunk->count, chunk->marks);
 }

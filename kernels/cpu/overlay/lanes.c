@@ -18,7 +18,7 @@ static void make_words(const struct program *restrict p, const struct groups *gr
         philox_words(p, (struct groups){.first = groups->first}, count, out);
 }
 
-LANE_FN void mark_each(const struct shares *rates, const uint8_t *in, size_t count, uint8_t *out)
+LANE_FN void mark_each(const struct rates *rates, const uint8_t *in, size_t count, uint8_t *out)
 {
     EACH_VECTOR (at, count, VECTOR32)
         store_low8(out + at / 4, rate_marks(rates, load_u32(in + at)));
@@ -27,11 +27,11 @@ LANE_FN void mark_each(const struct shares *rates, const uint8_t *in, size_t cou
 static void mark_at_rates(const struct program *restrict p, const uint8_t *in, size_t count,
                           uint8_t *out)
 {
-    if (p->shares.count == 1) { /* a constant count removes the inner loop */
-        const struct shares one = {.count = 1, .limits = {p->shares.limits[0]}};
+    if (p->rates.count == 1) { /* a constant count removes the inner loop */
+        const struct rates one = {.count = 1, .limits = {p->rates.limits[0]}};
         mark_each(&one, in, count, out);
     } else {
-        mark_each(&p->shares, in, count, out);
+        mark_each(&p->rates, in, count, out);
     }
 }
 

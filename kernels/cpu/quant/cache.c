@@ -45,7 +45,7 @@ static struct numbering numbering_of(const struct axis_range *range, bool has_sp
 /* A short block of one row, in row-major order, lies in two reads at most. */
 static bool needs_cache(const struct plan *plan)
 {
-    const struct encoding *quant = &plan->encoding;
+    const struct quant_plan *quant = &plan->quant;
     if (!quant->is_used || quant->packs_float4 || makes_scales(quant) || plan->count == 0)
         return false;
     return plan->spec.column_major || quant->block_rows > 1 || splits_pairs(quant) ||
@@ -56,9 +56,9 @@ bool cache_attach(struct plan *plan, struct error *error)
 {
     if (!needs_cache(plan))
         return true;
-    const struct slicing slicing = slicing_of(plan, &plan->encoding);
+    const struct slicing slicing = slicing_of(plan, &plan->quant);
     struct numbering rows = numbering_of(&slicing.rows, false);
-    struct numbering columns = numbering_of(&slicing.columns, splits_pairs(&plan->encoding));
+    struct numbering columns = numbering_of(&slicing.columns, splits_pairs(&plan->quant));
     const uint64_t keys = slicing.matrices * rows.count * columns.count;
     if (keys > MAX_KEYS) /* far more than could ever be streamed */
         return true;
@@ -78,16 +78,16 @@ bool cache_attach(struct plan *plan, struct error *error)
     cache->matrix_stride = column_major ? 1 : rows.count * columns.count;
     cache->rows = rows;
     cache->columns = columns;
-    plan->encoding.cache = cache;
+    plan->quant.cache = cache;
     return true;
 }
 
 void cache_detach(struct plan *plan)
 {
-    if (plan->encoding.cache)
-        job_refund(plan->encoding.cache->bytes);
-    free(plan->encoding.cache);
-    plan->encoding.cache = NULL;
+    if (plan->quant.cache)
+        job_refund(plan->quant.cache->bytes);
+    free(plan->quant.cache);
+    plan->quant.cache = NULL;
 }
 
 static uint64_t key_along(const struct numbering *numbering, const struct side *side, uint64_t at)

@@ -12,7 +12,7 @@
 static void place_evenly(const struct encoder *encoder, const struct block_region *tile,
                          uint32_t first, uint32_t count, const uint8_t *elements)
 {
-    const uint64_t size = encoder->plan->encoding.output_bytes;
+    const uint64_t size = encoder->plan->quant.output_bytes;
     const struct side *rows = &tile->rows, *columns = &tile->columns;
     struct layout layout; /* too large to clear for every tile */
     layout.rank = 0;
@@ -60,7 +60,7 @@ static void place_singly(const struct encoder *encoder, const struct block_regio
 static void write_words(struct encoder *encoder, const struct block_region *tile, uint32_t first,
                         uint32_t count, float *words)
 {
-    const struct encoding *quant = &encoder->plan->encoding;
+    const struct quant_plan *quant = &encoder->plan->quant;
     const uint32_t per_output = values_per_output(quant, tile);
     encoder->stages->quant->narrow(words, count, 8 * quant->output_bytes / per_output);
     if (tile->is_swizzled || tile->half != HALF_BOTH)
@@ -76,7 +76,7 @@ static void find_scales(struct encoder *encoder, const struct block_region *tile
         .operands = encoder->operands,
         .units = encoder->units,
     };
-    encoder->stages->quant->find_scales(&encoder->plan->encoding, encoder->maxima,
+    encoder->stages->quant->find_scales(&encoder->plan->quant, encoder->maxima,
                                         block_count(whole_blocks(tile)), scales);
 }
 
@@ -86,7 +86,7 @@ static struct packed_blocks wanted_blocks(const struct encoder *encoder,
 {
     struct packed_blocks blocks = whole_blocks(tile);
     blocks.height = tile->rows.outputs;
-    blocks.width = tile->columns.outputs * values_per_output(&encoder->plan->encoding, tile);
+    blocks.width = tile->columns.outputs * values_per_output(&encoder->plan->quant, tile);
     return blocks;
 }
 
@@ -98,7 +98,7 @@ static void encode_held(struct encoder *encoder, const struct block_region *tile
     for (uint32_t at = 0, block = 0; at < count;) {
         const struct runs runs =
             next_runs(blocks, encoder->values + at, first + at, count - at, &block);
-        encoder->stages->quant->encode(&encoder->plan->encoding, runs, encoder->operands + block,
+        encoder->stages->quant->encode(&encoder->plan->quant, runs, encoder->operands + block,
                                        encoder->units + block);
         at += (uint32_t)(runs.count * runs.width);
     }
@@ -110,7 +110,7 @@ static void keep_wanted(struct encoder *encoder, const struct block_region *tile
 {
     const struct packed_blocks blocks = whole_blocks(tile);
     const struct side *rows = &tile->rows, *columns = &tile->columns;
-    const size_t per_output = values_per_output(&encoder->plan->encoding, tile);
+    const size_t per_output = values_per_output(&encoder->plan->quant, tile);
     float *to = encoder->values;
     for (size_t line = 0; line < (size_t)blocks.bands * rows->outputs; line++) {
         const size_t row =
@@ -129,7 +129,7 @@ static void keep_wanted(struct encoder *encoder, const struct block_region *tile
 
 static bool uses_cache(const struct encoder *encoder, const struct block_region *region)
 {
-    return encoder->plan->encoding.cache &&
+    return encoder->plan->quant.cache &&
            (region->rows.is_cut || region->columns.is_cut || region->half != HALF_BOTH);
 }
 
@@ -180,7 +180,7 @@ static bool make_float4(void *context, const struct block_region *tile)
     load_values(encoder, 0, count);
     const struct runs all = {.values = encoder->values, .count = 1, .width = count};
     const float no_scale = 1;
-    encoder->stages->quant->encode(&encoder->plan->encoding, all, &no_scale, &no_scale);
+    encoder->stages->quant->encode(&encoder->plan->quant, all, &no_scale, &no_scale);
     write_words(encoder, tile, 0, count, encoder->values);
     return true;
 }
@@ -188,7 +188,7 @@ static bool make_float4(void *context, const struct block_region *tile)
 static bool make_region(void *context, const struct block_region *region)
 {
     struct encoder *encoder = context;
-    const struct encoding *quant = &encoder->plan->encoding;
+    const struct quant_plan *quant = &encoder->plan->quant;
     const uint32_t fitting = HELD_VALUES / block_values(region);
     if (quant->packs_float4)
         return each_tile(region, fitting, make_float4, encoder);
@@ -207,9 +207,9 @@ void make_quantised(const struct stages *stages, const struct plan *plan, uint64
         .stages = stages,
         .plan = plan,
         .out = out,
-        .process = plan->encoding.cache ? (uint32_t)getpid() : 0,
+        .process = plan->quant.cache ? (uint32_t)getpid() : 0,
     };
-    if (plan->encoding.part == PART_SWIZZLED_SCALES)
+    if (plan->quant.part == PART_SWIZZLED_SCALES)
         memset(out, 0, count); /* the padding */
-    each_region(plan, &plan->encoding, first, count, EDGES_APART, make_region, &encoder);
+    each_region(plan, &plan->quant, first, count, EDGES_APART, make_region, &encoder);
 }

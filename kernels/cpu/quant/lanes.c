@@ -61,7 +61,7 @@ static void raise_maxima(struct runs runs, float *maxima)
         raise_maxima_of(runs.values, runs.count, runs.width, maxima);
 }
 
-static void find_scales(const struct encoding *quant, const float *maxima, size_t count,
+static void find_scales(const struct quant_plan *quant, const float *maxima, size_t count,
                         struct block_scales scales)
 {
     for (size_t at = 0; at < count; at += LANES) {
@@ -93,8 +93,8 @@ SPECIALISED void encode_as(struct quant_scheme scheme, enum source_type scale_ty
 }
 
 /* Runs so short that a vector holds several, and its lanes have different scales. */
-static void encode_short_runs(const struct encoding *quant, struct runs runs, const float *operands,
-                              const float *units)
+static void encode_short_runs(const struct quant_plan *quant, struct runs runs,
+                              const float *operands, const float *units)
 {
     const size_t total = runs.count * runs.width;
     float lane_operands[LANES] = {0}, lane_units[LANES] = {0};
@@ -111,7 +111,7 @@ static void encode_short_runs(const struct encoding *quant, struct runs runs, co
         }
         const vf32 values = load(runs.values + at);
         const vu32 encoded =
-            encode_value(quant->recipe, quant->scale_type, quant->part == PART_DEQUANTIZED, values,
+            encode_value(quant->scheme, quant->scale_type, quant->part == PART_DEQUANTIZED, values,
                          load(lane_operands), load(lane_units));
         store(runs.values + at, select_f32(iota_u32() < (uint32_t)lanes, as_f32(encoded), values));
     }
@@ -125,10 +125,10 @@ SPECIALISED struct quant_scheme with_kinds(struct quant_scheme scheme, enum scal
     return scheme;
 }
 
-static void encode(const struct encoding *quant, struct runs runs, const float *operands,
+static void encode(const struct quant_plan *quant, struct runs runs, const float *operands,
                    const float *units)
 {
-    const struct quant_scheme scheme = quant->recipe;
+    const struct quant_scheme scheme = quant->scheme;
     const enum source_type scale_type = quant->scale_type;
     if (2 * runs.width <= LANES)
         encode_short_runs(quant, runs, operands, units);

@@ -10,7 +10,7 @@
 
 void load_values(struct encoder *encoder, uint32_t first, uint32_t count)
 {
-    const enum source_type source = encoder->plan->encoding.source;
+    const enum source_type source = encoder->plan->quant.source;
     uint8_t *raw = (uint8_t *)encoder->values;
     if (source != FROM_FLOAT32)
         raw += sizeof encoder->values / 2;
@@ -107,7 +107,7 @@ static bool claim(struct encoder *encoder, struct recall *recall, uint32_t block
 {
     if (recall->known[block])
         return false;
-    const enum lookup result = cache_look_up(encoder->plan->encoding.cache, recall->keys[block],
+    const enum lookup result = cache_look_up(encoder->plan->quant.cache, recall->keys[block],
                                              encoder->process, &encoder->maxima[block]);
     recall->known[block] = result != LOOKUP_BUSY;
     return result == LOOKUP_CLAIMED;
@@ -126,15 +126,14 @@ static void recall_or_measure(struct encoder *encoder, const struct block_region
             count++;
         measure_blocks(encoder, region, first, count);
         for (uint32_t block = first; block < first + count; block++)
-            cache_publish(encoder->plan->encoding.cache, recall->keys[block],
-                          encoder->maxima[block]);
+            cache_publish(encoder->plan->quant.cache, recall->keys[block], encoder->maxima[block]);
     }
 }
 
 void recall_region(struct encoder *encoder, const struct block_region *region)
 {
     struct recall recall = {.count = block_count(whole_blocks(region))};
-    cache_keys(encoder->plan->encoding.cache, region, recall.keys);
+    cache_keys(encoder->plan->quant.cache, region, recall.keys);
     recall_or_measure(encoder, region, &recall);
     while (memchr(recall.known, false, recall.count)) {
         nanosleep(&(struct timespec){.tv_nsec = WAIT_NS}, NULL);

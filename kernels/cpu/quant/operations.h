@@ -24,10 +24,10 @@ struct quant_operations {
     void (*widen)(enum source_type source, const uint8_t *in, size_t count, float *out);
     /* Raises maxima[k] to the greatest magnitude in run k. */
     void (*raise_maxima)(struct runs runs, float *maxima);
-    void (*find_scales)(const struct encoding *quant, const float *maxima, size_t count,
+    void (*find_scales)(const struct quant_plan *quant, const float *maxima, size_t count,
                         struct block_scales scales);
     /* Replaces each value by what encode_value makes of it, and changes nothing after the runs. */
-    void (*encode)(const struct encoding *quant, struct runs runs, const float *operands,
+    void (*encode)(const struct quant_plan *quant, struct runs runs, const float *operands,
                    const float *units);
     /* Keeps the low `bits` (4, 8, 16 or 32) of each word, and packs them at the array's start. */
     void (*narrow)(float *words, size_t count, unsigned bits);

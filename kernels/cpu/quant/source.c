@@ -51,7 +51,8 @@ static void make_views(const struct plan *plan, const struct block_region *regio
         views->first *= pattern->axes[k].extent;
 }
 
-static struct pattern whole_pattern(const struct encoding *quant, const struct block_region *region)
+static struct pattern whole_pattern(const struct quant_plan *quant,
+                                    const struct block_region *region)
 {
     const struct side *rows = &region->rows, *columns = &region->columns;
     return (struct pattern){
@@ -72,15 +73,15 @@ static struct pattern whole_pattern(const struct encoding *quant, const struct b
 void view_whole_blocks(const struct plan *plan, const struct block_region *region,
                        struct source_views *views)
 {
-    const struct pattern pattern = whole_pattern(&plan->encoding, region);
+    const struct pattern pattern = whole_pattern(&plan->quant, region);
     make_views(plan, region, &pattern, views);
 }
 
 void view_wanted_values(const struct plan *plan, const struct block_region *region,
                         struct source_views *views)
 {
-    const uint64_t per_output = values_per_output(&plan->encoding, region);
-    struct pattern pattern = whole_pattern(&plan->encoding, region);
+    const uint64_t per_output = values_per_output(&plan->quant, region);
+    struct pattern pattern = whole_pattern(&plan->quant, region);
     pattern.row += region->rows.offset;
     pattern.column += region->columns.offset * per_output;
     pattern.axes[PAIR].extent = per_output;

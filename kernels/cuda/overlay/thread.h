@@ -28,7 +28,7 @@ LANE_FN uint32_t zeros_of_quad(const struct overlay *overlay, uint64_t quad)
                                               overlay->is_2_of_4 ? quad / 4 : quad);
     if (overlay->is_2_of_4)
         return two_of_four_bits((uint32_t)bytes_from(block, 4 * (quad % 4)));
-    const struct shares one = {1, {overlay->sparsity.limits[0]}};
+    const struct rates one = {1, {overlay->sparsity.limits[0]}};
     uint32_t zeros = 0;
     UNROLL
     for (uint32_t k = 0; k < 4; k++)
@@ -42,7 +42,7 @@ LANE_FN uint64_t specials_of_quad(const struct overlay *overlay, uint64_t quad)
     uint32_t specials = 0;
     NO_UNROLL
     for (unsigned rate = 0; rate < overlay->specials.count; rate++) {
-        const struct shares one = {1, {overlay->specials.limits[rate]}};
+        const struct rates one = {1, {overlay->specials.limits[rate]}};
         UNROLL
         for (uint32_t k = 0; k < 4; k++)
             specials += rate_marks(&one, (uint32_t)bytes_from(block, 4 * k)) << 4 * k;

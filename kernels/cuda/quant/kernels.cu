@@ -47,12 +47,12 @@ LANE_FN struct point first_value(const struct quant_launch *job, struct point bl
 LANE_FN struct vector make_any_group(const struct program *p, uint64_t group)
 {
     uint8_t tile[GROUP_BYTES] = {0};
-#define DRAW_CASE(id)                                                                              \
+#define DRAW_CASE(id, ...)                                                                         \
     case id:                                                                                       \
         run_draw(id, p, group, tile);                                                              \
         break;
     switch (p->draw) {
-        QUANTISABLE_DRAWS(DRAW_CASE)
+        NARROW_DRAWS(DRAW_CASE)
     default:
         break;
     }
@@ -161,7 +161,7 @@ LANE_FN bool find_output(const struct side *side, const struct block_axis *axis,
 }
 
 /* In a row whose outputs are dense, how far those of a column lie from the first. */
-LANE_FN uint32_t dense_offset(const struct encoding *quant, uint32_t column)
+LANE_FN uint32_t dense_offset(const struct quant_plan *quant, uint32_t column)
 {
     return column * quant->output_bytes >> quant->packs_pairs;
 }
@@ -170,7 +170,7 @@ LANE_FN void store_singly(const struct launch *launch, uint64_t row_place, struc
                           const float *values, uint32_t count, struct block_scale scale)
 {
     const struct quant_launch *job = &launch->blocks;
-    const struct encoding *quant = &job->quant;
+    const struct quant_plan *quant = &job->quant;
     const uint32_t per_output = values_per_output(quant, &job->region);
     NO_UNROLL
     for (uint32_t first = 0; first < count; first += per_output) {
@@ -181,7 +181,7 @@ LANE_FN void store_singly(const struct launch *launch, uint64_t row_place, struc
         uint32_t bits = 0;
         NO_UNROLL
         for (uint32_t k = 0; k < per_output; k++)
-            bits |= encode_value(quant->recipe, quant->scale_type, quant->part == PART_DEQUANTIZED,
+            bits |= encode_value(quant->scheme, quant->scale_type, quant->part == PART_DEQUANTIZED,
                                  values[first + k], scale.operand, scale.unit)
                     << 4 * k;
         store_output(launch, place, bits);

@@ -22,25 +22,6 @@ enum quant_kernel {
     QUANT_KERNEL_COUNT
 };
 
-/* The draws of generator `philox` that make float32, bfloat16 or float16. */
-#define QUANTISABLE_DRAWS(X)                                                                       \
-    X(DRAW_NORMAL32)                                                                               \
-    X(DRAW_UNIFORM32)                                                                              \
-    X(DRAW_TRUNCATED32)                                                                            \
-    X(DRAW_LOGNORMAL32)                                                                            \
-    X(DRAW_EXPONENTIAL32)                                                                          \
-    X(DRAW_BERNOULLI)                                                                              \
-    X(DRAW_LAW32)                                                                                  \
-    X(DRAW_CONSTANT)                                                                               \
-    X(DRAW_IDENTITY32)                                                                             \
-    X(DRAW_RANGE32)                                                                                \
-    X(DRAW_LINEAR32)                                                                               \
-    X(DRAW_LINSPACE32)                                                                             \
-    X(DRAW_LIST)                                                                                   \
-    X(DRAW_PERMUTATION)                                                                            \
-    X(DRAW_WEIGHTED)                                                                               \
-    X(DRAW_DISTINCT)
-
 /* A region's blocks along the rows, or along the columns. */
 struct block_axis {
     /* Block number `edge` meets the end of the matrix, and has `edge_size` values. Later ones are
@@ -51,7 +32,7 @@ struct block_axis {
 };
 
 struct quant_launch {
-    struct encoding quant;
+    struct quant_plan quant;
     struct block_region region;
     struct block_axis rows, columns;
     struct point next_row; /* from a value to the one below it */

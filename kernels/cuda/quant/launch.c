@@ -5,7 +5,7 @@
 /* A fill, with the quantisation that its kernels get. */
 struct quant_fill {
     const struct fill *fill;
-    struct encoding quant;
+    struct quant_plan quant;
 };
 
 /* From a value of the source to the next along an axis. A source of rank 1 has no axis of rows. */
@@ -82,7 +82,7 @@ static void add_side(struct lattice *blocks, const struct block_region *region,
 static bool can_store_runs(const struct fill *fill, const struct quant_launch *job,
                            const struct lattice *blocks, uint32_t length)
 {
-    const struct encoding *quant = &job->quant;
+    const struct quant_plan *quant = &job->quant;
     const struct side *columns = &job->region.columns;
     uint64_t address_bits =
         ((uintptr_t)fill->out + blocks->start.place) | lattice_stride_bits(blocks).place;
@@ -121,7 +121,7 @@ static const struct {
 static enum quant_kernel choose_kernel(const struct fill *fill, struct quant_launch *job,
                                        const struct lattice *blocks)
 {
-    const struct encoding *quant = &job->quant;
+    const struct quant_plan *quant = &job->quant;
     const struct program *p = &fill->plan->program;
     const bool is_plain = !fill->plan->overlay.is_used && !p->adjust &&
                           (p->is_within_clamps || p->draw == DRAW_UNIFORM32);
@@ -138,7 +138,7 @@ static enum quant_kernel choose_kernel(const struct fill *fill, struct quant_lau
     return QUANT_KERNEL_ANY;
 }
 
-static bool launch_matrices(const struct fill *fill, const struct encoding *quant,
+static bool launch_matrices(const struct fill *fill, const struct quant_plan *quant,
                             const struct block_region *region, struct lattice matrices)
 {
     const struct plan *plan = fill->plan;
@@ -198,7 +198,7 @@ static bool launch_region(void *context, const struct block_region *region)
 bool launch_quantised(const struct fill *fill)
 {
     const struct plan *plan = fill->plan;
-    struct quant_fill own = {.fill = fill, .quant = plan->encoding};
+    struct quant_fill own = {.fill = fill, .quant = plan->quant};
     if (own.quant.packs_float4 && plan->spec.slices[plan->spec.rank - 1].step == 1)
         own.quant.block_columns = STRIP_VALUES;
     return each_region(plan, &own.quant, fill->first, fill->count, EDGES_JOINED, launch_region,

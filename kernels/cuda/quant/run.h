@@ -45,10 +45,10 @@ LANE_FN void divide_run(float *x, size_t count, float divisor, float maximum)
 }
 
 /* in_units, without the clamp. */
-LANE_FN void scale_run(const struct encoding *quant, float *x, size_t count, float operand,
+LANE_FN void scale_run(const struct quant_plan *quant, float *x, size_t count, float operand,
                        float maximum)
 {
-    const enum scale_rule rule = quant->recipe.rule;
+    const enum scale_rule rule = quant->scheme.rule;
     if (rule == SCALE_MX) {
         EACH_VALUE (k, count, 1)
             x[k] *= operand;
@@ -57,7 +57,7 @@ LANE_FN void scale_run(const struct encoding *quant, float *x, size_t count, flo
         if (rule == SCALE_SOURCE)
             round_run(quant->scale_type, x, count);
         EACH_VALUE (k, count, 1)
-            x[k] += zero_addend(quant->recipe);
+            x[k] += zero_addend(quant->scheme);
     }
 }
 
@@ -133,12 +133,12 @@ LANE_FN void store_dequantized(const struct quant_scheme *scheme, float *x, size
 }
 
 /* Overwrites `x`. */
-LANE_FN void store_run(const struct encoding *quant, float *x, size_t count, float maximum,
+LANE_FN void store_run(const struct quant_plan *quant, float *x, size_t count, float maximum,
                        struct block_scale scale, uint8_t *out)
 {
     scale_run(quant, x, count, scale.operand, maximum);
     if (quant->part == PART_DEQUANTIZED)
-        store_dequantized(&quant->recipe, x, count, scale.unit, out);
+        store_dequantized(&quant->scheme, x, count, scale.unit, out);
     else
-        store_codes(&quant->recipe, x, count, out);
+        store_codes(&quant->scheme, x, count, out);
 }

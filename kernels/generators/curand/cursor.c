@@ -113,9 +113,9 @@ static bool run_on_host(struct call *call, struct error *error)
     struct cursor *cursor = call->cursor;
     if (!job_poll(error))
         return false;
-    const bool took_turn = !cursor->generator && slot_acquire(cursor->device->turns);
+    const bool took_slot = !cursor->generator && slot_acquire(cursor->device->slots);
     const bool ok = job_is_wanted(error) && run_call(call, NULL, cursor->chunk, error);
-    if (took_turn)
+    if (took_slot)
         slot_release();
     return ok;
 }

@@ -271,13 +271,13 @@ static bool read_settings(struct dataset *dataset, json_t *object, struct error 
     return false;
 }
 
-static bool check_other_sections(const struct dataset *dataset, const struct levels *levels,
+static bool check_other_sections(const struct dataset *dataset, const struct rules *rules,
                                  struct error *error)
 {
-    if (levels->shard_bytes > 0)
+    if (rules->shard_bytes > 0)
         return fail_key(error, "shard_size",
                         "is for checkpoints; the size of a dataset's files follows from per_file");
-    if (levels->metadata && !dataset->format->takes_metadata)
+    if (rules->metadata && !dataset->format->takes_metadata)
         return fail_key(error, "metadata", "is for safetensors headers, and the format here is %s",
                         dataset->format->info->name);
     return true;
@@ -379,20 +379,20 @@ static struct hash128 identify(const struct dataset *dataset, const char *metada
 
 struct folder *dataset_folder(struct resolver *resolver, struct error *error)
 {
-    const struct levels *levels = &resolver->levels;
+    const struct rules *rules = &resolver->rules;
     struct dataset *dataset = folder_create(&dataset_kind, sizeof *dataset, error);
     if (!dataset)
         return NULL;
-    if (!read_settings(dataset, levels->dataset, error) ||
-        !check_other_sections(dataset, levels, error) ||
+    if (!read_settings(dataset, rules->dataset, error) ||
+        !check_other_sections(dataset, rules, error) ||
         !dataset_read_fields(dataset, resolver, error) || !order_fields(dataset, error) ||
-        !lay_out(dataset, levels->metadata, error) || !count_files(dataset, error)) {
+        !lay_out(dataset, rules->metadata, error) || !count_files(dataset, error)) {
         job_refund(dataset->folder.arena.held_bytes);
         folder_destroy(&dataset->folder);
         return NULL;
     }
     dataset->folder.held_bytes = dataset->folder.arena.held_bytes;
-    dataset->folder.identity = identify(dataset, levels->metadata);
+    dataset->folder.identity = identify(dataset, rules->metadata);
     resolver_warn(resolver, true);
     return &dataset->folder;
 }

@@ -154,14 +154,14 @@ static bool add_field(void *context, const char *name, json_t *keys, struct erro
     struct request request;
     struct key_sources sources;
     if (!job_poll(error) || !check_name(name, error) ||
-        !levels_request(&resolver->levels, name, keys, &request, &sources, error))
+        !rules_request(&resolver->rules, name, keys, &request, &sources, error))
         return false;
     struct field *field = new_field(loading, error);
     if (!field)
         return false;
     memcpy(field->name, name, strlen(name) + 1);
     if (!plan_field(loading->dataset, field, &request, error) ||
-        !check_discarded_keys(&resolver->levels, &sources, &request, &field->plan, error) ||
+        !check_discarded_keys(&resolver->rules, &sources, &request, &field->plan, error) ||
         !seed_list_add(&resolver->seeds, field->name, &sources, &request, &field->plan, error) ||
         !check_states(loading, field, error))
         return error_add_field(error, field);

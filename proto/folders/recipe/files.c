@@ -227,7 +227,7 @@ static bool find_private_folder(const struct loading *loading, const char *resol
         if (path_is_within(folder, loading->manifest) || path_is_within(folder, loading->home) ||
             strcmp(folder, loading->home) == 0)
             break;
-        if (!stat_snapshot_add_path(loading->place->watch, folder, error))
+        if (!stat_snapshot_add_path(loading->place->snapshot, folder, error))
             return false;
         *is_private =
             stat(folder, &found) != 0 || is_less_readable(&found, &loading->manifest_stat);
@@ -274,7 +274,7 @@ static bool list_entry(struct loading *loading, const struct dirent *entry, stru
     char resolved[PATH_MAX];
     struct stat found;
     /* Even if the entry is left out, since its mode or its target may yet change. */
-    if (!stat_snapshot_add_path(place->watch, path.text, error))
+    if (!stat_snapshot_add_path(place->snapshot, path.text, error))
         return false;
     if (!resolve_within(place->root, path.text, resolved) || stat(resolved, &found) != 0)
         return leave_out_unresolved(place, entry, error);
@@ -311,7 +311,7 @@ static bool list_members(struct loading *loading, struct error *error)
         stat(loading->manifest, &loading->manifest_stat) != 0)
         return fail_to_read(place->label, error);
     loading->arrived = path_changed(place->root, place->path);
-    if (!stat_snapshot_add_path(place->watch, place->path, error))
+    if (!stat_snapshot_add_path(place->snapshot, place->path, error))
         return false;
     DIR *listing = opendir(place->path);
     if (!listing)

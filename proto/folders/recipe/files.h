@@ -9,12 +9,12 @@
 #define MAX_RECIPE_BYTES ((uint64_t)8 << 30) /* each must be read, for its ETag */
 
 struct recipe_place {
-    const char *path;              /* NULL for a manifest alone, which has no static files */
-    time_t changed;                /* the manifest's date, from path_changed */
-    const char *label;             /* for messages */
-    const char *root;              /* as realpath gives it. No link is followed out of it */
-    struct stat_snapshot *watch;   /* gets the folder and its files; may be NULL */
-    const struct logger *warnings; /* may be NULL */
+    const char *path;               /* NULL for a manifest alone, which has no static files */
+    time_t changed;                 /* the manifest's date, from path_changed */
+    const char *label;              /* for messages */
+    const char *root;               /* as realpath gives it. No link is followed out of it */
+    struct stat_snapshot *snapshot; /* gets the folder and its files; may be NULL */
+    const struct logger *warnings;  /* may be NULL */
 };
 
 /* The generated files and the static ones, each with its date. A static file that is less readable

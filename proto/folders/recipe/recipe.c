@@ -16,13 +16,13 @@
 static struct folder *resolved_folder(struct resolver *resolver, struct error *error)
 {
     struct manifest manifest;
-    if (resolver->levels.dataset)
+    if (resolver->rules.dataset)
         return dataset_folder(resolver, error);
     if (!resolver_visit_own(resolver, resolver_add, resolver, error) ||
         !resolver_finish(resolver, &manifest, error))
         return NULL;
     resolver_warn(resolver, true);
-    return checkpoint_folder(&manifest, text_of("model"), resolver->levels.shard_bytes, error);
+    return checkpoint_folder(&manifest, text_of("model"), resolver->rules.shard_bytes, error);
 }
 
 /* `name` is that of the text's file, for faults of its JSON, or NULL. */

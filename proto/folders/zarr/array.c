@@ -80,24 +80,24 @@ static bool check_keys(const struct request *request, struct error *error)
 /* Along an axis, the fewest elements that cover whole blocks of a quantised part. Otherwise 1. */
 static uint64_t grain_along(const struct plan *plan, int axis)
 {
-    const struct encoding *encoding = &plan->encoding;
-    if (!encoding->is_used || makes_scales(encoding) || axis < plan->rank - 2)
+    const struct quant_plan *quant = &plan->quant;
+    if (!quant->is_used || makes_scales(quant) || axis < plan->rank - 2)
         return 1;
     if (axis == plan->rank - 2)
-        return encoding->block_rows;
-    if (encoding->packs_pairs && encoding->block_columns % 2 == 0)
-        return encoding->block_columns / 2;
-    return encoding->block_columns;
+        return quant->block_rows;
+    if (quant->packs_pairs && quant->block_columns % 2 == 0)
+        return quant->block_columns / 2;
+    return quant->block_columns;
 }
 
 /* At least 4, since a block has at most 2^20 values of at most 4 bytes. */
 static uint64_t grains_in_default_chunk(const struct plan *plan)
 {
-    const struct encoding *encoding = &plan->encoding;
+    const struct quant_plan *quant = &plan->quant;
     uint64_t grains = DEFAULT_CHUNK_BYTES / plan->dtype->size;
-    if (encoding->is_used && makes_scales(encoding))
-        return min_u64(grains, DEFAULT_CHUNK_SOURCE_VALUES / encoding->block_rows /
-                                   encoding->block_columns);
+    if (quant->is_used && makes_scales(quant))
+        return min_u64(grains,
+                       DEFAULT_CHUNK_SOURCE_VALUES / quant->block_rows / quant->block_columns);
     for (int axis = 0; axis < plan->rank; axis++)
         grains /= grain_along(plan, axis);
     return grains;

@@ -30,7 +30,7 @@ LOCAL_BYTES = {
     "DRAW_PERMUTATION": 16,
     "DRAW_STORAGE_BYTES": 32,
     "DRAW_WEIGHTED": 16,
-    "encoding_any": 320,  # a strip, and what any draw needs
+    "quant_any": 320,  # a strip, and what any draw needs
 }
 
 

@@ -10,7 +10,7 @@
 #define ROUNDS 5 /* of slots, that each worker must get */
 
 static struct slots slots;
-static struct scheduler scheduler = {.turns = &slots, .memory_limit = 1000};
+static struct scheduler scheduler = {.slots = &slots, .memory_limit = 1000};
 static struct error error;
 
 static bool says_yes(void *context, struct error *unused)

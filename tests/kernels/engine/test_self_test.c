@@ -1,4 +1,5 @@
-/* The start-up proof leaves nothing out, and finds a fault that all of a process's code shares. */
+/* The start-up self-test leaves nothing out, and finds a fault that all of a process's code shares.
+ */
 #include <string.h>
 
 #include "kernels/cpu/cpu.h"
@@ -9,13 +10,13 @@
 
 static struct program programs[256];
 
-static int plan_proofs(void **state)
+static int plan_self_tests(void **state)
 {
     (void)state;
-    for (size_t k = 0; k < proof_count; k++) {
+    for (size_t k = 0; k < self_test_count; k++) {
         struct plan plan;
         struct error error;
-        if (k == COUNT_OF(programs) || !proof_plan(&proofs[k], &plan, &error))
+        if (k == COUNT_OF(programs) || !self_test_plan(&self_tests[k], &plan, &error))
             return 1;
         programs[k] = plan.program;
     }
@@ -25,11 +26,11 @@ static int plan_proofs(void **state)
 /* DRAW_COUNT or STORE_COUNT stands for any. */
 static bool is_proven(enum draw draw, enum store store)
 {
-    for (size_t k = 0; k < proof_count; k++)
+    for (size_t k = 0; k < self_test_count; k++)
         if ((draw == DRAW_COUNT || programs[k].draw == draw) &&
             (store == STORE_COUNT || programs[k].store == store))
             return true;
-    print_error("no proof has draw %d with store %d\n", draw, store);
+    print_error("no self-test has draw %d with store %d\n", draw, store);
     return false;
 }
 
@@ -130,5 +131,5 @@ int main(void)
         cmocka_unit_test(a_wrong_store_is_found_out),
         cmocka_unit_test(a_fault_in_any_draw_is_found_out),
     };
-    return cmocka_run_group_tests(tests, plan_proofs, NULL);
+    return cmocka_run_group_tests(tests, plan_self_tests, NULL);
 }

@@ -118,7 +118,7 @@ static void torch_cpu_stops_when_it_is_not_wanted(void **state)
     struct device *cpu = ((struct engine *)*state)->devices[0];
     const char *query = "generator=torch-cpu&shape=1e6,1e9&slice=:,7";
     struct tensor *stopped = open_on(cpu, query), *fresh = open_on(cpu, query);
-    struct scheduler scheduler = {.turns = cpu->turns};
+    struct scheduler scheduler = {.slots = cpu->slots};
     int questions = 0;
     struct job job = {.scheduler = &scheduler, .is_wanted = only_at_first, .context = &questions};
     uint8_t *out = guarded_alloc(stopped->plan.bytes), expected[16];
@@ -147,7 +147,7 @@ static void torch_cpu_reads_ahead_within_the_memory_limit(void **state)
     struct tensor *tensor = open_on(cpu, "generator=torch-cpu&shape=2048,2048&order=F");
     static uint8_t chunk[1 << 16];
     uint8_t *whole = read_whole(tensor);
-    struct scheduler scheduler = {.turns = cpu->turns, .memory_limit = 5 << 20};
+    struct scheduler scheduler = {.slots = cpu->slots, .memory_limit = 5 << 20};
     struct job job = {.scheduler = &scheduler, .is_wanted = always_wanted};
     job_enter(&job);
     for (uint64_t at = 0; at < tensor->plan.bytes; at += sizeof chunk) {

@@ -58,7 +58,7 @@ static void check_bytes(const struct engine *engine, struct plan plan, uint64_t 
     const size_t size = plan.dtype->size, skipped = offset % size;
     const size_t count = (skipped + length + size - 1) / size;
     uint8_t *expected = guarded_alloc(count * size);
-    plan.encoding.cache = NULL;
+    plan.quant.cache = NULL;
     walk(cpu_stages(engine->devices[0]), &plan, offset / size, count, expected);
     assert_same_bytes(expected + skipped, found, length, "a part", &plan);
     guarded_free(expected, count * size);
@@ -204,7 +204,7 @@ static void test_a_claim_from_before_a_fork_is_taken_over(void **state)
     struct tensor *tensor = open_on(engine->devices[0], "shape=256,256&quant=fp8");
     const uint32_t parent = 1U << 30; /* no process has this id */
     float maximum = 0;
-    struct maxima_cache *cache = tensor->plan.encoding.cache;
+    struct maxima_cache *cache = tensor->plan.quant.cache;
     assert_int_equal(cache_look_up(cache, 0, parent, &maximum), LOOKUP_CLAIMED);
     assert_int_equal(cache_look_up(cache, 0, parent, &maximum), LOOKUP_BUSY);
     uint8_t chunk[100];

@@ -22,7 +22,7 @@ static const unsigned value_costs[] = {
 static void plan_rejection(struct plan *plan)
 {
     const unsigned value_cost = value_costs[plan->program.rejection.method];
-    plan_real_draw(plan, DRAW_LAW32, DRAW_LAW64);
+    plan_real_draw(plan, DRAW_REJECTION32, DRAW_REJECTION64);
     plan->cost = value_cost / plan->spec.dtype->size;
     plan->run_cost = (uint64_t)value_cost << plan->program.group_shift; /* a whole group */
 }

@@ -1,1 +1,0 @@
-#include "daemon/routes/s3/s3.h"

@@ -1,1 +1,0 @@
-#include "proto/formats/stored.h"
