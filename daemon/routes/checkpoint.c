@@ -1,6 +1,6 @@
 /* /v1/checkpoint and /v1/checkpoints/NAME/model.safetensors */
 #include "daemon/catalogue/catalogue.h"
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
 
 static bool check_no_query(const struct exchange *exchange, struct error *error)

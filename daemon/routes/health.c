@@ -1,7 +1,7 @@
 /* /healthz */
 #include <string.h>
 
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
 
 bool route_health(struct exchange *exchange, struct error *error)

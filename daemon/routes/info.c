@@ -1,6 +1,6 @@
 /* /v1/info */
 #include "daemon/http/framing.h"
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
 #include "kernels/core/generator.h"
 #include "proto/folders/dataset/dataset.h"

@@ -1,7 +1,7 @@
 /* /metrics, as Prometheus text. No label takes its value from a client. */
 #include <inttypes.h>
 
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
 
 /* NULL for an index that no route has. */

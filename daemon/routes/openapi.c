@@ -1,5 +1,5 @@
 /* /v1/openapi.json: the routes from openapi.json, and the keys from their table. */
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
 #include "proto/wire/json_build.h"
 #include "proto/wire/json_parse.h"

@@ -1,7 +1,7 @@
 /* /: the page for browsers, which cmake/page.cmake makes of the files in daemon/page. */
 #include <string.h>
 
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
 #include "page_hashes.h"
 

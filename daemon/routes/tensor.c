@@ -1,5 +1,5 @@
 /* /v1/tensor */
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
 #include "proto/formats/tensor_file.h"
 #include "proto/spec/form.h"

@@ -1,6 +1,6 @@
 /* /v1/zarr/SPEC/PATH */
 #include "proto/folders/zarr/zarr.h"
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
 
 /* xarray looks for a listing unless it is told to use the consolidated metadata. */

@@ -22,7 +22,7 @@ CUDA_12_BUILD = ROOT / "build" / "default-cuda-12"
 LOADERS = [
     "kernels/cuda/driver.c",
     "client/lib/libcuda.h",
-    "client/python/src/tensorwell/_cuda.py",
+    "client/python/src/tensorwell/_sharing/cuda.py",
     "examples/shared_buffer.c",
 ]
 NO_DEVICE = "cuInit failed: no CUDA-capable device is detected (CUDA error 100)"

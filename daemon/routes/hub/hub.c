@@ -4,7 +4,7 @@
 
 #include "daemon/catalogue/catalogue.h"
 #include "daemon/http/conditions.h"
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
 #include "kernels/base/job.h"
 #include "proto/spec/form.h"

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
 
 /* s3.c and access.c: the route. */

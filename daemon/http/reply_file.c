@@ -1,4 +1,4 @@
-#include "daemon/http/reply_output.h"
+#include "daemon/http/reply_file.h"
 
 #include <inttypes.h>
 #include <microhttpd.h>
