@@ -51,7 +51,9 @@ def require_tuned_mkl(maps: str) -> None:
     """MKL's generic code is several times slower, and would flatter us. `maps` is our process's."""
     loaded = set(re.findall(r"libmkl_vml_(\w+)", maps))
     if "avx2" in instruction_sets() and not any(name.startswith("avx") for name in loaded):
-        sys.exit(f"MKL runs its generic code ({', '.join(loaded)}): see bench/programs/mkl_vendor.c")
+        sys.exit(
+            f"MKL runs its generic code ({', '.join(loaded)}): see bench/programs/mkl_vendor.c"
+        )
 
 
 def mkl(build: Path) -> Iterator[Peer]:

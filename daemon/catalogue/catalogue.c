@@ -317,7 +317,7 @@ bool catalogue_list(const char *root, struct catalogue *catalogue, struct error 
 time_t catalogue_changed(const struct catalogue *catalogue, const char *name)
 {
     struct root root;
-    struct manifest_file file;
+    struct manifest_file file = {0};
     struct error gone;
     if (!catalogue->root || !find_root(&root, catalogue->root, &gone) ||
         !find_manifest(&file, &root, text_of(name), NULL, &gone))

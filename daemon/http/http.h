@@ -24,7 +24,7 @@ void http_accept(struct http *http, int listener);
 void http_stop(struct http *http);
 
 /* transaction.c: libmicrohttpd's callbacks for a request. */
-void *transaction_begin(void *http, const char *target, struct MHD_Connection *connection);
+void *transaction_begin(void *context, const char *target, struct MHD_Connection *connection);
 enum MHD_Result transaction_step(void *unused, struct MHD_Connection *connection, const char *url,
                                  const char *method, const char *version, const char *data,
                                  size_t *length, void **context);

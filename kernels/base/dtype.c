@@ -235,14 +235,14 @@ static int quantum(const struct dtype *dtype, double x)
     return exponent - dtype->mantissa_bits;
 }
 
-static double snap(const struct dtype *dtype, double x, double (*to_whole)(double))
+static double snap(const struct dtype *dtype, double x, double (*to_integer)(double))
 {
     if (!isfinite(x))
         return x;
     if (dtype->is_exponent && x < dtype_lowest(dtype))
         return dtype_lowest(dtype);
     const int q = quantum(dtype, x);
-    const double snapped = ldexp(to_whole(ldexp(x, -q)), q);
+    const double snapped = ldexp(to_integer(ldexp(x, -q)), q);
     return snapped == 0 && dtype->is_fnuz ? 0 : snapped;
 }
 

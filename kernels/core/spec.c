@@ -186,7 +186,7 @@ bool spec_real(struct spec *spec, enum param param, double fallback, double *val
 bool number_integer(const struct number *number, const char *key, int128 min, int128 max,
                     int128 *value, struct error *error)
 {
-    *value = number->whole;
+    *value = number->integer;
     if (number->form == NUMBER_ROUNDED)
         return fail_key(error, key,
                         "%g came as a floating-point number, which loses digits from 2^53 up; "
@@ -206,7 +206,7 @@ bool spec_integer(struct spec *spec, enum param param, int128 fallback, int128 m
     struct number *number = &spec->params[param];
     if (!spec_has(spec, param))
         *number =
-            (struct number){.form = NUMBER_INTEGER, .real = (double)fallback, .whole = fallback};
+            (struct number){.form = NUMBER_INTEGER, .real = (double)fallback, .integer = fallback};
     return number_integer(number, params[param].key.name, min, max, value, error);
 }
 
@@ -227,7 +227,7 @@ enum {
 void list_append(struct list *list, const struct number *number)
 {
     const unsigned at = list->count++;
-    const int128 magnitude = number->whole < 0 ? -number->whole : number->whole;
+    const int128 magnitude = number->integer < 0 ? -number->integer : number->integer;
     if (number->form == NUMBER_INTEGER && magnitude <= UINT64_MAX) {
         list->forms[at] = signbit(number->real) ? LISTED_NEGATIVE : LISTED_POSITIVE;
         list->bits[at] = (uint64_t)magnitude;
@@ -241,10 +241,10 @@ struct number list_at(const struct list *list, unsigned at)
 {
     const uint64_t bits = list->bits[at];
     if (list->forms[at] == LISTED_POSITIVE)
-        return (struct number){.form = NUMBER_INTEGER, .real = (double)bits, .whole = bits};
+        return (struct number){.form = NUMBER_INTEGER, .real = (double)bits, .integer = bits};
     if (list->forms[at] == LISTED_NEGATIVE)
         return (struct number){
-            .form = NUMBER_INTEGER, .real = -(double)bits, .whole = -(int128)bits};
+            .form = NUMBER_INTEGER, .real = -(double)bits, .integer = -(int128)bits};
     struct number number = {.form = NUMBER_REAL};
     memcpy(&number.real, &bits, sizeof bits);
     return number;

@@ -154,7 +154,7 @@ struct number {
     } form;
     double real;
     union {
-        int128 whole;
+        int128 integer;
         unsigned word, words;
         struct {
             uint64_t rows, columns;

@@ -15,7 +15,7 @@ static bool admit(struct engine *engine, struct device *device, struct error *er
     if (!device)
         return false;
     device->log = engine->options.log;
-    if (!device_prove(device, error)) {
+    if (!device_self_test(device, error)) {
         device_close(device);
         return false;
     }

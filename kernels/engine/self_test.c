@@ -143,7 +143,7 @@ static void apply(const struct setting *setting, struct spec *spec)
         *number = (struct number){
             .form = NUMBER_INTEGER, /* real parameters look only at `real` */
             .real = setting->value,
-            .whole = (int128)setting->value,
+            .integer = (int128)setting->value,
         };
     }
 }
@@ -204,7 +204,7 @@ static bool run_test(struct device *device, const struct self_test *test, struct
                 dists[test->dist].name, digest);
 }
 
-bool device_prove(struct device *device, struct error *error)
+bool device_self_test(struct device *device, struct error *error)
 {
     for (size_t k = 0; k < self_test_count; k++)
         if (!run_test(device, &self_tests[k], error))

@@ -27,4 +27,4 @@ extern const struct self_test self_tests[];
 extern const size_t self_test_count;
 
 bool self_test_plan(const struct self_test *test, struct plan *plan, struct error *error);
-bool device_prove(struct device *device, struct error *error);
+bool device_self_test(struct device *device, struct error *error);

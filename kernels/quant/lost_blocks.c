@@ -247,7 +247,7 @@ static double block_within(const struct plan *plan, double limit)
     const double step = ldexp(1, exponent - dtype->mantissa_bits);
     limit = (floor(limit / step) + 0.5) * step;
     if (spec_has(spec, PARAM_INT_SCALE)) { /* which rounds toward 0 */
-        const double steps = ldexp(1, (int)spec->params[PARAM_INT_SCALE].whole);
+        const double steps = ldexp(1, (int)spec->params[PARAM_INT_SCALE].integer);
         limit = nextafter((floor(limit * steps) + 1) / steps, 0);
     }
     const double within = cdf(spec, limit) - cdf(spec, nextafter(-limit, -INFINITY));

@@ -65,7 +65,7 @@ static bool suits_quant(const struct request *parent, const struct spec *planned
 static bool is_same_number(const struct number *a, const struct number *b)
 {
     if (a->form == NUMBER_INTEGER && b->form == NUMBER_INTEGER)
-        return a->whole == b->whole;
+        return a->integer == b->integer;
     switch (a->form) {
     case NUMBER_REAL:
     case NUMBER_INTEGER:
@@ -272,7 +272,7 @@ bool seed_list_add(struct seed_list *list, const char *name, const struct key_so
     list->uses[list->count++] = (struct seed_use){
         .generator = spec->generator,
         .seed = spec->seed,
-        .philox_offset = (uint64_t)spec->params[PARAM_PHILOX_OFFSET].whole,
+        .philox_offset = (uint64_t)spec->params[PARAM_PHILOX_OFFSET].integer,
         .source = xxh3_64(request->name, strlen(request->name)),
         .name = name,
         .is_stated = is_stated,

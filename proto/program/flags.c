@@ -64,8 +64,8 @@ static uint64_t take_unit(struct text *size)
 static bool count_bytes(const struct number *count, uint64_t unit, uint64_t *bytes)
 {
     if (count->form == NUMBER_INTEGER) {
-        *bytes = (uint64_t)count->whole * unit;
-        return count->whole >= 0 && count->whole <= UINT64_MAX / unit;
+        *bytes = (uint64_t)count->integer * unit;
+        return count->integer >= 0 && count->integer <= UINT64_MAX / unit;
     }
     const double product = count->real * (double)unit;
     if (unit == 1 || !(product >= 1 && product < 0x1p64))

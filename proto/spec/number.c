@@ -35,7 +35,7 @@ static bool read_hex(const char *digits, struct number *number)
     number->form = NUMBER_INTEGER;
     const char *c = digits;
     for (; hex_digit(*c) >= 0; c++)
-        number->whole = append_digit(number->whole, 16, hex_digit(*c));
+        number->integer = append_digit(number->integer, 16, hex_digit(*c));
     return c > digits && !*c;
 }
 
@@ -64,12 +64,12 @@ static bool read_decimal(const char *digits, struct number *number)
             continue;
         nonzero |= *c != '0';
         if (before_point-- > 0)
-            number->whole = append_digit(number->whole, 10, *c - '0');
+            number->integer = append_digit(number->integer, 10, *c - '0');
         else if (*c != '0')
             number->form = NUMBER_REAL;
     }
     for (; before_point > 0; before_point--)
-        number->whole = append_digit(number->whole, 10, 0);
+        number->integer = append_digit(number->integer, 10, 0);
     return nonzero;
 }
 
@@ -100,7 +100,7 @@ static bool read_number(struct text text, const char *key, struct number *number
     if (digits[0] == '0' && tolower((unsigned char)digits[1]) == 'x') {
         if (!read_hex(digits + 2, number))
             return fail_number(error, key, text);
-        nonzero = number->whole != 0;
+        nonzero = number->integer != 0;
     } else {
         nonzero = read_decimal(digits, number);
     }
@@ -109,7 +109,7 @@ static bool read_number(struct text text, const char *key, struct number *number
     if (nonzero && number->real == 0)
         return fail_key(error, key, QUOTED " rounds to 0 in float64", QUOTE(text));
     if (clean[0] == '-')
-        number->whole = -number->whole;
+        number->integer = -number->integer;
     return true;
 }
 

@@ -150,7 +150,7 @@ bool parse_parameter(struct text text, enum param param, struct spec *spec, stru
 static void write_number(FILE *out, struct number number)
 {
     if (number.form == NUMBER_INTEGER)
-        fputs(integer_digits(number.whole).text, out);
+        fputs(integer_digits(number.integer).text, out);
     else
         fputs(real_digits(number.real).text, out);
 }

@@ -217,7 +217,7 @@ static double after_int_scale(const struct spec *spec, double value)
 {
     if (!spec_has(spec, PARAM_INT_SCALE) || fabs(value) >= 0x1p52)
         return value;
-    const int bits = (int)spec->params[PARAM_INT_SCALE].whole;
+    const int bits = (int)spec->params[PARAM_INT_SCALE].integer;
     const double computed = dtype_round(dtype_working(spec->dtype), value);
     return ldexp(trunc(ldexp(computed, bits)), -bits);
 }
@@ -280,7 +280,7 @@ static void warn_of_one_value(const struct plan *plan, const struct spread *spre
         log_message(logger,
                     "int_scale: all or nearly all values become %.9g when cut to %d bits after the "
                     "binary point; raise int_scale, or %s",
-                    value, (int)spec->params[PARAM_INT_SCALE].whole, spread->widen);
+                    value, (int)spec->params[PARAM_INT_SCALE].integer, spread->widen);
         return;
     }
     const char *other_fix = "";
@@ -354,8 +354,8 @@ static void check_bernoulli(const struct plan *plan, const struct logger *logger
 
 static void check_integer_bounds(const struct spec *spec, const struct logger *logger)
 {
-    const int128 low = spec_has(spec, PARAM_LOW) ? spec->params[PARAM_LOW].whole : 0;
-    if (spec_has(spec, PARAM_HIGH) && spec->params[PARAM_HIGH].whole == low + 1)
+    const int128 low = spec_has(spec, PARAM_LOW) ? spec->params[PARAM_LOW].integer : 0;
+    if (spec_has(spec, PARAM_HIGH) && spec->params[PARAM_HIGH].integer == low + 1)
         log_message(logger, "high: it is excluded, so every value is %s; to include it, add 1",
                     integer_digits(low).text);
 }

@@ -92,6 +92,7 @@ def library_path(first: Path) -> str:
 
 def pytest_step(title: str, name: str, bundle: Path) -> Step:
     options = ["-q", "-rsfE", "--tb=short", "-p", "no:cacheprovider"]
+    options += ["--confcutdir", str(ROOT / "tests/gpu")]  # tests/conftest.py needs a build
     # The bundle's copy of the package comes first, since the checkout's has no extension.
     folders = [bundle / "python", ROOT / "client/python/src", ROOT / "tests/support"]
     options += ["-o", f"pythonpath={shlex.join(map(str, folders))}"]

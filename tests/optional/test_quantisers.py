@@ -139,8 +139,8 @@ def by_compressed_tensors(x, quant, block=None, global_scale="1", scale_dtype=No
     if scale_dtype:
         x = x.float()
     if x.ndim > 2:
-        sheets = [by_compressed_tensors(sheet, quant, block, global_scale) for sheet in x]
-        return {part: torch.stack([sheet[part] for sheet in sheets]) for part in sheets[0]}
+        matrices = [by_compressed_tensors(matrix, quant, block, global_scale) for matrix in x]
+        return {part: torch.stack([matrix[part] for matrix in matrices]) for part in matrices[0]}
     default = {"fp8": "128x128", "int8": "row", "int4": "1x128"}.get(quant)
     arguments, outer = arguments_for(quant, block or default), None
     if quant == "nvfp4":
@@ -171,8 +171,8 @@ def expected_parts(daemon, quant_keys, source_keys):
         quantise = by_torchao
     parts = quantise(x.reshape(source.shape), **keys)
     if keys["quant"] in ("mxfp4", "mxfp8", "nvfp4"):
-        sheets = parts["scales"].view(torch.uint8).reshape(-1, *parts["scales"].shape[-2:])
-        parts["swizzled_scales"] = torch.cat([to_blocked(sheet) for sheet in sheets])
+        matrices = parts["scales"].view(torch.uint8).reshape(-1, *parts["scales"].shape[-2:])
+        parts["swizzled_scales"] = torch.cat([to_blocked(matrix) for matrix in matrices])
     return {
         name: part.contiguous().view(torch.uint8).numpy().tobytes() for name, part in parts.items()
     }

@@ -426,7 +426,11 @@ static cudaError_t allocate(void **memory, size_t size, int device)
     struct allocation *allocation = NEW(struct allocation);
     *allocation = (struct allocation){map(size, fd), size, device, fd, {0}};
     LIST_INSERT_HEAD(&allocations, allocation, link);
-    *memory = memset(allocation->start, JUNK, size);
+    *memory = allocation->start;
+    if (!getenv("STANDIN_NO_JUNK")) {
+        madvise(*memory, size, MADV_POPULATE_WRITE); /* quicker than a fault for each page */
+        memset(*memory, JUNK, size);
+    }
     if (device != HOST)
         used[device] += size;
     resources++;

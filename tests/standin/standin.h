@@ -11,6 +11,7 @@
  * removes it. STANDIN_CORRUPT=D flips a bit in whatever is copied from GPU D, and
  * STANDIN_EXCLUSIVE=D puts GPU D in the compute mode that admits one process.
  * STANDIN_DRIVER_VERSION is what cudaDriverGetVersion gives: 12040 for CUDA 12.4, 0 for no driver.
+ * STANDIN_NO_JUNK=1 leaves new memory untouched, for a test that opens GPUs thousands of times.
  * STANDIN_STAYS_OPEN=1 is for a process whose engine is never closed: it may exit with memory. */
 #pragma once
 

@@ -264,7 +264,7 @@ static bool resolve_list(struct spec *spec, uint64_t bits[MAX_LIST], struct erro
         *number = list_at(&spec->list, k);
         if (number->form == NUMBER_REAL && isfinite(number->real) && fabs(number->real) >= 0x1p64) {
             number->form = NUMBER_INTEGER; /* an integer dtype refuses it for its size */
-            number->whole = INTEGER_LIMIT;
+            number->integer = INTEGER_LIMIT;
         }
         if (spec->list.has_rounded && isfinite(number->real) && fabs(number->real) >= 0x1p53)
             number->form = NUMBER_ROUNDED;

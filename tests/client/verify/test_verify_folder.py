@@ -214,15 +214,16 @@ def test_an_extent_that_starts_in_a_header_names_a_wrong_element(tmp_path):
     assert first_wrong_elements(model) == [{"tensor": "a", "element": 2, "coordinates": [2]}]
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 @pytest.mark.parametrize("format", ["tar", "parquet", "safetensors", "npy", "raw"])
-def test_a_datasets_damaged_field_and_sample_are_named(tmp_path, format):
-    data = Job(tmp_path, dataset(12, 4, format, {"image": FIELDS["image"]}))
+def test_a_datasets_damaged_field_and_sample_are_named(tmp_path, format, dtype):
+    data = Job(tmp_path, dataset(12, 4, format, {"image": FIELDS["image"] | {"dtype": dtype}}))
     data.write()
-    keys = "shape=12,20,30", "dtype=uint8", "dist=bits", "name=image"
+    keys = "shape=12,20,30", f"dtype={dtype}", "dist=bits", "name=image"
     row = cli("get", *keys, "slice=6,3").stdout
     path = data.out / list(data.ls())[1]
-    if format == "parquet":  # it widens each element to four bytes
-        row = np.frombuffer(row, np.uint8).astype("<i4").tobytes()
+    if (format, dtype) == ("parquet", "uint16"):  # widened to four bytes
+        row = np.frombuffer(row, dtype).astype("<u4").tobytes()
     overwrite(path, path.read_bytes().index(row), b"\1")
     assert first_wrong_elements(data) == [
         {"tensor": "image", "element": 6 * 600 + 90, "coordinates": [6, 3, 0]}

@@ -25,8 +25,8 @@ INEXACT_FLAG = re.compile(r"--?((fmad|ftz)[= ]true|prec-(div|sqrt)[= ]false|use_
 # Local memory is slow, so a kernel has none unless it must index an array by a variable.
 LOCAL_BYTES = {
     "DRAW_DISTINCT": 192,  # a bit for each choice
-    "DRAW_LAW32": 32,
-    "DRAW_LAW64": 32,
+    "DRAW_REJECTION32": 32,
+    "DRAW_REJECTION64": 32,
     "DRAW_PERMUTATION": 16,
     "DRAW_STORAGE_BYTES": 32,
     "DRAW_WEIGHTED": 16,

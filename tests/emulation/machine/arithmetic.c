@@ -76,7 +76,7 @@ uint64_t compute_f64(enum operation operation, enum rounding rounding, uint64_t 
     return (union f64){.value = result}.bits;
 }
 
-static double whole_value(enum format format, uint64_t bits, enum rounding rounding)
+static double integer_value(enum format format, uint64_t bits, enum rounding rounding)
 {
     const double value = VALUE_F64(convert_float(FORMAT_F64, format, bits, TO_NEAREST, false));
     if (rounding == TO_ZERO)
@@ -88,16 +88,16 @@ static double whole_value(enum format format, uint64_t bits, enum rounding round
     return nearbyint(value);
 }
 
-uint64_t round_to_whole(enum format format, uint64_t bits, enum rounding rounding)
+uint64_t round_to_integer(enum format format, uint64_t bits, enum rounding rounding)
 {
-    const union f64 whole = {.value = whole_value(format, bits, rounding)};
+    const union f64 whole = {.value = integer_value(format, bits, rounding)};
     return convert_float(format, FORMAT_F64, whole.bits, TO_NEAREST, false);
 }
 
 uint64_t integer_from_float(enum format from, uint64_t bits, enum rounding rounding,
                             unsigned integer_bits, bool is_signed)
 {
-    const double value = whole_value(from, bits, rounding);
+    const double value = integer_value(from, bits, rounding);
     const wide_signed end = (wide_signed)1 << (integer_bits - is_signed);
     const wide_signed least = is_signed ? -end : 0;
     if (isnan(value))

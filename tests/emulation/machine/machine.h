@@ -78,7 +78,7 @@ uint32_t compute_f32(enum operation operation, enum rounding rounding, uint32_t 
                      uint32_t c);
 uint64_t compute_f64(enum operation operation, enum rounding rounding, uint64_t a, uint64_t b,
                      uint64_t c);
-uint64_t round_to_whole(enum format format, uint64_t bits, enum rounding rounding);
+uint64_t round_to_integer(enum format format, uint64_t bits, enum rounding rounding);
 /* Saturates at the ends of the integer type. */
 uint64_t integer_from_float(enum format from, uint64_t bits, enum rounding rounding,
                             unsigned integer_bits, bool is_signed);

@@ -178,6 +178,7 @@ static void only_a_service_waits_for_the_driver(void **state)
 static void any_cuda_call_may_fail_at_start_up(void **state)
 {
     static const char *const lists[] = {"cuda:1", "auto"};
+    setenv("STANDIN_NO_JUNK", "1", 1);
     for (size_t k = 0; k < COUNT_OF(lists); k++) {
         bool reached = true;
         for (unsigned n = 1; reached; n += k == 0 ? 1 : 7) {

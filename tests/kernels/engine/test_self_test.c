@@ -24,7 +24,7 @@ static int plan_self_tests(void **state)
 }
 
 /* DRAW_COUNT or STORE_COUNT stands for any. */
-static bool is_proven(enum draw draw, enum store store)
+static bool is_tested(enum draw draw, enum store store)
 {
     for (size_t k = 0; k < self_test_count; k++)
         if ((draw == DRAW_COUNT || programs[k].draw == draw) &&
@@ -39,11 +39,11 @@ static void it_has_every_draw_store_and_packing_kernel(void **state)
     (void)state;
     for (enum draw draw = 0; draw < DRAW_COUNT; draw++)
         if (draw_kernels[draw].general) /* the others only feed these */
-            assert_true(is_proven(draw, STORE_COUNT));
+            assert_true(is_tested(draw, STORE_COUNT));
     for (enum store store = 0; store < STORE_COUNT; store++)
-        assert_true(is_proven(DRAW_COUNT, store));
+        assert_true(is_tested(DRAW_COUNT, store));
     for (const struct packing_kernel *row = packing_kernels; row->kernel; row++)
-        assert_true(is_proven(row->draw, row->store));
+        assert_true(is_tested(row->draw, row->store));
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
@@ -74,7 +74,7 @@ static void it_launches_every_kernel_of_the_layers(void **state)
     (void)state;
     struct error error;
     struct device *gpu = cuda_open(0, &error);
-    assert_true(gpu && device_prove(gpu, &error));
+    assert_true(gpu && device_self_test(gpu, &error));
     device_close(gpu);
     for (size_t k = 0; k < QUANT_KERNEL_COUNT; k++)
         assert_true(was_launched(quant_kernels[k]));
@@ -84,7 +84,7 @@ static void it_launches_every_kernel_of_the_layers(void **state)
 static bool passes(const struct stages *stages, struct error *error)
 {
     struct device *device = cpu_open(&(struct isa){.name = "wrong", .stages = stages}, 1, error);
-    const bool ok = device_prove(device, error);
+    const bool ok = device_self_test(device, error);
     device_close(device);
     return ok;
 }

@@ -185,7 +185,7 @@ static void shards_of_whole_vectors(void **state)
 static void packed_narrow_floats(void **state)
 {
     static const char *const narrow[] = {"bfloat16", "float16", "e4m3", "e5m2"};
-    static const char *const laws[] = {
+    static const char *const rejected[] = {
         "dist=normal",
         "dist=normal&stddev=3e38",
         "dist=normal&stddev=4e4",
@@ -201,10 +201,10 @@ static void packed_narrow_floats(void **state)
     const uint64_t carry = (uint64_t)1 << 34, starts[] = {0, carry - 1024, carry - 1028};
     struct plan plan;
     for (size_t d = 0; d < COUNT_OF(narrow); d++)
-        for (size_t l = 0; l < COUNT_OF(laws); l++)
+        for (size_t l = 0; l < COUNT_OF(rejected); l++)
             for (size_t s = 0; s < COUNT_OF(starts); s++) {
                 plan_query(&plan, "shape=1e12&slice=%" PRIu64 ":%" PRIu64 "&dtype=%s&%s", starts[s],
-                           starts[s] + 4099, narrow[d], laws[l]);
+                           starts[s] + 4099, narrow[d], rejected[l]);
                 uint8_t *whole = scalar_whole(&plan);
                 check_gpu(*state, &plan, 0, plan.count, whole);
                 guarded_free(whole, plan.bytes);

@@ -112,9 +112,9 @@ def saturate(op: Instruction) -> str:
 
 
 @rules.add(rf"cvt\.r([nzmp])i\.({FLOAT})\.\2")
-def round_to_whole(op: Instruction, rounding: str, kind: str) -> str:
+def round_to_integer(op: Instruction, rounding: str, kind: str) -> str:
     value = op.read(1, kind)
-    return op.write(kind, f"round_to_whole({c_format(kind)}, {value}, {ROUNDINGS[rounding]})")
+    return op.write(kind, f"round_to_integer({c_format(kind)}, {value}, {ROUNDINGS[rounding]})")
 
 
 @rules.add(rf"cvt\.r([nzmp])\.({FLOAT})\.({INTEGER})")

@@ -8,8 +8,8 @@ from emulate.sass.instruction import Instruction, integer, predicate, rules, set
 from emulate.sass.integers import set_both
 
 ROUNDING = r"(?:\.R([ZMP]))?"
-WHOLE_ROUNDINGS = {"": "TO_NEAREST", "TRUNC": "TO_ZERO", "FLOOR": "DOWNWARD", "CEIL": "UPWARD"}
-WHOLE_ROUNDING = r"(?:\.(TRUNC|FLOOR|CEIL))?"
+INTEGER_ROUNDINGS = {"": "TO_NEAREST", "TRUNC": "TO_ZERO", "FLOOR": "DOWNWARD", "CEIL": "UPWARD"}
+INTEGER_ROUNDING = r"(?:\.(TRUNC|FLOOR|CEIL))?"
 RELATION = r"((?:EQ|NE|[LG][TE])U?|NUM|NAN)"
 OPERATIONS = {"ADD": "ADD", "MUL": "MULTIPLY", "FMA": "MULTIPLY_ADD"}
 SPECIAL_FUNCTIONS = {
@@ -174,16 +174,16 @@ def from_integer(op: Instruction, to: str, sign: str, bits: str, rounding: str) 
     return op.result(result, register_bits(to))
 
 
-@rules.add(rf"F2I(\.FTZ)?(?:\.([US])(8|16|32|64))?(?:\.(F64))?{WHOLE_ROUNDING}(?:\.NTZ)?")
+@rules.add(rf"F2I(\.FTZ)?(?:\.([US])(8|16|32|64))?(?:\.(F64))?{INTEGER_ROUNDING}(?:\.NTZ)?")
 def to_integer(op: Instruction, flushes: str, sign: str, bits: str, source: str, way: str) -> str:
     value = flushed(op.float_bits(1, register_bits(source)), flushes)
-    arguments = f"FORMAT_{source or 'F32'}, {value}, {WHOLE_ROUNDINGS[way]}"
+    arguments = f"FORMAT_{source or 'F32'}, {value}, {INTEGER_ROUNDINGS[way]}"
     result = f"integer_from_float({arguments}, {bits or 32}, {sign != 'U':d})"
     return op.result(result, register_bits(bits))
 
 
-@rules.add(rf"FRND(?:\.(F64))?{WHOLE_ROUNDING}")
-def round_to_whole(op: Instruction, kind: str, way: str) -> str:
+@rules.add(rf"FRND(?:\.(F64))?{INTEGER_ROUNDING}")
+def round_to_integer(op: Instruction, kind: str, way: str) -> str:
     value = op.float_bits(1, register_bits(kind))
-    result = f"round_to_whole(FORMAT_{kind or 'F32'}, {value}, {WHOLE_ROUNDINGS[way]})"
+    result = f"round_to_integer(FORMAT_{kind or 'F32'}, {value}, {INTEGER_ROUNDINGS[way]})"
     return op.result(result, register_bits(kind))

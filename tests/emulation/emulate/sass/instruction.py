@@ -15,7 +15,7 @@ from emulate.rules import Rules
 REGISTER = re.compile(r"(U?R)(\d+)")
 PREDICATE = re.compile(r"(!?)(U?P[0-6T])")
 CONSTANT = re.compile(r"c\[0x0\]\[(.+)\]")
-WHOLE_NUMBER = re.compile(r"-?0x[0-9a-f]+")
+INTEGER = re.compile(r"-?0x[0-9a-f]+")
 FLOAT_NUMBER = re.compile(r"[-+]?(\d[\d.e+-]*|INF|[QS]NAN)")
 ZEROS = ("RZ", "URZ", "SRZ")
 
@@ -31,7 +31,7 @@ def register(name: str, offset: int = 0) -> str:
 
 def word(operand: str, offset: int = 0) -> str:
     """32 bits of an operand that has no sign or bars before it, unless it is a number."""
-    if WHOLE_NUMBER.fullmatch(operand):
+    if INTEGER.fullmatch(operand):
         return f"{int(operand, 16) >> 32 * offset & 0xFFFFFFFF}U"
     if constant := CONSTANT.fullmatch(operand):
         return f"bank_word(thread, {sum_of(constant[1])} + {4 * offset})"
@@ -47,7 +47,7 @@ def pair(operand: str) -> str:
 
 
 def is_negated(operand: str) -> bool:
-    return operand.startswith("-") and not WHOLE_NUMBER.fullmatch(operand)
+    return operand.startswith("-") and not INTEGER.fullmatch(operand)
 
 
 def integer(operand: str, bits: int = 32) -> str:

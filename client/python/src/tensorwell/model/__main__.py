@@ -28,7 +28,7 @@ def size(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 4096, 512MiB, 1.5GiB or 5GB")
 
 
-def whole_number(text: str, low: int, high: int) -> int:
+def bounded_integer(text: str, low: int, high: int) -> int:
     try:
         number = int(text, 16 if "x" in text.lower() else 10)
     except ValueError:
@@ -56,13 +56,13 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "--layers",
         metavar="N",
-        type=lambda text: whole_number(text, 1, _source.MAX_LAYERS),
+        type=lambda text: bounded_integer(text, 1, _source.MAX_LAYERS),
         help="keep the first N layers",
     )
     parser.add_argument(
         "--seed",
         metavar="S",
-        type=lambda text: whole_number(text, -(2**63), 2**64 - 1),
+        type=lambda text: bounded_integer(text, -(2**63), 2**64 - 1),
         default=0,
         help="of the weights (0)",
     )
