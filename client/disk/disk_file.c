@@ -106,7 +106,7 @@ struct prefix {
 /* Stops the producer once the answer is known. */
 static bool compare_next(void *context, const uint8_t *data, size_t length, struct error *error)
 {
-    uint8_t found[256 << 10];
+    uint8_t found[64 << 10];
     struct prefix *prefix = context;
     (void)error;
     length = min_u64(length, prefix->length - prefix->offset);

@@ -1,18 +1,21 @@
 #include "client/disk/producer.h"
 
-#include <stdalign.h>
+#include <stdlib.h>
+
+#define SCRATCH_BYTES ((size_t)384 << 10)
 
 bool drain(struct file *file, uint64_t offset, uint64_t length, consumer_fn *consume,
            void *consumer, struct error *error)
 {
-    alignas(64) uint8_t scratch[384 << 10];
-    bool ok = file_prepare(file, offset, length, error);
+    uint8_t *scratch = aligned_alloc(64, SCRATCH_BYTES);
+    bool ok = scratch ? file_prepare(file, offset, length, error) : fail_memory(error);
     struct span span = {0};
     for (const uint64_t end = offset + length; ok && offset < end; offset += span.length) {
-        const size_t wanted = min_u64(end - offset, sizeof scratch);
+        const size_t wanted = min_u64(end - offset, SCRATCH_BYTES);
         ok = file_span_at(file, offset, scratch, wanted, &span, error) &&
              consume(consumer, span.data, span.length, error);
     }
+    free(scratch);
     file_close(file);
     return ok;
 }

@@ -209,8 +209,8 @@ static bool split_longest_range(struct worker *worker)
     struct slot *slot = busiest->slot;
     const uint64_t cut = busiest->next + longest / 2 / CLAIM_BYTES * CLAIM_BYTES;
     const uint64_t end = busiest->next + longest;
-    struct error
-        ignored; /* the file is then not split, and its first thread meets any real error */
+    /* After an error the file is not split, and its first thread meets any real error. */
+    struct error ignored;
     struct file *generated =
         folder_open(workers->folder, slot->file.number, workers->engine, &ignored);
     if (!generated || !generated->seekable || !file_prepare(generated, cut, end - cut, &ignored)) {

@@ -180,9 +180,7 @@ static void join_ranges(struct range_damage *ranges)
     ranges->damage = all;
 }
 
-/* Locates an extent's first wrong byte that belongs to a tensor. False if there is none. An extent
- * starts with a wrong byte, so bytes are compared again only if that one is in a header or padding.
- */
+/* Locates an extent's first wrong element. False if only headers or padding are wrong. */
 static bool locate_extent(struct file *generated, const struct disk_file *disk,
                           const struct extent *extent, struct file_location *location)
 {
@@ -193,16 +191,22 @@ static bool locate_extent(struct file *generated, const struct disk_file *disk,
             offset += location->length;
             continue;
         }
-        if (offset == extent->first)
-            return true;
         const size_t length =
             min_u64(min_u64(location->length, extent->last + 1 - offset), sizeof expected);
         if (!file_read_at(generated, offset, length, expected, &ignored) ||
             disk_file_read(disk, found, length, offset) != (ssize_t)length)
             return false;
-        for (size_t k = 0; k < length; k++)
-            if (expected[k] != found[k])
-                return file_locate(generated, offset + k, location);
+        for (size_t k = 0; k < length; k++) {
+            if (expected[k] == found[k])
+                continue;
+            file_locate(generated, offset + k, location);
+            if (location->packed == 0)
+                return true;
+            const unsigned bit = (unsigned)__builtin_ctz(expected[k] ^ found[k]);
+            location->element += bit;
+            if (bit < location->packed) /* the other bits are padding */
+                return true;
+        }
         offset += length;
     }
     return false;

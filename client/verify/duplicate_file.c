@@ -5,9 +5,8 @@
 #include <stdlib.h>
 
 #define NEIGHBOURS ((uint64_t)4096)
-#define SLOW_NEIGHBOURS                                                                            \
-    ((uint64_t)16) /* where each file may cost a seek of a tenth of a second                       \
-                    */
+/* For a folder in which each file may cost a seek of a tenth of a second. */
+#define SLOW_NEIGHBOURS ((uint64_t)16)
 #define SAMPLES 2
 #define SAMPLE_BYTES 4096
 /* A dataset's safetensors files all have the same header, which may fill the first sample. So the

@@ -44,7 +44,8 @@ bool file_locate(const struct file *file, uint64_t offset, struct file_location 
     memcpy(location->shape, tensor.shape, sizeof location->shape);
     location->element = file->kind->unslice ? file->kind->unslice(file, element) : element;
     location->byte = segment.skipped + (unsigned)(segment.offset % tensor.dtype->size);
-    location->is_coded = segment.coding != CODING_NONE;
+    if (segment.coding == CODING_PACKED)
+        location->packed = (unsigned)min_u64(segment.length, 8);
     return true;
 }
 

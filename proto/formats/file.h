@@ -53,10 +53,9 @@ struct file_location {
     const struct dtype *dtype;
     int rank;
     uint64_t shape[MAX_RANK];
-    uint64_t
-        element;   /* its flat index, in the tensor's order. Of packed bools, the first of eight */
-    unsigned byte; /* the element begins so many bytes earlier in the file */
-    bool is_coded; /* Parquet has widened or packed the element: its bytes are not the dtype's */
+    uint64_t element; /* its flat index, in the tensor's order */
+    unsigned byte;    /* the element begins so many bytes earlier in the file */
+    unsigned packed;  /* if not 0, the byte holds so many bools, with `element` in its lowest bit */
 };
 
 /* Computes no element. False for a byte of no tensor (headers, padding, JSON, a recipe's static

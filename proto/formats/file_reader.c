@@ -282,8 +282,9 @@ static size_t count_in_round(const struct file *file)
     return count;
 }
 
-/* Goes once round the tensors of the range, and computes nothing. It opens the first cursor, and
- * each one that reading would leave open while it turns to another tensor. */
+/* Opens the cursors that the range will need at the same time, and computes nothing. Those are the
+ * first tensor's, and those of tensors that are unfinished when the next tensor's segment begins.
+ */
 static bool open_cursors(const struct file *file, struct error *error)
 {
     struct segment last = {.kind = SEGMENT_BYTES};

@@ -27,8 +27,7 @@ struct segment {
     /* SEGMENT_TENSOR: */
     size_t tensor;   /* its number in the file */
     uint64_t offset; /* in the tensor, as `stop` and `limit` are */
-    /* How far the tensor is worth computing in one go. Its next segments continue this one, and
-     * reach `stop` by the query's end. */
+    /* How far to compute the tensor in one go: about where the query ends in it. */
     uint64_t stop;
     uint64_t limit; /* in an interleaved file, where its part of the tensor ends: closed there */
     enum coding coding;

@@ -69,7 +69,8 @@ bool tensor_file_size(const struct request *request, const struct plan *plan, ui
     return ok;
 }
 
-/* It has no arena, so that a plain request is never refused for the memory that others hold. */
+/* A lone tensor's file is not charged to the job, so a plain request succeeds even when other jobs
+ * hold all the working memory. */
 struct lone_file {
     struct file file;
     struct buffer header;

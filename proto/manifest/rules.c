@@ -317,7 +317,7 @@ bool rules_read(struct rules *rules, json_t *document, struct error *error)
 {
     json_t *sections[SECTION_COUNT];
     *rules = (struct rules){0};
-    if (!find_parts(document, "a manifest", section_names, SECTION_COUNT, sections, error))
+    if (!find_members(document, "a manifest", section_names, SECTION_COUNT, sections, error))
         return false;
     rules->tensors = sections[SECTION_TENSORS];
     rules->dataset = sections[SECTION_DATASET];

@@ -9,8 +9,8 @@
 #include "proto/wire/json.h"
 #include "proto/wire/json_build.h"
 
-bool find_parts(json_t *object, const char *what, const char *const *names, size_t count,
-                json_t **found, struct error *error)
+bool find_members(json_t *object, const char *what, const char *const *names, size_t count,
+                  json_t **found, struct error *error)
 {
     uint64_t given = 0;
     const char *name = NULL;
@@ -152,7 +152,7 @@ static bool decode_stored(json_t *keys, const struct plan *plan, struct stored_t
     static const char *const names[] = {"dtype", "shape"};
     json_t *values[COUNT_OF(names)];
     struct request given = {0};
-    if (!find_parts(keys, "it", names, COUNT_OF(names), values, error) ||
+    if (!find_members(keys, "it", names, COUNT_OF(names), values, error) ||
         (values[0] && !decode_json_value(&given, KEY_DTYPE, values[0], error)) ||
         (values[1] && !decode_json_value(&given, KEY_SHAPE, values[1], error)))
         return false;

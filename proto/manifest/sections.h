@@ -13,8 +13,8 @@
 /* Sets found[k] to the object's member names[k], or to NULL if that is absent or null. Letter case
  * and spaces do not count, as in a spec. Any other member is an error, in which `what` names the
  * object. */
-bool find_parts(json_t *object, const char *what, const char *const *names, size_t count,
-                json_t **found, struct error *error);
+bool find_members(json_t *object, const char *what, const char *const *names, size_t count,
+                  json_t **found, struct error *error);
 
 bool read_shard_size(const json_t *size, uint64_t *bytes, struct error *error);
 /* The JSON text of a header's __metadata__, for the caller to free; or NULL. */

@@ -382,7 +382,7 @@ static bool write_files(struct writer *writer, struct error *error)
 
 /* Before the first byte */
 
-/* It fails only if the files surely do not fit. */
+/* Refuses the job only if its files surely do not fit. */
 static bool check_space(const struct write_job *job, const struct old_files *old,
                         struct error *error)
 {

@@ -260,7 +260,7 @@ static bool read_settings(struct dataset *dataset, json_t *object, struct error 
         fail_key(error, "dataset", "must be an object, as in " EXAMPLE);
         return false;
     }
-    if (find_parts(object, "\"dataset\"", names, SETTING_COUNT, values, error) &&
+    if (find_members(object, "\"dataset\"", names, SETTING_COUNT, values, error) &&
         read_count(values[SAMPLES], names[SAMPLES], &dataset->samples, error) &&
         read_count(values[PER_FILE], names[PER_FILE], &dataset->per_file, error))
         dataset->format = read_format(values[FORMAT], error);

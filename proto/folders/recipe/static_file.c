@@ -12,14 +12,6 @@
 #define BLOCK_BYTES ((size_t)64 << 10) /* an ETag is the hash of the hashes of such blocks */
 #define READ_BYTES ((size_t)1 << 20)
 
-bool read_at(int fd, const char *name, uint64_t offset, char *out, size_t *length,
-             struct error *error)
-{
-    const ssize_t got = read_fully(fd, out, *length, (off_t)offset);
-    *length = got < 0 ? 0 : (size_t)got;
-    return got >= 0 || fail_to_read(name, error);
-}
-
 /* A file that is not kept goes through `scratch`. If the file has shrunk, it ends sooner. */
 static bool hash_blocks(struct static_file *file, int fd, const char *label, struct hash128 *hashes,
                         char *scratch, struct error *error)

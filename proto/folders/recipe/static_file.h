@@ -22,7 +22,3 @@ bool static_file_load(struct static_file *file, const char *label, size_t max_ke
                       struct arena *arena, struct error *error);
 /* It touches the disk only once it is read. */
 struct file *static_file_open(const struct static_file *file, struct error *error);
-
-/* Reads `*length` bytes from an offset, or fewer if the file ends, and sets how many. */
-bool read_at(int fd, const char *name, uint64_t offset, char *out, size_t *length,
-             struct error *error);

@@ -4,7 +4,7 @@
 #include "proto/formats/tensor_file.h"
 
 /* The file's tensor is the slice of the array that lies in the chunk. */
-struct chunk {
+struct zarr_chunk {
     struct file file;
     const struct zarr_array *array;
     uint64_t index[MAX_RANK];
@@ -16,7 +16,7 @@ struct chunk {
 
 /* How many of the tensor's bytes come before an offset in the chunk. *is_inside is whether the
  * offset's row has any. */
-static uint64_t tensor_offset(const struct chunk *chunk, uint64_t offset, bool *is_inside)
+static uint64_t tensor_offset(const struct zarr_chunk *chunk, uint64_t offset, bool *is_inside)
 {
     const uint64_t *extents = chunk->array->chunk, *filled = chunk->file.tensor->plan.shape;
     uint64_t row = offset / chunk->row_bytes;
@@ -39,7 +39,7 @@ static uint64_t tensor_offset(const struct chunk *chunk, uint64_t offset, bool *
 
 static struct segment chunk_segment_at(const struct file *file, struct segment_query query)
 {
-    const struct chunk *chunk = (const struct chunk *)file;
+    const struct zarr_chunk *chunk = (const struct zarr_chunk *)file;
     const uint64_t at = query.offset % chunk->row_bytes;
     bool is_inside = at < chunk->row_filled;
     const uint64_t offset = is_inside ? tensor_offset(chunk, query.offset, &is_inside) : 0;
@@ -57,12 +57,12 @@ static struct segment chunk_segment_at(const struct file *file, struct segment_q
 static struct stored_tensor chunk_describe(const struct file *file, size_t number)
 {
     (void)number;
-    return describe_plan(&((const struct chunk *)file)->array->plan, "tensor");
+    return describe_plan(&((const struct zarr_chunk *)file)->array->plan, "tensor");
 }
 
 static uint64_t chunk_unslice(const struct file *file, uint64_t element)
 {
-    const struct chunk *chunk = (const struct chunk *)file;
+    const struct zarr_chunk *chunk = (const struct zarr_chunk *)file;
     const struct plan *slice = &file->tensor->plan;
     uint64_t in_array = 0, stride = 1;
     for (int axis = slice->rank - 1; axis >= 0; axis--) {
@@ -75,7 +75,7 @@ static uint64_t chunk_unslice(const struct file *file, uint64_t element)
 }
 
 /* A row is the trailing axes that are full, and the next axis. */
-static void measure(struct chunk *chunk, const struct plan *slice)
+static void measure(struct zarr_chunk *chunk, const struct plan *slice)
 {
     const uint64_t *extents = chunk->array->chunk;
     int axis = slice->rank;
@@ -100,7 +100,7 @@ struct file *zarr_chunk_file(const struct zarr_array *array, const uint64_t inde
         .describe = chunk_describe,
         .unslice = chunk_unslice,
     };
-    struct chunk *chunk = file_create(&kind, sizeof *chunk, error);
+    struct zarr_chunk *chunk = file_create(&kind, sizeof *chunk, error);
     struct plan slice;
     if (!chunk)
         return NULL;

@@ -228,3 +228,16 @@ def test_a_datasets_damaged_field_and_sample_are_named(tmp_path, format, dtype):
     assert first_wrong_elements(data) == [
         {"tensor": "image", "element": 6 * 600 + 90, "coordinates": [6, 3, 0]}
     ]
+
+
+@pytest.mark.parametrize(("bit", "named"), [(5, [{"element": 21, "coordinates": [21]}]), (6, [])])
+def test_a_packed_bool_is_named_and_its_padding_is_not(tmp_path, bit, named):
+    data = Job(tmp_path, dataset(22, 22, "parquet", {"flag": {"shape": [], "dtype": "bool"}}))
+    data.write()
+    flags = np.frombuffer(cli("get", "shape=22", "dtype=bool", "name=flag").stdout, np.uint8)
+    packed = np.packbits(flags, bitorder="little").tobytes()
+    stored = bytearray((path := data.out / "000.parquet").read_bytes())
+    stored[stored.index(packed) + 2] ^= 1 << bit
+    path.write_bytes(stored)
+    found = [first for first in first_wrong_elements(data) if first]
+    assert found == [{"tensor": "flag"} | first for first in named]

@@ -90,7 +90,7 @@ static void check_location(const struct file *file, uint64_t offset, const uint8
         return;
     uint64_t stored = 0;
     memcpy(&stored, bytes + offset - at.byte, at.dtype->size);
-    if (at.is_coded && at.dtype->kind == KIND_BOOL)
+    if (at.packed > 0)
         stored &= 1;
     assert_int_equal(stored, located_element(&at, engine));
 }
