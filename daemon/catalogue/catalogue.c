@@ -105,23 +105,56 @@ static bool measure(int fd, const char *label, size_t *size, struct error *error
            fail(error, STATUS_TOO_LARGE, "%s has more than %zu bytes", label, MAX_MANIFEST_BYTES);
 }
 
-static struct folder *read_and_resolve(int fd, const char *label, enum checkpoint_form form,
-                                       struct error *error)
+/* No manifest's text has the key of a name, and each has one key for each form. */
+static struct hash128 key_of(struct text text, bool is_name, enum checkpoint_form form)
+{
+    struct hash128 key = {.high = is_name, .low = form};
+    identity_mix(&key, xxh3_128(text.data, text.length));
+    return key;
+}
+
+struct manifest_text {
+    struct text text;
+    enum checkpoint_form form;
+};
+
+static struct folder *load_text(const void *context, struct stat_snapshot *snapshot,
+                                struct cache_entry **borrowed, struct error *error)
+{
+    const struct manifest_text *manifest = context;
+    (void)snapshot;
+    (void)borrowed;
+    if (manifest->form == AS_SINGLE_FILE)
+        return manifest_single_file(manifest->text, error);
+    return manifest_folder(manifest->text, NULL, error);
+}
+
+static const struct folder *open_text(struct text text, enum checkpoint_form form,
+                                      struct cache_entry **held, struct error *error)
+{
+    const struct manifest_text manifest = {.text = text, .form = form};
+    const struct loader loader = {
+        .key = key_of(text, false, form), .load = load_text, .context = &manifest};
+    return manifest_cache_acquire(&loader, held, error);
+}
+
+/* The generated files are cached under the manifest's text. So an edit of another file of a recipe
+ * neither resolves the manifest again, nor gives each download a copy of its own. */
+static const struct folder *open_generated(int fd, const char *label, enum checkpoint_form form,
+                                           struct cache_entry **held, struct error *error)
 {
     size_t size = 0;
     if (!measure(fd, label, &size, error) || !job_charge(size, error))
         return NULL;
     char *text = malloc(size + 1);
     const ssize_t length = text ? read_fully(fd, text, size, 0) : 0;
-    struct folder *folder = NULL;
+    const struct folder *folder = NULL;
     if (!text)
         fail_memory(error);
     else if (length < 0)
         fail_to_read(label, error);
-    else if (form == AS_SINGLE_FILE)
-        folder = manifest_single_file((struct text){text, (size_t)length}, error);
     else
-        folder = manifest_folder((struct text){text, (size_t)length}, NULL, error);
+        folder = open_text((struct text){text, (size_t)length}, form, held, error);
     free(text);
     job_refund(size);
     return folder;
@@ -134,7 +167,7 @@ struct named_folder {
 };
 
 static struct folder *load_named(const void *context, struct stat_snapshot *snapshot,
-                                 struct error *error)
+                                 struct cache_entry **borrowed, struct error *error)
 {
     const struct named_folder *named = context;
     struct root root;
@@ -147,9 +180,9 @@ static struct folder *load_named(const void *context, struct stat_snapshot *snap
         fail_to_read(file.label, error);
         return NULL;
     }
-    struct folder *generated = NULL;
+    const struct folder *generated = NULL;
     if (stat_snapshot_add_opened(snapshot, file.path, fd, error))
-        generated = read_and_resolve(fd, file.label, named->form, error);
+        generated = open_generated(fd, file.label, named->form, borrowed, error);
     close(fd);
     const struct recipe_place place = {
         .path = file.recipe[0] ? file.recipe : NULL,
@@ -159,27 +192,7 @@ static struct folder *load_named(const void *context, struct stat_snapshot *snap
         .snapshot = snapshot,
         .warnings = &warning_log,
     };
-    struct folder *recipe = generated ? recipe_folder(&place, generated, error) : NULL;
-    if (recipe)
-        recipe_folder_adopt(recipe, generated);
-    else
-        folder_destroy(generated);
-    return recipe;
-}
-
-static struct folder *load_text(const void *manifest, struct stat_snapshot *snapshot,
-                                struct error *error)
-{
-    (void)snapshot;
-    return manifest_single_file(*(const struct text *)manifest, error);
-}
-
-/* No manifest's text has the key of a name, and a name has one key for each form. */
-static struct hash128 key_of(struct text text, bool is_name, enum checkpoint_form form)
-{
-    struct hash128 key = {.high = is_name, .low = form};
-    identity_mix(&key, xxh3_128(text.data, text.length));
-    return key;
+    return generated ? recipe_folder(&place, generated, error) : NULL;
 }
 
 const struct folder *catalogue_open(const char *root, struct text name, enum checkpoint_form form,
@@ -199,11 +212,7 @@ const struct folder *catalogue_open_text(struct text manifest, struct cache_entr
                                          struct error *error)
 {
     *held = NULL;
-    if (!job_poll(error))
-        return NULL;
-    const struct loader loader = {
-        .key = key_of(manifest, false, AS_SINGLE_FILE), .load = load_text, .context = &manifest};
-    return manifest_cache_acquire(&loader, held, error);
+    return job_poll(error) ? open_text(manifest, AS_SINGLE_FILE, held, error) : NULL;
 }
 
 bool catalogue_await(time_t date, struct error *error)

@@ -7,7 +7,7 @@
 #include "kernels/base/clock.h"
 #include "kernels/base/job.h"
 
-#define MAX_ENTRIES 256  /* unless more are in use */
+#define MAX_ENTRIES 512  /* unless more are in use. A name and its text are one entry each */
 #define WAIT_NS 20000000 /* between two checks that a waiting request is still wanted */
 
 struct cache_entry {
@@ -16,6 +16,7 @@ struct cache_entry {
     struct folder *folder; /* NULL if the load failed */
     struct error error;
     struct stat_snapshot snapshot;
+    struct cache_entry *borrowed; /* held while this entry lives; may be NULL */
     size_t reserved_bytes;
     size_t users;
     double used_at;
@@ -36,9 +37,15 @@ static void unlist(struct cache_entry *entry)
     entry->is_listed = false;
 }
 
-static void destroy(struct cache_entry *entry)
+static void release(struct cache_entry *entry, bool is_stale);
+
+/* A stale entry's replacement may borrow the same entry, so only an eviction unlists that too. */
+/* NOLINTNEXTLINE(misc-no-recursion): a borrowed entry borrows nothing */
+static void destroy(struct cache_entry *entry, bool is_evicted)
 {
     folder_destroy(entry->folder);
+    if (entry->borrowed)
+        release(entry->borrowed, is_evicted);
     stat_snapshot_free(&entry->snapshot);
     total_bytes -= entry->reserved_bytes;
     entry_count--;
@@ -57,10 +64,11 @@ static bool evict(double used_by)
         unlist(oldest);
     pthread_mutex_unlock(&lock);
     if (is_due)
-        destroy(oldest);
+        destroy(oldest, true);
     return is_due;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static void release(struct cache_entry *entry, bool is_stale)
 {
     pthread_mutex_lock(&lock);
@@ -74,7 +82,7 @@ static void release(struct cache_entry *entry, bool is_stale)
     const bool is_last_user = --entry->users == 0;
     pthread_mutex_unlock(&lock);
     if (is_last_user && !stays)
-        destroy(entry);
+        destroy(entry, false);
 }
 
 static bool try_reserve(size_t bytes)
@@ -106,7 +114,8 @@ static bool reserve(struct cache_entry *entry, struct error *error)
 
 static void load(struct cache_entry *entry, const struct loader *loader)
 {
-    entry->folder = loader->load(loader->context, &entry->snapshot, &entry->error);
+    entry->folder =
+        loader->load(loader->context, &entry->snapshot, &entry->borrowed, &entry->error);
     if (entry->folder && !reserve(entry, &entry->error)) {
         folder_destroy(entry->folder);
         entry->folder = NULL;
@@ -173,8 +182,8 @@ const struct folder *manifest_cache_acquire(const struct loader *loader, struct 
                                             struct error *error)
 {
     *held = NULL;
-    /* Only the first entry found can be older than this call. So all the requests that wait for a
-     * folder that keeps changing use its next load. */
+    /* Only the first entry found can be older than this call. Later ones are taken as they are, so
+     * a folder that keeps changing costs a request at most one more load. */
     for (bool may_be_old = true;; may_be_old = false) {
         bool is_new = false;
         struct cache_entry *entry = find_or_add(loader->key, &is_new);

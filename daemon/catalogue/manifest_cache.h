@@ -7,17 +7,18 @@
 #include "proto/folders/recipe/stat_snapshot.h"
 
 /* For all entries together. If the entries in use leave too little, a new one gets STATUS_BUSY.
- * Release 1.0 took 512 MiB by a count that was up to 300 bytes less for each of 200,000 tensors,
- * and its manifests must fit. */
+ * Do not lower it: the largest manifest that release 1.0 took needs nearly this much. */
 #define MAX_CACHED_MANIFEST_BYTES ((size_t)576 << 20)
 
 struct cache_entry;
 
 struct loader {
     struct hash128 key;
-    /* Makes the folder, and adds every path that it looks at to the snapshot. */
+    /* Makes the folder, and adds every path that it looks at to the snapshot. If the folder borrows
+     * from another entry, the loader acquires that entry into *borrowed, and the cache releases it.
+     */
     struct folder *(*load)(const void *context, struct stat_snapshot *snapshot,
-                           struct error *error);
+                           struct cache_entry **borrowed, struct error *error);
     const void *context;
 };
 

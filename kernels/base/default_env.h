@@ -1,5 +1,5 @@
 /* The engine may run in a process whose rounding mode, flush-to-zero flags and locale are anything.
- * Whatever computes with floats, or slots numbers into text and back, does so between these two
+ * Whatever computes with floats, or converts numbers to text and back, does so between these two
  * calls. They touch only the calling thread, may nest, and take some tens of nanoseconds.
  *
  * A compiler may move arithmetic across a call, so put the work in a function that takes its inputs

@@ -87,7 +87,7 @@ struct gpu_operations {
 
     /* The rest are for sequences, which have no program to launch. */
 
-    /* Calls `destroy` with the GPU's context current, and even if making it current fails. */
+    /* Makes the GPU's context current, and calls `destroy` whether or not that succeeds. */
     void (*release)(struct device *device, void (*destroy)(void *object), void *object);
     /* Waits for all that is queued on a caller's stream. */
     bool (*synchronize)(struct device *device, void *stream, struct error *error);

@@ -3,8 +3,6 @@
 
 #include "kernels/core/sequence.h"
 
-#define support dist_info /* until its three users say `struct dist_info` */
-
 struct generator {
     const char *name;
     bool has_seed, has_stream;

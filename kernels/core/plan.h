@@ -18,7 +18,7 @@ struct plan {
 
     /* The values: */
     uint64_t whole_count;
-    /* Of the program's index: row-major unless the generator changes them. */
+    /* Each axis's stride in the program's index. Row-major, unless the generator sets others. */
     uint64_t strides[MAX_RANK];
     uint64_t row_major_strides[MAX_RANK];
     struct program program;

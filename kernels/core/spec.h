@@ -116,7 +116,7 @@ struct key_info {
 
 /* What a parameter describes. In a manifest, it decides which other keys override it. */
 enum param_role {
-    ROLE_DISTRIBUTION, /* the distribution that `dist` names; a row's default */
+    ROLE_DISTRIBUTION, /* the distribution that `dist` names. A row with no role has this one */
     ROLE_GEOMETRY,     /* the GPU whose launch is imitated; `gpu` names these all at once */
     ROLE_POSITION,     /* where in the generator's stream the tensor starts */
     ROLE_OVERLAY,      /* a change to some of the distribution's values */
@@ -145,7 +145,7 @@ struct number {
     enum {
         NUMBER_ABSENT,
         NUMBER_REAL,    /* only `real` is set */
-        NUMBER_INTEGER, /* `whole` is exact, or saturated at +/-INTEGER_LIMIT */
+        NUMBER_INTEGER, /* `integer` is exact, or saturated at +/-INTEGER_LIMIT */
         NUMBER_ROUNDED, /* arrived as a float64 from 2^53 up, so its last digits are unknown */
         NUMBER_WORD,    /* `word` is its place among the parameter's words */
         NUMBER_WORDS,   /* `words` has a bit for each word given */
@@ -230,7 +230,8 @@ static inline bool spec_has_word(const struct spec *spec, enum param param, unsi
 }
 
 /* These read a parameter and write it back resolved, default included, so that a planned spec is
- * canonical. spec_real refuses inf, NaN, and a nonzero value that rounds to 0 or inf in W. */
+ * canonical. spec_real refuses inf, NaN, and a nonzero value that rounds to 0 or inf in the dtype's
+ * working type. */
 bool spec_real(struct spec *spec, enum param param, double fallback, double *value,
                struct error *error);
 /* The same for a parameter that stays a float64 whatever the dtype. */

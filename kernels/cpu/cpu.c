@@ -256,7 +256,7 @@ static const struct backend cpu_backend = {
     .close = cpu_close,
 };
 
-/* Not for a single thread, which has no workers to look ahead. */
+/* Call only with more than one thread, since workers do the looking ahead. */
 static bool allocate_for_workers(struct cpu *cpu)
 {
     const size_t slabs = min_u64((size_t)4 * cpu->threads, MAX_SLABS);

@@ -40,7 +40,8 @@ static void copy_line(struct line line, size_t size)
 
 /* Copies `rows` whole rows that follow each other along the layout's second axis. `row` is the
  * first. It copies by columns if a column's elements are closer together than a row's, unless a
- * row's elements lie in the same cache lines anyway, as with a few channels last. */
+ * row's elements lie in the same cache lines anyway, as in a channels-last image with few channels.
+ */
 static void copy_rows(const struct layout *layout, struct line row, uint64_t rows, size_t size)
 {
     const int64_t row_step = layout->axes[1].stride, row_bytes = (int64_t)(row.count * size);

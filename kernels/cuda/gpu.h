@@ -50,8 +50,8 @@ struct saved_context {
     bool knows_context, knows_mode;
 };
 
-/* gpu_enter, for as long as one operation takes. Even if it fails, gpu_context_pop must follow,
- * which puts back what the thread had and passes `ok` on. */
+/* Makes the GPU current for one operation. Always call gpu_context_pop, even after a failure: it
+ * restores the thread's state, and returns `ok`. */
 bool gpu_context_push(struct device *device, struct saved_context *saved, struct error *error);
 bool gpu_context_pop(struct saved_context *saved, bool ok);
 /* Notes the GPU's context, while the GPU is being opened. */

@@ -7,7 +7,7 @@
 
 /* A CPU thread makes about 10 GB/s at cost 1, so from this cost it is slower than a connection. */
 #define GPU_MIN_COST 8
-/* Bytes times cost. Some milliseconds of a CPU thread, which a busy GPU may take just to start. */
+/* In bytes times cost. The CPU finishes less work than this before a busy GPU may have started. */
 #define GPU_MIN_WORK ((uint64_t)64 << 20)
 
 static pthread_mutex_t engines_lock = PTHREAD_MUTEX_INITIALIZER;

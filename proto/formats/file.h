@@ -15,8 +15,8 @@ struct file {
     bool is_in_memory;       /* it costs nothing to make */
     struct hash128 identity; /* of all that the bytes depend on: the ETag */
     /* If it holds one tensor: */
-    const struct device *device;
-    char *url; /* that tensor's canonical URL, which the file owns */
+    const struct device *device; /* after file_prepare, the one that will begin the range */
+    char *url;                   /* that tensor's canonical URL, which the file owns */
 
     /* The rest is for the file's kind and its reader. */
     const struct file_kind *kind;

@@ -105,6 +105,16 @@ static bool is_spent(const struct cursor *cursor)
     return cursor->ready.length == 0 && cursor->reader.position == cursor->reader.end;
 }
 
+/* Aims a spent cursor at a segment, which chooses the device. Nothing is computed yet. */
+static bool start_cursor(struct cursor *cursor, const struct segment *segment, struct error *error)
+{
+    if (segment->offset != cursor->reader.position &&
+        !tensor_can_start(cursor->tensor, segment->offset, error))
+        return false;
+    reader_open(&cursor->reader, cursor->tensor, segment->offset, segment->stop - segment->offset);
+    return true;
+}
+
 /* A cursor that has given its last span still holds that span's slab. This releases the slab, and
  * closes the cursor if the file has no more of its tensor. */
 static void release_latest(const struct file *file)
@@ -128,12 +138,8 @@ static bool next_of_tensor(const struct file *file, const struct segment *segmen
         return false;
     struct reader *reader = &cursor->reader;
     file->reader->latest = cursor;
-    if (is_spent(cursor)) {
-        if (segment->offset != reader->position &&
-            !tensor_can_start(cursor->tensor, segment->offset, error))
-            return false;
-        reader_open(reader, cursor->tensor, segment->offset, segment->stop - segment->offset);
-    }
+    if (is_spent(cursor) && !start_cursor(cursor, segment, error))
+        return false;
     assert(reader->position - cursor->ready.length == segment->offset);
 
     wanted = min_u64(wanted, segment->length);
@@ -285,7 +291,7 @@ static size_t count_in_round(const struct file *file)
 /* Opens the cursors that the range will need at the same time, and computes nothing. Those are the
  * first tensor's, and those of tensors that are unfinished when the next tensor's segment begins.
  */
-static bool open_cursors(const struct file *file, struct error *error)
+static bool open_cursors(struct file *file, struct error *error)
 {
     struct segment last = {.kind = SEGMENT_BYTES};
     uint64_t offset = file->reader->position;
@@ -297,9 +303,11 @@ static bool open_cursors(const struct file *file, struct error *error)
         if (segment.kind != SEGMENT_TENSOR)
             continue;
         if (last.kind != SEGMENT_TENSOR) {
-            const struct cursor *first = cursor_for(file, &segment, error);
-            if (!first || !tensor_can_start(first->tensor, segment.offset, error))
+            struct cursor *first = cursor_for(file, &segment, error);
+            if (!first || !start_cursor(first, &segment, error))
                 return false;
+            if (file->device)
+                file->device = first->reader.device;
             if (left == 1)
                 return true;
         } else if (last.tensor != segment.tensor) {

@@ -28,9 +28,9 @@ struct file_layout {
 };
 
 struct file_format {
-    const struct format_info *info;
-    /* Of a dataset's files, and the format's other names there. NULL if no dataset can have it. */
-    const char *extension, *aliases;
+    const struct format_info *info; /* never NULL */
+    const char *extension; /* of a dataset's files. NULL if no dataset can have the format */
+    const char *aliases;   /* its other names in a dataset; may be NULL */
     bool holds_one_tensor, takes_column_major, takes_metadata;
     bool sorts_by_width; /* the tensors of wider dtypes come first, so that all are aligned */
 

@@ -29,7 +29,8 @@ struct segment {
     uint64_t offset; /* in the tensor, as `stop` and `limit` are */
     /* How far to compute the tensor in one go: about where the query ends in it. */
     uint64_t stop;
-    uint64_t limit; /* in an interleaved file, where its part of the tensor ends: closed there */
+    /* In an interleaved file, the end of the file's range of the tensor, which is closed there. */
+    uint64_t limit;
     enum coding coding;
     unsigned skipped; /* coded bytes of the first element that lie before the query's offset */
 };

@@ -67,7 +67,7 @@ bool text_is(struct text text, const char *word)
 
 bool text_names(struct text text, const char *name, const char *aliases)
 {
-    struct text rest = text_of(aliases), alias;
+    struct text rest = text_of(aliases ? aliases : ""), alias;
     while (text.length > 0 && text_split(&rest, " ", &alias))
         if (same(text, alias))
             return true;

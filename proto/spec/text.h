@@ -24,7 +24,7 @@ bool text_equals(struct text text, const char *string);
 int text_order(struct text a, struct text b);
 /* The next four ignore the case of ASCII letters. */
 bool text_is(struct text text, const char *word);
-/* Whether the text is the name, or one of the space-separated aliases. */
+/* Whether the text is the name, or one of the space-separated aliases, which may be NULL. */
 bool text_names(struct text text, const char *name, const char *aliases);
 bool text_take_prefix(struct text *text, const char *prefix);
 bool text_take_suffix(struct text *text, const char *suffix);

@@ -163,7 +163,7 @@ static bool find_spread(const struct plan *plan, struct spread *spread)
 {
     const struct spec *spec = &plan->spec;
     double across = 0, down = 0;
-    switch (spec->dist) {
+    switch (spec->dist) { /* with no default, so that the compiler asks for each new one */
     case DIST_UNIFORM:
         *spread = uniform_spread(spec);
         return !dtype_is_integer(spec->dtype) &&
@@ -201,9 +201,20 @@ static bool find_spread(const struct plan *plan, struct spread *spread)
         *spread = pattern_spread(spec_real_or(spec, PARAM_OFFSET, 0), across, down,
                                  across != 0 ? PARAM_DELTA_COLUMN : PARAM_DELTA_ROW);
         return !dtype_is_integer(spec->dtype) && (across != 0 || down != 0);
-    default:
-        return false;
+    case DIST_BITS:
+    case DIST_BERNOULLI:
+    case DIST_IDENTITY:
+    case DIST_CONSTANT:
+    case DIST_POISSON:
+    case DIST_BINOMIAL:
+    case DIST_PERMUTATION:
+    case DIST_CATEGORICAL:
+    case DIST_ZIPF:
+    case DIST_LIST:
+    case DIST_COUNT:
+        break;
     }
+    return false;
 }
 
 static struct interval dtype_range(const struct dtype *dtype)

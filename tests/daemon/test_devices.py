@@ -121,3 +121,12 @@ def test_a_gpu_that_keeps_failing_ends_the_daemon(tmp_path, fault):
         assert server.get("shape=4&device=cuda").status == 503
         assert server.process.wait(TIMEOUT) == 1
         assert "cuda:1 has failed" in server.log()
+
+
+def test_a_reply_names_the_gpu_that_auto_chose_for_it(daemon):
+    costly = "shape=2e6&dist=poisson&rate=1000&dtype=int32&format=npy"
+    with Daemon(program=STANDIN_DAEMON) as server:
+        reply = server.get(costly)
+        assert reply.headers["Tensor-Device"] == "cuda:0"
+        assert reply.content == daemon.get(costly).content
+        assert server.get(f"{costly}&slice=:10").headers["Tensor-Device"] == "cpu"

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from harness import Daemon
 from sharing import eventually
 from wire import assert_problem, metric, open_stream
 
-MAX_ENTRIES = 256
+MAX_ENTRIES = 512
 FILE_BYTES = 1000  # far more than the daemon reads from its own event descriptors
 
 
@@ -58,6 +59,19 @@ def test_a_reply_keeps_its_folder_through_an_edit(server, tmp_path):
         write(tmp_path, "m", shape=4 << 20, seed=2)
         assert server.request("GET", target("m")).content != before
         assert stream.read() == before
+
+
+def test_an_edit_beside_a_manifest_does_not_resolve_it_again(server, tmp_path):
+    (tmp_path / "m").mkdir()
+    tensors = {str(k): {"shape": 4096} for k in range(100_000)}
+    (tmp_path / "m/manifest.json").write_text(json.dumps({"tensors": tensors}))
+    resident = []
+    with ExitStack() as downloads:
+        for edit in range(8):
+            (tmp_path / "m/config.json").write_text(str(edit))
+            downloads.enter_context(open_stream(server, "/v1/hub/m/resolve/main/model.safetensors"))
+            resident.append(int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]))
+    assert max(resident) < 1.5 * resident[0]
 
 
 def test_all_who_wait_for_a_broken_manifest_get_its_error(server, tmp_path):

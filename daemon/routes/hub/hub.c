@@ -248,7 +248,7 @@ static bool reply_commits(const struct model *model, struct error *error)
                       error);
 }
 
-/* After the model's name: nothing, or ACTION/NO_REVISION and perhaps a path. */
+/* After the model's name: nothing, or ACTION/REVISION and perhaps a path. */
 static bool reply_api(const struct model *model, struct text rest, struct error *error)
 {
     const struct text action = take_segment(&rest);

@@ -11,8 +11,8 @@
 #define STRIP_VALUES (2 * RUN_VALUES)
 #define MAX_TEAM_THREADS 512 /* a strip each, for a block of 128x128 */
 
-/* All but the last are for one draw, with no overlay and no adjustment. Each of their threads has
- * one whole strip of a block, and a short strip is a single run. */
+/* Each kernel but QUANT_KERNEL_ANY is for one draw, with no overlay and no adjustment. Each of its
+ * threads has one whole strip of a block, and a short strip is a single run. */
 enum quant_kernel {
     QUANT_KERNEL_NORMAL,
     QUANT_KERNEL_NORMAL_SHORT,

@@ -45,7 +45,8 @@ struct file_stat file_stat_of(int fd)
 bool file_is_unchanged(int fd, const struct file_stat *seen)
 {
     struct file_stat now = file_stat_of(fd);
-    if (now.links < seen->links) { /* which has moved the time of change */
+    /* Unlinking the file, or renaming over it, changes its ctime but not its bytes. */
+    if (now.links < seen->links) {
         now.links = seen->links;
         now.changed_s = seen->changed_s;
         now.changed_ns = seen->changed_ns;

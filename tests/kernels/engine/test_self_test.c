@@ -30,7 +30,10 @@ static bool is_tested(enum draw draw, enum store store)
         if ((draw == DRAW_COUNT || programs[k].draw == draw) &&
             (store == STORE_COUNT || programs[k].store == store))
             return true;
-    print_error("no self-test has draw %d with store %d\n", draw, store);
+#define NAME_OF(id, ...) [id] = #id,
+    static const char *const draws[] = {DRAWS(NAME_OF)[DRAW_COUNT] = "any draw"};
+    static const char *const stores[] = {STORES(NAME_OF)[STORE_COUNT] = "any store"};
+    print_error("no self-test has %s with %s\n", draws[draw], stores[store]);
     return false;
 }
 

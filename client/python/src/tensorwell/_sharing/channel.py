@@ -51,22 +51,26 @@ class Channel:
         )
 
     def _receive(self, lease: Lease) -> Reply:
-        arguments = _MAX_MESSAGE_BYTES, socket.CMSG_LEN(_FD.size), socket.MSG_CMSG_CLOEXEC
+        # The reply stays queued until the lease knows its buffer, so Ctrl-C cannot lose that.
         try:
-            self._socket.recv(1, socket.MSG_PEEK)  # Ctrl-C in this wait leaves the reply unread
-            self._unanswered = None
-            data, attached, _, _ = self._socket.recvmsg(*arguments)
+            data = self._socket.recv(_MAX_MESSAGE_BYTES, socket.MSG_PEEK)
         except ConnectionError:
             data = b""
         if not data:
             raise self._end(f"the daemon closed the share socket {self.path}")
-        if attached and attached[0][2]:
-            (lease.fd,) = _FD.unpack(attached[0][2])
         try:
             reply = unpack_reply(data)
         except (LookupError, ValueError):
             raise self._end(f"the reply from {self.path} is not a BufferReply") from None
         lease.buffer = lease.buffer or reply.buffer
+        arguments = 1, socket.CMSG_LEN(_FD.size), socket.MSG_CMSG_CLOEXEC
+        self._unanswered = None
+        try:
+            _, attached, _, _ = self._socket.recvmsg(*arguments)
+        except ConnectionError:
+            raise self._end(f"the daemon closed the share socket {self.path}") from None
+        if attached and attached[0][2]:
+            (lease.fd,) = _FD.unpack(attached[0][2])
         return reply
 
     def _read_late_reply(self) -> None:
@@ -138,15 +142,22 @@ class Channel:
 
     def flush(self, *, wait: bool) -> None:
         """Frees the dropped leases. Without `wait`, a request under way does so when it ends."""
-        while self.dropped and (wait or not self._busy):
-            with self._lock:
-                if self._busy:
+        while self.dropped:
+            # `with` cannot give up on a held lock. Ctrl-C can strike as `acquire` returns, so that
+            # call is within the `try`, and the release may find the lock not ours.
+            try:
+                if not self._lock.acquire(blocking=wait) or self._busy:
                     return
                 try:
                     self._busy = True
                     self._free_dropped()
                 finally:
                     self._busy = False
+            finally:
+                try:  # noqa: SIM105, since Ctrl-C can strike within `suppress`
+                    self._lock.release()
+                except RuntimeError:
+                    pass
 
     def flush_after_failure(self) -> None:
         """Ctrl-C must not wait for a long fill to end, so a thread takes over that wait."""
