@@ -44,7 +44,7 @@ struct shard_file {
     struct engine *engine;
 };
 
-static struct segment shard_segment_at(const struct file *file, struct segment_query query)
+static struct segment shard_segment_at(const struct file *file, const struct segment_query *query)
 {
     return array_segment_at(&((const struct shard_file *)file)->shard->arrays->layout, query);
 }

@@ -30,9 +30,13 @@ void file_close(struct file *file)
 bool file_locate(const struct file *file, uint64_t offset, struct file_location *location)
 {
     uint8_t scratch[SEGMENT_SCRATCH_BYTES];
-    const struct segment_query query = {.offset = offset, .end = file->size, .scratch = scratch};
-    const struct segment segment = file->kind->segment_at ? file->kind->segment_at(file, query)
-                                                          : zeros_segment(file->size - offset);
+    const struct segment_query query = {.offset = offset,
+                                        .end = file->size,
+                                        .scratch = scratch,
+                                        .first_sample = file->first_sample};
+    struct segment segment = file->kind->segment_at ? file->kind->segment_at(file, &query)
+                                                    : zeros_segment(file->size - offset);
+    segment_rebase(file, &segment);
     *location = (struct file_location){.length = coded_length(&segment)};
     if (segment.kind != SEGMENT_TENSOR)
         return false;
@@ -90,9 +94,9 @@ struct memory {
     char *owned; /* the same, or NULL if they are borrowed */
 };
 
-static struct segment memory_segment_at(const struct file *file, struct segment_query query)
+static struct segment memory_segment_at(const struct file *file, const struct segment_query *query)
 {
-    return bytes_segment(((const struct memory *)file)->bytes, file->size, query.offset);
+    return bytes_segment(((const struct memory *)file)->bytes, file->size, query->offset);
 }
 
 static void memory_close(struct file *file)

@@ -269,12 +269,14 @@ static bool begin_read(struct file *file, uint64_t offset, size_t length, struct
     return true;
 }
 
-static struct segment segment_at(const struct file *file, uint64_t offset)
+static struct segment_query query_at(const struct file *file, uint64_t offset)
 {
-    const struct file_reader *reader = file->reader;
-    return file->kind->segment_at(
-        file,
-        (struct segment_query){.offset = offset, .end = reader->end, .scratch = reader->scratch});
+    return (struct segment_query){
+        .offset = offset,
+        .end = file->reader->end,
+        .scratch = file->reader->scratch,
+        .first_sample = file->first_sample,
+    };
 }
 
 /* How many tensors with any bytes take turns in the file. */
@@ -298,7 +300,9 @@ static bool open_cursors(struct file *file, struct error *error)
     for (size_t left = count_in_round(file), k = 1; left > 0 && offset < file->reader->end; k++) {
         if (k % SEGMENTS_PER_POLL == 0 && !job_poll(error))
             return false;
-        const struct segment segment = segment_at(file, offset);
+        const struct segment_query query = query_at(file, offset);
+        struct segment segment = file->kind->segment_at(file, &query);
+        segment_rebase(file, &segment);
         offset += coded_length(&segment);
         if (segment.kind != SEGMENT_TENSOR)
             continue;
@@ -338,7 +342,9 @@ static bool compute(struct file *file, uint8_t *out, size_t wanted, struct error
     struct file_reader *reader = file->reader;
     if (file->kind->span_at)
         return file->kind->span_at(file, reader->position, out, wanted, &reader->ready, error);
-    const struct segment segment = segment_at(file, reader->position);
+    const struct segment_query query = query_at(file, reader->position);
+    struct segment segment = file->kind->segment_at(file, &query);
+    segment_rebase(file, &segment);
     if (segment.kind == SEGMENT_BYTES) {
         reader->ready = (struct span){.data = segment.bytes, .length = segment.length};
     } else if (segment.kind == SEGMENT_ZEROS) {

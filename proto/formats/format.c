@@ -32,15 +32,15 @@ const struct file_format *file_format_of(enum format format)
     return *row;
 }
 
-struct segment array_segment_at(const struct file_layout *layout, struct segment_query query)
+struct segment array_segment_at(const struct file_layout *layout, const struct segment_query *query)
 {
     const struct array_layout *arrays = (const struct array_layout *)layout;
-    if (query.offset < arrays->header.length)
-        return bytes_segment(arrays->header.data, arrays->header.length, query.offset);
-    const uint64_t at = query.offset - arrays->header.length;
+    if (query->offset < arrays->header.length)
+        return bytes_segment(arrays->header.data, arrays->header.length, query->offset);
+    const uint64_t at = query->offset - arrays->header.length;
     /* Of several tensors that start there, the last: the others are empty. */
     const size_t k = offset_at_or_before(arrays->offsets, arrays->count, at);
-    const uint64_t length = min_u64(arrays->offsets[k + 1] - at, query.end - query.offset);
+    const uint64_t length = min_u64(arrays->offsets[k + 1] - at, query->end - query->offset);
     const uint64_t offset = at - arrays->offsets[k];
     return (struct segment){
         .kind = SEGMENT_TENSOR,

@@ -24,7 +24,8 @@ struct file_contents {
 struct file_layout {
     uint64_t size;
     /* The offsets in a tensor count from the file's first sample. */
-    struct segment (*segment_at)(const struct file_layout *layout, struct segment_query query);
+    struct segment (*segment_at)(const struct file_layout *layout,
+                                 const struct segment_query *query);
 };
 
 struct file_format {
@@ -59,7 +60,8 @@ struct array_layout {
     size_t count;
     const uint64_t *offsets; /* after the header, of each tensor and of the end */
 };
-struct segment array_segment_at(const struct file_layout *layout, struct segment_query query);
+struct segment array_segment_at(const struct file_layout *layout,
+                                const struct segment_query *query);
 /* The result is in the arena, or NULL. */
 const struct array_layout *array_lay_out(const struct file_format *format,
                                          const struct file_contents *contents, struct arena *arena,

@@ -42,10 +42,14 @@ struct segment_query {
 };
 
 struct file_kind {
-    struct segment (*segment_at)(const struct file *file, struct segment_query query);
+    struct segment (*segment_at)(const struct file *file, const struct segment_query *query);
     /* These are for the segments of tensors. open_tensor is not needed with file->tensor. */
     struct tensor *(*open_tensor)(const struct file *file, size_t number, struct error *error);
     struct stored_tensor (*describe)(const struct file *file, size_t number);
+    /* If the file holds only a range of each tensor, makes a segment's offsets count from the
+     * tensor's start. It works in place: copying each segment slows a tar of small samples by a
+     * tenth. */
+    void (*rebase)(const struct file *file, struct segment *segment);
     /* If the opened tensor is a slice of the described one, an element's index in the latter. */
     uint64_t (*unslice)(const struct file *file, uint64_t element);
 
@@ -59,6 +63,13 @@ struct file_kind {
 /* A kind's own struct of so many bytes, zeroed and seekable; or NULL. */
 void *file_create(const struct file_kind *kind, size_t bytes, struct error *error);
 void file_reader_close(struct file *file);
+
+/* Call this on each result of segment_at. */
+static inline void segment_rebase(const struct file *file, struct segment *segment)
+{
+    if (segment->kind == SEGMENT_TENSOR && file->kind->rebase)
+        file->kind->rebase(file, segment);
+}
 
 /* The rest of some bytes, from `offset`. */
 static inline struct segment bytes_segment(const void *bytes, uint64_t length, uint64_t offset)

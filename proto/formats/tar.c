@@ -112,20 +112,21 @@ static uint64_t field_offset_at(const struct tar_layout *tar, size_t field, uint
            (within > start ? min_u64(within - start, member->sample_bytes) : 0);
 }
 
-static struct segment segment_at(const struct file_layout *layout, struct segment_query query)
+static struct segment segment_at(const struct file_layout *layout,
+                                 const struct segment_query *query)
 {
     const struct tar_layout *tar = (const struct tar_layout *)layout;
-    if (query.offset >= layout->size - END_BYTES)
-        return zeros_segment(layout->size - query.offset);
+    if (query->offset >= layout->size - END_BYTES)
+        return zeros_segment(layout->size - query->offset);
 
-    const uint64_t sample = query.offset / tar->stride, in_sample = query.offset % tar->stride;
+    const uint64_t sample = query->offset / tar->stride, in_sample = query->offset % tar->stride;
     const size_t k = offset_at_or_before(tar->offsets, tar->count, in_sample);
     const struct member *member = &tar->members[k];
     const uint64_t in_member = in_sample - tar->offsets[k];
     if (in_member < member->headers.length) {
-        memcpy(query.scratch, member->headers.data, member->headers.length);
-        number_header(query.scratch, query.first_sample + sample, tar->digits);
-        return bytes_segment(query.scratch, member->headers.length, in_member);
+        memcpy(query->scratch, member->headers.data, member->headers.length);
+        number_header(query->scratch, query->first_sample + sample, tar->digits);
+        return bytes_segment(query->scratch, member->headers.length, in_member);
     }
 
     const uint64_t in_elements = in_member - member->headers.length;
@@ -136,7 +137,7 @@ static struct segment segment_at(const struct file_layout *layout, struct segmen
         .length = member->sample_bytes - in_elements,
         .tensor = k,
         .offset = sample * member->sample_bytes + in_elements,
-        .stop = field_offset_at(tar, k, query.end),
+        .stop = field_offset_at(tar, k, query->end),
     };
     if (member->sample_bytes < tar->stride / MINOR_FIELD_DIVISOR)
         segment.stop = min_u64(segment.stop, segment.offset + segment.length + MINOR_FIELD_BYTES);

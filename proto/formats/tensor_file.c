@@ -79,7 +79,7 @@ struct lone_file {
     char name[];
 };
 
-static struct segment lone_segment_at(const struct file *file, struct segment_query query)
+static struct segment lone_segment_at(const struct file *file, const struct segment_query *query)
 {
     return array_segment_at(&((const struct lone_file *)file)->arrays.layout, query);
 }

@@ -58,18 +58,19 @@ struct dataset_file {
     struct engine *engine;
 };
 
-static struct segment dataset_segment_at(const struct file *file, struct segment_query query)
+static struct segment dataset_segment_at(const struct file *file, const struct segment_query *query)
 {
     const struct file_samples *samples = &((const struct dataset_file *)file)->samples;
-    query.first_sample = samples->first;
-    struct segment segment = samples->layout->segment_at(samples->layout, query);
-    if (segment.kind == SEGMENT_TENSOR) {
-        const uint64_t sample_bytes = samples->fields[segment.tensor]->sample_bytes;
-        segment.offset += samples->first * sample_bytes;
-        segment.stop += samples->first * sample_bytes;
-        segment.limit = (samples->first + samples->count) * sample_bytes;
-    }
-    return segment;
+    return samples->layout->segment_at(samples->layout, query);
+}
+
+static void dataset_rebase(const struct file *file, struct segment *segment)
+{
+    const struct file_samples *samples = &((const struct dataset_file *)file)->samples;
+    const uint64_t sample_bytes = samples->fields[segment->tensor]->sample_bytes;
+    segment->offset += samples->first * sample_bytes;
+    segment->stop += samples->first * sample_bytes;
+    segment->limit = (samples->first + samples->count) * sample_bytes;
 }
 
 static struct tensor *open_field(const struct field *field, struct engine *engine,
@@ -131,6 +132,7 @@ static struct file *dataset_open(const struct folder *folder, uint64_t number,
 {
     static const struct file_kind kind = {
         .segment_at = dataset_segment_at,
+        .rebase = dataset_rebase,
         .open_tensor = dataset_open_tensor,
         .describe = dataset_describe,
     };
@@ -140,6 +142,7 @@ static struct file *dataset_open(const struct folder *folder, uint64_t number,
         return NULL;
     own->samples = samples_in(dataset, number);
     own->engine = engine;
+    own->file.first_sample = own->samples.first;
     own->file.size = own->samples.layout->size;
     own->file.media_type = dataset->format->info->media_type;
     own->file.interleaved = dataset->format->lay_out ? own->samples.field_count : 0;

@@ -37,20 +37,20 @@ static uint64_t tensor_offset(const struct zarr_chunk *chunk, uint64_t offset, b
     return before;
 }
 
-static struct segment chunk_segment_at(const struct file *file, struct segment_query query)
+static struct segment chunk_segment_at(const struct file *file, const struct segment_query *query)
 {
     const struct zarr_chunk *chunk = (const struct zarr_chunk *)file;
-    const uint64_t at = query.offset % chunk->row_bytes;
+    const uint64_t at = query->offset % chunk->row_bytes;
     bool is_inside = at < chunk->row_filled;
-    const uint64_t offset = is_inside ? tensor_offset(chunk, query.offset, &is_inside) : 0;
+    const uint64_t offset = is_inside ? tensor_offset(chunk, query->offset, &is_inside) : 0;
     if (!is_inside)
         return zeros_segment(chunk->row_bytes - at);
     return (struct segment){
         .kind = SEGMENT_TENSOR,
         .length = chunk->row_filled - at,
         .offset = offset,
-        .stop = query.end == file->size ? file->tensor->plan.bytes
-                                        : tensor_offset(chunk, query.end, &is_inside),
+        .stop = query->end == file->size ? file->tensor->plan.bytes
+                                         : tensor_offset(chunk, query->end, &is_inside),
     };
 }
 

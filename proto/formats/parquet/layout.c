@@ -180,22 +180,23 @@ static struct segment entries_segment(const struct parquet_layout *parquet, uint
     return bytes_segment(scratch, length, in_entry - parquet->entry_offsets[k]);
 }
 
-static struct segment segment_at(const struct file_layout *layout, struct segment_query query)
+static struct segment segment_at(const struct file_layout *layout,
+                                 const struct segment_query *query)
 {
     const struct parquet_layout *parquet = (const struct parquet_layout *)layout;
-    const uint64_t at = query.offset, footer_start = parquet->footer_start;
+    const uint64_t at = query->offset, footer_start = parquet->footer_start;
     const uint64_t entries_start = footer_start + parquet->schema.length;
     const uint64_t entries_end = entries_start + parquet->group_count * parquet->entry_bytes;
     if (at < PARQUET_MAGIC_BYTES)
         return bytes_segment(PARQUET_MAGIC, PARQUET_MAGIC_BYTES, at);
     if (at < footer_start)
-        return groups_segment(parquet, at - PARQUET_MAGIC_BYTES, query.end - at, query.scratch);
+        return groups_segment(parquet, at - PARQUET_MAGIC_BYTES, query->end - at, query->scratch);
     if (at < entries_start)
         return bytes_segment(parquet->schema.data, parquet->schema.length, at - footer_start);
     if (at < entries_end)
-        return entries_segment(parquet, at - entries_start, query.scratch);
-    const size_t length = parquet_end_footer(entries_end - footer_start, query.scratch);
-    return bytes_segment(query.scratch, length, at - entries_end);
+        return entries_segment(parquet, at - entries_start, query->scratch);
+    const size_t length = parquet_end_footer(entries_end - footer_start, query->scratch);
+    return bytes_segment(query->scratch, length, at - entries_end);
 }
 
 /* The layout */
