@@ -69,7 +69,9 @@ def test_an_edit_beside_a_manifest_does_not_resolve_it_again(server, tmp_path):
     with ExitStack() as downloads:
         for edit in range(8):
             (tmp_path / "m/config.json").write_text(str(edit))
-            downloads.enter_context(open_stream(server, "/v1/hub/tensorwell/m/resolve/main/model.safetensors"))
+            downloads.enter_context(
+                open_stream(server, "/v1/hub/tensorwell/m/resolve/main/model.safetensors")
+            )
             resident.append(int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]))
     assert max(resident) < 1.5 * resident[0]
 
