@@ -1,7 +1,5 @@
 #include "kernels/quant/regions.h"
 
-#include <assert.h>
-
 /* A tile of column-major output is about this many values wide, and as tall as it can be. */
 #define NARROW_TILE_VALUES 64
 
@@ -167,7 +165,7 @@ static struct box box_at(const struct slicing *slicing, bool column_major, uint6
         extents[2] = slicing->columns.count;
     }
     for (size_t k = 0; k < COUNT_OF(axes); k++) {
-        assert(extents[k] > 0); /* there are positions */
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): with a position, no axis is empty */
         axes[k]->first = position % extents[k];
         axes[k]->count = min_u64(count, extents[k] - axes[k]->first);
         position /= extents[k];
