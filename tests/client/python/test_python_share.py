@@ -4,7 +4,7 @@ import contextlib
 import copy
 import ctypes
 import gc
-import inspect
+import linecache
 import multiprocessing
 import os
 import re
@@ -287,7 +287,8 @@ def interrupted_while_waiting(daemon):
 
     def interrupt(number, frame):
         # Behind an earlier interrupted request, the wait is for the channel's lock.
-        if re.search(r"MSG_PEEK|with self\._lock", inspect.getframeinfo(frame).code_context[0]):
+        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0)
+        if re.search(r"MSG_PEEK|with self\._lock", line):
             signal.signal(number, signal.SIG_IGN)
             raise KeyboardInterrupt
 
