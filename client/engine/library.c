@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "client/engine/process.h"
-#include "proto/spec/canonical.h"
 #include "proto/spec/form.h"
 #include "proto/spec/warnings.h"
 
@@ -77,9 +76,7 @@ static bool plan_and_describe(tw_tensor *tensor, const char *spec, struct error 
 
     /* A saved URL may name a format, but a fill writes the elements alone. */
     request.format = FORMAT_RAW;
-    const struct digits device = device_text(&plan->spec.device);
-    const bool names_device = plan->spec.device.kind != DEVICE_AUTO;
-    tensor->url = canonical_url(&request, plan, names_device ? device.text : NULL, error);
+    tensor->url = process_url(&request, plan, error);
     if (!tensor->url)
         return false;
     tensor->description = (tw_description){

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "proto/spec/canonical.h"
 #include "proto/spec/engine_words.h"
 #include "proto/spec/text.h"
 
@@ -86,4 +87,11 @@ struct tensor *process_open_tensor(const struct plan *plan, int gpu, struct erro
     if (plan->spec.device.kind == DEVICE_AUTO)
         return tensor_open_on(engine->devices[0], plan, error);
     return tensor_open(engine, plan, FOR_STREAMING, error);
+}
+
+char *process_url(const struct request *request, const struct plan *plan, struct error *error)
+{
+    const struct digits device = device_text(&plan->spec.device);
+    const bool names_device = plan->spec.device.kind != DEVICE_AUTO;
+    return canonical_url(request, plan, names_device ? device.text : NULL, error);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/engine/tensor.h"
+#include "proto/spec/request.h"
 
 #define HOST_MEMORY (-1)
 
@@ -10,3 +11,6 @@
  * failure. For host memory, the tensor runs where the spec says, by default on the CPU. For a GPU's
  * memory it runs on that GPU, and the spec may name no other device. Close it with tensor_close. */
 struct tensor *process_open_tensor(const struct plan *plan, int gpu, struct error *error);
+
+/* The canonical URL, with the device that the spec names, if it matters. The caller frees it. */
+char *process_url(const struct request *request, const struct plan *plan, struct error *error);

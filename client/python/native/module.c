@@ -1,6 +1,7 @@
 /* tensorwell._engine: the engine in Python's process. _engine.pyi describes each function. */
 #include "client/python/native/native.h"
 
+#include "client/engine/process.h"
 #include "kernels/base/default_env.h"
 
 /* What each kind of fill begins with: its arguments `spec`, `destination` and `stream`. */
@@ -101,21 +102,46 @@ static PyObject *output_shape(const struct plan *plan)
     return shape;
 }
 
+static bool plan_read(PyObject *arguments, struct request *request, struct plan *plan)
+{
+    PyObject *spec = NULL;
+    struct error error;
+    *request = (struct request){0};
+    if (!PyArg_ParseTuple(arguments, "O!", &PyDict_Type, &spec) || !keywords_decode(spec, request))
+        return false;
+    if (request_plan(request, plan, &error))
+        return true;
+    report_error(&error);
+    return false;
+}
+
 static PyObject *describe(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    PyObject *spec = NULL;
-    struct request request = {0};
+    struct request request;
+    struct plan plan;
+    if (!plan_read(arguments, &request, &plan))
+        return NULL;
+    return Py_BuildValue("(Nss)", output_shape(&plan), plan.dtype->name,
+                         plan.spec.column_major ? "F" : "C");
+}
+
+static PyObject *url(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    struct request request;
     struct plan plan;
     struct error error;
-    if (!PyArg_ParseTuple(arguments, "O!", &PyDict_Type, &spec) || !keywords_decode(spec, &request))
+    if (!plan_read(arguments, &request, &plan))
         return NULL;
-    if (!request_plan(&request, &plan, &error)) {
+    char *text = process_url(&request, &plan, &error);
+    if (!text) {
         report_error(&error);
         return NULL;
     }
-    return Py_BuildValue("(Nss)", output_shape(&plan), plan.dtype->name,
-                         plan.spec.column_major ? "F" : "C");
+    PyObject *result = PyUnicode_FromString(text);
+    free(text);
+    return result;
 }
 
 static PyObject *in_default_modes(PyObject *module, PyObject *function)
@@ -132,6 +158,7 @@ static PyMethodDef functions[] = {
     {.ml_name = "fill_new", .ml_meth = fill_new, .ml_flags = METH_VARARGS},
     {.ml_name = "fill_box", .ml_meth = fill_box, .ml_flags = METH_VARARGS},
     {.ml_name = "describe", .ml_meth = describe, .ml_flags = METH_VARARGS},
+    {.ml_name = "url", .ml_meth = url, .ml_flags = METH_VARARGS},
     {.ml_name = "in_default_modes", .ml_meth = in_default_modes, .ml_flags = METH_O},
     {0},
 };

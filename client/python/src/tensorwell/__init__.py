@@ -15,7 +15,7 @@ from ._errors import (
     TransportError,
     UnavailableError,
 )
-from ._local import fill, tensor
+from ._local import fill, tensor, url
 from ._sharing.buffer import Buffer, share
 from ._sharing.channel import collect
 
@@ -36,6 +36,7 @@ __all__ = [
     "fill",
     "share",
     "tensor",
+    "url",
 ]
 
 if TYPE_CHECKING:

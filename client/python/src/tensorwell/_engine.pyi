@@ -13,6 +13,9 @@ _Result = TypeVar("_Result")
 def describe(spec: Mapping[str, object], /) -> tuple[tuple[int, ...], str, Literal["C", "F"]]:
     """Checks the spec, and gives the shape, dtype and order of its output."""
 
+def url(spec: Mapping[str, object], /) -> str:
+    """Checks the spec, and gives its canonical URL."""
+
 def fill(spec: Mapping[str, object], destination: object, stream: int | None, /) -> None:
     """The destination supplies the shape and the dtype, unless the spec has them."""
 

@@ -60,6 +60,17 @@ def fill(out: _Array, shape: object = None, **spec: object) -> _Array:
     return out
 
 
+def url(shape: object = None, **spec: object) -> str:
+    """The canonical URL of what `tensor` would give: a path and a query, with every default.
+
+    With `seed="random"`, the URL holds the seed that was drawn.
+
+    >>> url(3, seed=42)
+    '/v1/tensor?shape=3&dtype=float32&dist=uniform&low=0&high=1&seed=42&stream=0&format=raw'
+    """
+    return engine.url(spec_of(shape, spec))
+
+
 def is_torch_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
