@@ -124,13 +124,16 @@ bool shape_read(PyObject *tuple, struct shape *shape)
     return true;
 }
 
-/* NumPy's DLPack has no bfloat16 or float8, and no strides that are not whole elements. */
+/* NumPy's DLPack has no bfloat16 or float8, and no strides that are not whole elements. PyTorch's
+ * has no float8 before 2.10. */
 static bool read_description(PyObject *description, struct destination *destination)
 {
     PyObject *address = NULL, *shape = NULL, *strides = NULL;
     const char *dtype = NULL;
     struct error error;
-    if (!PyArg_ParseTuple(description, "OsOO", &address, &dtype, &shape, &strides) ||
+    destination->gpu = HOST_MEMORY;
+    if (!PyArg_ParseTuple(description, "OsOO|i", &address, &dtype, &shape, &strides,
+                          &destination->gpu) ||
         !shape_read(shape, &destination->shape))
         return false;
     if (!parse_dtype(text_of(dtype), &destination->dtype, &error))
@@ -143,7 +146,6 @@ static bool read_description(PyObject *description, struct destination *destinat
         if (PyErr_Occurred())
             return false;
     }
-    destination->gpu = HOST_MEMORY;
     destination->memory = PyLong_AsVoidPtr(address);
     return !PyErr_Occurred();
 }

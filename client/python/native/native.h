@@ -29,8 +29,8 @@ struct destination {
     int64_t strides[MAX_RANK]; /* in bytes */
 };
 
-/* `object` is a DLPack capsule of either kind, or (address, dtype, shape, strides) of writable host
- * memory. A capsule is only borrowed: it keeps the memory alive, and still calls its deleter. */
+/* `object` is a DLPack capsule of either kind, or (address, dtype, shape, strides[, gpu]) of
+ * writable memory. A capsule is only borrowed: it keeps the memory alive, and calls its deleter. */
 bool destination_read(PyObject *object, struct destination *destination);
 /* From a tuple of integers that are not negative. */
 bool shape_read(PyObject *tuple, struct shape *shape);

@@ -15,7 +15,8 @@ pytestmark = pytest.mark.slow  # importing PyTorch is
 
 
 def bytes_of(tensor):
-    return tensor.detach().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
+    values = tensor.detach().resolve_conj().resolve_neg().contiguous()
+    return values.reshape(-1).view(torch.uint8).numpy().tobytes()
 
 
 def expected(shape, **spec):
@@ -67,6 +68,8 @@ def test_a_device_is_pytorchs():
         lambda: torch.zeros(9, 9)[2::3, 1:],
         lambda: torch.zeros(4).expand(1, 4),
         lambda: torch.zeros(3, dtype=torch.complex64).imag,
+        lambda: torch.zeros(3, dtype=torch.complex64).conj(),
+        lambda: torch.zeros(3, dtype=torch.complex64).conj().imag,
         lambda: torch.zeros(()),
         lambda: torch.zeros(3, 0),
         lambda: torch.zeros(3).as_subclass(type("Subclass", (torch.Tensor,), {})),
@@ -76,8 +79,17 @@ def test_a_tensor_is_filled_as_by_an_in_place_operation(make):
     out = make()
     strides, version, history = out.stride(), out._version, out.grad_fn
     assert tensorwell.fill(out, dist="normal", seed=1) is out
-    assert bytes_of(out) == expected(out.shape, dist="normal", seed=1)
+    assert bytes_of(out) == expected(out.shape, dtype=out.dtype, dist="normal", seed=1)
     assert (out.stride(), out._version, out.grad_fn) == (strides, version + 1, history)
+
+
+def test_a_wrapper_subclass_is_filled_through_its_own_copy():
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    out = torch.nn.Parameter(TwoTensor(torch.zeros(3, 4), torch.zeros(3, 4)))
+    assert tensorwell.fill(out, seed=1) is out
+    assert bytes_of(out.a) == bytes_of(out.b) == expected((3, 4), seed=1)
+    assert out.grad_fn is None
 
 
 def test_a_tensor_is_filled_in_inference_mode():
@@ -128,8 +140,6 @@ def fake():
     [
         (lambda: torch.zeros(3).expand(2, 3), "overlap"),
         (lambda: torch.zeros(8).unfold(0, 4, 2), "overlap"),
-        (lambda: torch.zeros(3, dtype=torch.complex64).conj(), "conjugated or negated"),
-        (lambda: torch.zeros(3, dtype=torch.complex64).conj().imag, "conjugated or negated"),
         (lambda: torch.empty(3, device="meta"), "is on meta.*to_empty"),
         (lambda: torch.eye(3).to_sparse(), "not torch.sparse_coo"),
         (lambda: torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]), "not nested"),
@@ -141,7 +151,7 @@ def fake():
         (fake, "is a FakeTensor"),
     ],
 )
-def test_a_tensor_that_is_not_plain_memory_is_refused(make, message):
+def test_a_tensor_that_cannot_hold_the_values_is_refused(make, message):
     with pytest.raises(tensorwell.SpecError, match=f"out: .*{message}"):
         tensorwell.fill(make())
 

@@ -1,8 +1,8 @@
 """The engine, in this process. Its source is in client/python/native.
 
 A `spec` holds a call's keywords. A `destination` is a DLPack capsule, or (address, dtype, shape,
-strides in bytes) of writable host memory. On a GPU the work is queued on `stream`. With None, the
-work goes to the legacy default stream, and the call waits for it.
+strides in bytes) of writable memory, and then its GPU's ordinal if it has one. On a GPU the work is
+queued on `stream`. With None, it goes to the legacy default stream, and the call waits for it.
 """
 
 from collections.abc import Callable, Mapping

@@ -1,14 +1,13 @@
 """PyTorch tensors as destinations. Imported only once the caller has imported PyTorch."""
 
 import functools
-import itertools
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
 from numpy.typing import NDArray
+from torch._subclasses import FakeTensor
 from torch.autograd.graph import increment_version
 from torch.utils.dlpack import to_dlpack
 
@@ -25,6 +24,7 @@ _REFUSALS = (SpecError, SpecWarning, UnavailableError)  # these come before the 
 _NO_MEMORY = "has no memory of its own, as inside vmap"
 _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch  # where torch.export records
 _NAMES = {getattr(torch, name): name for name in DTYPES if hasattr(torch, name)}
+_NARROW_FLOATS = {dtype for dtype in _NAMES if dtype.is_floating_point and dtype.itemsize == 1}
 _SAME_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
 
 
@@ -48,8 +48,11 @@ def _has_tracing_mode() -> bool:
 
 
 def is_dtensor(kind: type[torch.Tensor]) -> bool:
-    dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", None)
-    return dtensor is not None and issubclass(kind, dtensor)
+    """By name, since its module is slow to import, and has moved between versions."""
+    return any(
+        base.__name__ == "DTensor" and base.__module__.startswith("torch.distributed")
+        for base in kind.__mro__
+    )
 
 
 def check_traced(out: torch.Tensor) -> None:
@@ -66,22 +69,31 @@ def _check_device(out: torch.Tensor) -> None:
         raise bad_key("out", f"is on {out.device}, and must be on the CPU or a CUDA GPU{advice}")
 
 
+def _is_wrapper(kind: type[torch.Tensor]) -> bool:
+    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def is_plain(out: torch.Tensor) -> bool:
+    """Whether its values are simply what its memory holds, so that `export` takes it."""
+    return not (_is_wrapper(type(out)) or out.is_conj() or out.is_neg())
+
+
 def _check_kind(kind: type[torch.Tensor]) -> None:
     if issubclass(kind, (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)):
         raise bad_key("out", "is a lazy module's, and has no shape until the module has run")
-    if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        raise bad_key("out", f"is a {kind.__name__}, whose elements are not plain memory")
+    if issubclass(kind, FakeTensor):
+        raise bad_key("out", "is a FakeTensor, which has no values")
 
 
-def _check(out: torch.Tensor) -> None:
-    """Refuses a tensor whose values are not simply what its memory holds."""
+def _check_elements(out: torch.Tensor) -> None:
     if out.layout is not torch.strided or out.is_nested:
         layout = "nested" if out.is_nested else out.layout
         raise bad_key("out", f"must be a dense tensor, not {layout}")
     if out.dtype not in _NAMES:
         raise bad_key("out", f"its dtype, {out.dtype}, is not one of {', '.join(DTYPES)}")
-    if out.is_conj() or out.is_neg():
-        raise bad_key("out", "is a conjugated or negated view; fill the tensor that it views")
+
+
+def _check_memory(out: torch.Tensor) -> None:
     try:
         stored = out.untyped_storage().nbytes()
     except RuntimeError as cause:
@@ -103,13 +115,17 @@ def _bytes_reached(out: torch.Tensor) -> int:
 
 
 def export(out: torch.Tensor) -> tuple[object, int | None]:
-    """The engine's `destination` and `stream`."""
-    _check(out)
+    """The engine's `destination` and `stream`, for a plain tensor."""
+    _check_elements(out)
+    _check_memory(out)
     if out.is_cpu:
         stream = None
     else:
         _check_device(out)
         stream = torch.cuda.current_stream(out.device).cuda_stream
+    if out.dtype in _NARROW_FLOATS:  # which DLPack lacks before PyTorch 2.10
+        place = out.data_ptr(), _NAMES[out.dtype], tuple(out.shape), out.stride()
+        return (place if out.is_cpu else (*place, out.get_device())), stream
     try:
         # Unlike __dlpack__, this takes parameters, and tensors on any GPU.
         return to_dlpack(out), stream
@@ -163,7 +179,24 @@ def _filler_for(kind: type[torch.Tensor]) -> Callable[[Any, Mapping[str, object]
     return _fill_tensor
 
 
+@contextmanager
+def _plain_memory(out: torch.Tensor) -> Iterator[torch.Tensor]:
+    """`out` if it is plain. Otherwise a plain tensor like it, which is copied to it afterwards."""
+    if is_plain(out):
+        yield out.detach()
+    else:
+        _check_elements(out)
+        values = torch.empty(out.shape, dtype=out.dtype, device=out.device)
+        yield values
+        with torch.no_grad():
+            out.copy_(values)
+
+
 def _fill_tensor(out: torch.Tensor, spec: Mapping[str, object]) -> None:
+    if not is_plain(out):
+        with _plain_memory(out) as values:
+            engine.fill(spec, *export(values))
+        return
     destination, stream = export(out)
     # `changing`, written out: the context manager would add a quarter to a small fill's time.
     try:
@@ -178,23 +211,12 @@ def _fill_tensor(out: torch.Tensor, spec: Mapping[str, object]) -> None:
 
 def _fill_dtensor(out: "DTensor", spec: Mapping[str, object]) -> None:
     whole, spec = tuple(out.shape), rereadable(spec)
-    runs = _shards.local_runs(out)
-    if runs is None:
-        return
+    boxes = _shards.local_boxes(out)
     with torch.no_grad():
         local = out.to_local()
-    _check_kind(type(local))
-    expected = tuple(sum(map(len, axis)) for axis in runs)
-    if local.shape != expected:
-        found = tuple(local.shape)
-        raise bad_key(
-            "out", f"its local part has shape {found}, but its placements give {expected}"
-        )
-    with changing(out, local):
-        for box in itertools.product(*map(_shards.placed, runs)):
-            view = local.detach()[tuple(place for place, _ in box)]
-            corner = tuple(run.start for _, run in box)
-            engine.fill_box(spec, *export(view), whole, corner)
+    with changing(out, local), _plain_memory(local) as values:
+        for index, corner in boxes:
+            engine.fill_box(spec, *export(values[index]), whole, corner)
 
 
 def as_numpy(out: torch.Tensor) -> tuple[NDArray[Any], str]:
@@ -202,10 +224,19 @@ def as_numpy(out: torch.Tensor) -> tuple[NDArray[Any], str]:
     if is_traced():
         raise bad_key("out", "is being traced, and a graph cannot download; use tensorwell.fill")
     _check_kind(type(out))
-    _check(out)
+    if not is_plain(out):
+        raise bad_key("out", "is a subclass or a conjugated view, but a download needs plain memory")
+    _check_elements(out)
+    _check_memory(out)
     if not out.is_cpu:
         raise bad_key("out", f"is on {out.device}, but a download goes to the CPU")
     name = _NAMES[out.dtype]
     dtype = Layout((), name, "C").numpy_dtype()
     array: NDArray[Any] = out.detach().view(_SAME_SIZE[dtype.itemsize]).numpy()
     return array.view(dtype), name
+
+
+def local_boxes(out: "DTensor") -> list[tuple[torch.Tensor, tuple[int, ...]]]:
+    """This rank's parts: each a view of the local tensor, and its corner in the whole."""
+    local = out.detach().to_local()
+    return [(local[index], corner) for index, corner in _shards.local_boxes(out)]
