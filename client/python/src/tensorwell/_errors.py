@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable
+from contextvars import ContextVar
 
 
 class Error(Exception):
@@ -39,8 +40,14 @@ class SpecWarning(UserWarning):
     """The spec is legal, but probably a mistake."""
 
 
+unwarned = ContextVar("unwarned", default=False)
+"""True while the package runs a spec that its caller did not write."""
+
+
 def warn(messages: Iterable[str], category: type[Warning] = SpecWarning) -> None:
     """Each message once, at the line that called into this package."""
+    if unwarned.get():
+        return
     for message in dict.fromkeys(messages):
         frame, level = inspect.currentframe(), 1
         while frame and str(frame.f_globals.get("__package__")).partition(".")[0] == __package__:

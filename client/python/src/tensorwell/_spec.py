@@ -171,7 +171,7 @@ def seed_in(url: str) -> int | None:
     return None if seed is None else int(seed)
 
 
-def _dist(spec: Spec) -> str:
+def dist_in(spec: Spec) -> str:
     dist = word(spec, "dist", "uniform")
     return DIST_ALIASES.get(dist, dist)
 
@@ -179,7 +179,7 @@ def _dist(spec: Spec) -> str:
 def _outdated(spec: Spec, given: Spec, touched: set[str]) -> set[str]:
     """The keys that depend on a key which is being replaced or removed."""
     keys: set[str] = set()
-    if "dist" in touched and _dist(given) != _dist(spec):
+    if "dist" in touched and dist_in(given) != dist_in(spec):
         keys |= PARAMETERS["distribution"]
     if "specials" in touched and "specials" not in given:
         keys.add("special_rate")
@@ -215,7 +215,7 @@ def revise(spec: Spec, url: str, changes: Mapping[str, object]) -> Spec:
     canonical = from_url(url)
     with_dtype = {"dtype": canonical["dtype"]} | spec  # the default dtype depends on the dist
     revised = _changed(with_dtype, canonical, changes)
-    if not (_dist(revised) == "range" and "stop" in revised):
+    if not (dist_in(revised) == "range" and "stop" in revised):
         revised.setdefault("shape", canonical["shape"])
     return revised
 
@@ -225,10 +225,15 @@ def _keys_in(url: str) -> Spec:
     path, _, query = url.partition("#")[0].partition("?")
     if not path.endswith("/v1/tensor") or not query:
         raise bad_key("shape", f"a URL must have /v1/tensor? and a query, unlike {url!r}")
+    return keys_in_query(query, "shape")
+
+
+def keys_in_query(query: str, argument: str) -> Spec:
+    """`argument` is the one to blame for a query that cannot be read."""
     try:
         pairs = parse_qsl(query, keep_blank_values=True, errors="strict")
     except UnicodeError:
-        raise bad_key("shape", f"the escapes in {url!r} are not UTF-8") from None
+        raise bad_key(argument, f"the escapes in {query!r} are not UTF-8") from None
     spec: Spec = {}
     for spelling, text in pairs:
         key = _key(spelling)
@@ -263,7 +268,7 @@ def from_arguments(shape: object, keywords: Mapping[str, object]) -> Spec:
     if "gpu" in given:  # a canonical URL spells out the GPU's geometry, which would outrank `gpu`
         spec = {key: text for key, text in spec.items() if key not in PARAMETERS["geometry"]}
     # A canonical URL writes randint as uniform integers, so randint is no change of distribution.
-    if _dist(given) == "randint" and _dist(spec) == "uniform" and "int" in word(spec, "dtype"):
+    if dist_in(given) == "randint" and dist_in(spec) == "uniform" and "int" in word(spec, "dtype"):
         spec["dist"] = "randint"
     if "seed_bytes" in spec and given.keys() & {"seed", "stream", "name"}:
         raise bad_key("seed_bytes", "is in the URL, so seed, stream and name cannot be added to it")

@@ -9,8 +9,9 @@ import torch
 
 from . import _torch, _torch_ops
 from ._errors import UnavailableError, bad_key
+from ._mode import mode
 
-__all__ = ["tensor"]
+__all__ = ["mode", "tensor"]
 
 
 def tensor(

@@ -1,0 +1,223 @@
+"""The keys that stand for each of PyTorch's random operators.
+
+Saved seeds depend on these choices, so tests/pinned holds the values that they give.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch._subclasses import FakeTensor
+
+from . import _spec
+
+if TYPE_CHECKING:
+    from ._mode import mode
+
+Keys = dict[str, object]
+Arguments = dict[str, Any]
+"""A call's arguments, under their names in the operator's schema."""
+
+_SIGNIFICANT_BITS = {torch.float16: 11, torch.bfloat16: 8, torch.float32: 24, torch.float64: 53}
+_REAL = frozenset(_SIGNIFICANT_BITS)
+_REAL_OR_COMPLEX = _REAL | {torch.complex64, torch.complex128}
+_INTEGRAL = {torch.bool, torch.int8, torch.int16, torch.int32, torch.int64}
+_INTEGRAL |= {torch.uint8, torch.uint16, torch.uint32, torch.uint64}
+_WHOLE_OR_REAL = _REAL | _INTEGRAL
+_OPTIONS = ("dtype", "layout", "device", "pin_memory", "memory_format")
+
+
+class PassedOn(Exception):  # noqa: N818 (it is no error)
+    """PyTorch must run this call: to draw what Tensorwell cannot, or to raise its own error."""
+
+
+class DrawsNothing(PassedOn):
+    """The same, for a call that has no values to draw."""
+
+
+class Call:
+    """One call of a random operator under a mode."""
+
+    def __init__(self, active: "mode", name: str, arguments: Arguments) -> None:
+        self.mode, self.name, self.arguments = active, name, arguments
+
+    def result(self, dtypes: frozenset[torch.dtype]) -> torch.Tensor:
+        """The tensor that the call returns, not yet filled. Its dtype must be one of these."""
+        arguments = self.arguments
+        if self.name.endswith("_"):
+            out = arguments["self"]
+        elif "out" in arguments:
+            out = arguments["out"]
+            shape = arguments["size"] if "size" in arguments else arguments["self"].shape
+            if out.shape != tuple(shape):
+                out.resize_(shape)
+        else:
+            options = {key: arguments[key] for key in _OPTIONS if key in arguments}
+            if "size" in arguments:
+                out = torch.empty(arguments["size"], **options)
+            else:
+                out = torch.empty_like(arguments["self"], **options)
+        self.check(out, dtypes)
+        return out
+
+    def derive_from(self, source: torch.Tensor) -> torch.Tensor:
+        """As `result`, for parameters that are tensors. `source` is a new tensor computed from
+        them, so that autograd gives them a gradient of zero, as PyTorch's operators do."""
+        self.arguments.setdefault("out", source.contiguous())
+        self.arguments["size"] = source.shape
+        return self.result(_WHOLE_OR_REAL)
+
+    def check(self, out: torch.Tensor, dtypes: frozenset[torch.dtype]) -> None:
+        if out.is_meta or isinstance(out, FakeTensor):
+            raise DrawsNothing
+        if not (out.is_cpu or out.is_cuda):
+            raise PassedOn(f"the device is {out.device}")
+        if out.dtype not in dtypes:
+            raise PassedOn(f"the dtype is {out.dtype}")
+        if out.is_nested or out.layout is not torch.strided:
+            raise PassedOn("the tensor is not dense")
+        generator = self.arguments.get("generator")
+        if generator is not None and generator.device.type != out.device.type:
+            raise PassedOn(f"the generator is on {generator.device}")
+
+    def fill(self, out: torch.Tensor, keys: Keys) -> torch.Tensor:
+        if out.requires_grad and torch.is_grad_enabled():  # autograd must see the write
+            return out.copy_(self.drawn_like(out, out.dtype, keys))
+        self.mode.fill(out, keys, self.arguments.get("generator"))
+        return out
+
+    def drawn_like(self, like: torch.Tensor, dtype: torch.dtype, keys: Keys) -> torch.Tensor:
+        return self.fill(torch.empty_like(like, dtype=dtype), keys)
+
+
+def _normal_keys(out: torch.Tensor, mean: object, stddev: float) -> Keys:
+    """In PyTorch the two parts of a complex number share the variance."""
+    stddev = stddev / math.sqrt(2) if out.is_complex() else stddev
+    return {"dist": "normal", "mean": mean, "stddev": stddev}
+
+
+def _randn(call: Call) -> torch.Tensor:
+    out, added = call.result(_REAL_OR_COMPLEX), call.mode.randn
+    if added:
+        keys: Keys = dict(added)
+        if _spec.dist_in({"dist": "normal", **added}) == "normal":
+            keys |= _normal_keys(out, added.get("mean"), float(added.get("stddev", 1)))
+        try:
+            return call.fill(out, keys)
+        except PassedOn as refusal:  # as of specials in a complex dtype
+            message = f"makes a plain randn where its keys do not apply ({refusal})"
+            call.mode.warn_once("keys for randn", message)
+    return call.fill(out, _normal_keys(out, None, 1))
+
+
+def _normal(call: Call) -> torch.Tensor:
+    mean, stddev = call.arguments["mean"], call.arguments["std"]
+    tensors = [each for each in (mean, stddev) if isinstance(each, torch.Tensor)]
+    if not tensors:
+        out = call.result(_REAL_OR_COMPLEX)
+        return call.fill(out, _normal_keys(out, mean, stddev))
+    for tensor in tensors:
+        call.check(tensor, _REAL)
+    if not torch.as_tensor(stddev >= 0).all():
+        raise PassedOn("std is negative")
+    out = call.derive_from((mean + stddev).to(tensors[0].dtype))
+    # Each step is rounded alone, in a type that every device computes in.
+    noise = call.drawn_like(out, torch.promote_types(out.dtype, torch.float32), {"dist": "normal"})
+    with torch.no_grad():
+        values = noise * stddev + mean
+    return out.copy_(values)
+
+
+def _uniform(call: Call) -> torch.Tensor:
+    keys = {"low": call.arguments.get("from"), "high": call.arguments.get("to")}
+    return call.fill(call.result(_REAL_OR_COMPLEX), keys)
+
+
+def _exponential(call: Call) -> torch.Tensor:
+    return call.fill(call.result(_REAL), {"dist": "exponential", "rate": call.arguments["lambd"]})
+
+
+def _log_normal(call: Call) -> torch.Tensor:
+    keys = {"dist": "lognormal", "mean": call.arguments["mean"], "stddev": call.arguments["std"]}
+    return call.fill(call.result(_REAL), keys)
+
+
+def _bernoulli(call: Call) -> torch.Tensor:
+    p = call.arguments.get("p", call.arguments["self"])
+    if not isinstance(p, torch.Tensor):
+        return call.fill(call.result(_WHOLE_OR_REAL), {"dist": "bernoulli", "p": p})
+    call.check(p, _REAL)
+    if not ((p >= 0) & (p <= 1)).all():
+        raise PassedOn("p is not from 0 to 1")
+    out = call.derive_from(call.arguments["self"].clone())
+    noise = call.drawn_like(out, torch.promote_types(p.dtype, torch.float32), {})
+    return out.copy_(noise < p.to(out.device))
+
+
+def _rounded_down(number: int, significant_bits: int) -> int:
+    dropped = max(number.bit_length() - significant_bits, 0)
+    return number >> dropped << dropped
+
+
+def _integers(call: Call) -> torch.Tensor:
+    out, arguments = call.result(_WHOLE_OR_REAL), call.arguments
+    low = arguments.get("low", arguments.get("from", 0))
+    high = arguments.get("high", arguments.get("to"))
+    if out.dtype in _INTEGRAL:
+        if high is None:
+            high = 2 if out.dtype is torch.bool else torch.iinfo(out.dtype).max + 1
+        return call.fill(out, {"dist": "randint", "low": low, "high": high})
+    bits = _SIGNIFICANT_BITS[out.dtype]
+    last = 2**bits if high is None else int(high) - 1
+    if max(-low, last) > torch.finfo(out.dtype).max:
+        raise PassedOn(f"a bound is outside {out.dtype}")
+    # Rounding to the dtype must not carry a value past a bound.
+    low, last = -_rounded_down(-low, bits), _rounded_down(last, bits)
+    keys: Keys = {"dist": "randint", "low": low, "high": last + 1}
+    return out.copy_(call.drawn_like(out, torch.int64, keys))
+
+
+def _randperm(call: Call) -> torch.Tensor:
+    call.arguments["size"] = (call.arguments["n"],)
+    return call.fill(call.result(_WHOLE_OR_REAL), {"dist": "permutation"})
+
+
+def _native_dropout(call: Call) -> tuple[torch.Tensor, torch.Tensor]:
+    """What dropout becomes on a GPU. The mask and the scale are those of dropout on the CPU, which
+    divides the output of `bernoulli_` by the chance to be kept."""
+    source, kept = call.arguments["input"], 1 - call.arguments["p"]
+    if call.arguments["train"] is False:
+        raise DrawsNothing
+    call.check(source, _REAL)
+    mask = call.drawn_like(source, torch.bool, {"dist": "bernoulli", "p": kept})
+    scale = float(torch.ones((), dtype=source.dtype, device="cpu") / kept) if kept else 0.0
+    return source * mask * scale, mask
+
+
+def _uncovered(call: Call) -> None:
+    arguments = call.arguments
+    dropout = arguments.get("dropout_p", arguments.get("dropout"))
+    is_training = arguments.get("train", arguments.get("training", True))
+    is_meta = any(getattr(value, "is_meta", False) for value in arguments.values())
+    if dropout == 0 or not is_training or is_meta:
+        raise DrawsNothing
+    raise PassedOn("Tensorwell has no counterpart")
+
+
+_NAMES: dict[Callable[[Call], object], str] = {
+    _randn: "randn randn_like",
+    _normal: "normal normal_ normal_functional",
+    _uniform: "rand rand_like uniform uniform_",
+    _exponential: "exponential exponential_",
+    _log_normal: "log_normal log_normal_",
+    _bernoulli: "bernoulli bernoulli_",
+    _integers: "randint randint_like random random_",
+    _randperm: "randperm",
+    _native_dropout: "native_dropout",
+    _uncovered: """multinomial poisson binomial cauchy_ geometric_ _standard_gamma _sample_dirichlet
+        rrelu_with_noise rrelu_with_noise_ _fused_dropout _cudnn_rnn miopen_rnn _lstm_mps
+        _scaled_dot_product_flash_attention _scaled_dot_product_efficient_attention
+        _scaled_dot_product_cudnn_attention""",
+}
+OPERATORS = {name: cover for cover, names in _NAMES.items() for name in names.split()}
