@@ -31,7 +31,7 @@ SMALL_REPEATS = 1000
 class Setup:
     build: Path
     rounds: int
-    dist: str
+    dist: tensorwell.Dist
     url: str
     socket: str
 

@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gpu_matrices import ELEMENT_BYTES, PADDING, SHARD_COLUMNS, SHARDS, matrices
 from results import check, format_row
@@ -54,7 +55,7 @@ class Kind:
             return f"curand-{self.dist}-double"
         return f"curand-{self.dist}"
 
-    def spec(self, size: int) -> dict[str, str]:
+    def spec(self, size: int) -> dict[str, Any]:
         """Of a tensor of `size` bytes."""
         count = size // DTYPES[self.dtype].size
         spec = {"dtype": self.dtype, "dist": self.dist, "shape": str(count)}

@@ -190,7 +190,7 @@ def indices(run: Namespace) -> Rows:
 
 CHANGES = ["triangle=lower", "sparsity=2:4", "sparsity=0.5", "specials=nan,inf,-inf"]
 STORAGE = ["compress=1.1", "compress=8", "dedup=2", "dedup=2 dedup_bytes=520"]
-OVERLAYS = [
+OVERLAYS: list[tuple[Any, str, str]] = [
     *(("normal", dtype, keys) for dtype in ("float32", "bfloat16") for keys in CHANGES),
     *(("bits", "uint32", keys) for keys in STORAGE),
 ]

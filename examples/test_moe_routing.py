@@ -4,6 +4,8 @@ Even routing hides the faults that a crowded or an idle expert brings out. With 
 picks an expert twice, as with a real router. Put your own kernel in `mix_experts`.
 """
 
+from typing import Any
+
 import pytest
 import torch
 
@@ -43,7 +45,7 @@ def reference(
 
 @pytest.mark.parametrize("routing", ROUTINGS.values(), ids=ROUTINGS)
 def test_routing(request: pytest.FixtureRequest, routing: dict[str, object]) -> None:
-    def draw(role: str, shape: object, **spec: object) -> torch.Tensor:
+    def draw(role: str, shape: Any, **spec: Any) -> torch.Tensor:  # noqa: ANN401
         name = f"{request.node.name}/{role}"
         return tensorwell.torch.tensor(shape, name=name, device=DEVICE, **spec)
 

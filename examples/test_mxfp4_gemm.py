@@ -4,6 +4,8 @@ One spec gives the packed values, their scales, and the numbers that those stand
 has no quantisation error to allow for. Put your own kernel in `gemm`.
 """
 
+from typing import Any
+
 import pytest
 import torch
 
@@ -26,7 +28,7 @@ def gemm(
 
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 64, 32), (33, 200, 96), (128, 256, 1024)])
 def test_gemm(request: pytest.FixtureRequest, m: int, n: int, k: int) -> None:
-    def draw(role: str, shape: object, **spec: object) -> torch.Tensor:
+    def draw(role: str, shape: Any, **spec: Any) -> torch.Tensor:  # noqa: ANN401
         name = f"{request.node.name}/{role}"
         return tensorwell.torch.tensor(shape, dtype="bfloat16", name=name, device=DEVICE, **spec)
 

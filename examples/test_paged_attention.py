@@ -5,6 +5,7 @@ blocks, so no two sequences share one. Put your own kernel in `paged_attention`.
 """
 
 import functools
+from typing import Any
 
 import pytest
 import torch
@@ -39,7 +40,7 @@ def reference(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
 @pytest.mark.parametrize("block_size", [1, 16, 64])
 def test_decoding(request: pytest.FixtureRequest, block_size: int, dtype: torch.dtype) -> None:
-    def draw(role: str, shape: object, **spec: object) -> torch.Tensor:
+    def draw(role: str, shape: Any, **spec: Any) -> torch.Tensor:  # noqa: ANN401
         name = f"{request.node.name}/{role}"
         return tensorwell.torch.tensor(shape, name=name, device=DEVICE, **spec)
 

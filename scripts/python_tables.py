@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
-"""Writes the Python package's copy of the engine's tables, which python_tables.c prints.
+"""Writes the Python package's copy of the engine's tables, which python_tables.c prints, and
+the types of its calls' keys.
 
-The copy is checked in, since the package installs without a compiler.
+Both are checked in, since the package installs without a compiler.
 """
 
 import argparse
 import json
+import keyword
 import subprocess
 import sys
 import textwrap
@@ -14,11 +16,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-MODULE = ROOT / "client/python/src/tensorwell/_tables.py"
+PACKAGE = ROOT / "client/python/src/tensorwell"
 
 Row = dict[str, str]
 
-TEMPLATE = '''\
+TABLES = '''\
 """The engine's tables. scripts/python_tables.py writes this file from the C source."""
 
 from typing import NamedTuple
@@ -42,6 +44,9 @@ DIST_ALIASES = {{
 KEY_ALIASES = {{
 {key_aliases}
 }}
+KEY_HELP = {{
+{key_help}
+}}
 # By role.
 PARAMETERS = {{
 {parameters}
@@ -55,6 +60,62 @@ STREAMLESS = {{
 {streamless}
 }}
 '''
+
+KEYS = '''\
+"""The types of a spec's keys. scripts/python_tables.py writes this file from the C source."""
+
+from typing import Literal, TypedDict
+
+from ._keywords import Bytes, Device, DTypeObject, Number, Numbers, Slices
+
+# fmt: off
+{literals}
+# fmt: on
+# As in NumPy, any text passes for a dtype, and the names are for an editor to offer.
+DType = DTypeName | str | DTypeObject
+
+
+class Keys(TypedDict, total=False):
+    """The keys of a spec, as in `tensorwell.tensor(shape, **keys)`.
+
+    It lacks `shape`, `device` and `order`, which some calls take apart or refuse.
+    """
+
+{common}
+
+
+class KeysWithDevice(Keys, total=False):
+{device}
+
+
+class KeysWithOrder(Keys, total=False):
+{order}
+
+
+class ArrayKeys(KeysWithDevice, KeysWithOrder, total=False):
+    pass
+
+
+class RefillKeys(ArrayKeys, total=False):
+{shape}
+'''
+
+# What _spec.py encodes. A parameter that is not named here has the type of its syntax.
+KEY_TYPES = {
+    "shape": "Numbers",
+    "dtype": "DType",
+    "dist": "Dist",
+    "seed": "Number",
+    "stream": "Number",
+    "name": "str",
+    "seed_bytes": "Bytes",
+    "generator": "Generator",
+    "slice": "Slices",
+    "order": 'Literal["C", "F"]',
+    "device": "Device",
+    "gpu": "str | int",
+    "scale_dtype": "DType",
+}
 
 
 def read_tables(program: Path) -> dict[str, list[Row]]:
@@ -83,17 +144,66 @@ def aliases(rows: list[Row]) -> str:
     )
 
 
-def render(tables: dict[str, list[Row]]) -> str:
+def spellings(row: Row) -> list[str]:
+    return [row["name"], *row.get("aliases", "").split()]
+
+
+def word_lists(tables: dict[str, list[Row]]) -> dict[str, list[str]]:
+    """By the name of their type."""
+    lists = {
+        name: [word for row in tables[table] for word in spellings(row)]
+        for name, table in (("Dist", "dists"), ("Generator", "generators"), ("DTypeName", "dtypes"))
+    }
+    lists["Dist"].append("randint")  # this and "none" are known only to the parser
+    for row in tables["params"]:
+        if row["syntax"] == "word" and row["name"] not in KEY_TYPES:
+            none = ["none"] if row["role"] == "overlay" else []
+            lists[parameter_type(row)] = row["words"].split() + none
+    return lists
+
+
+def parameter_type(row: Row) -> str:
+    if row["syntax"] == "word":
+        return row["name"].title().replace("_", "")
+    return "Number" if row["syntax"] in ("number", "truth") else "Numbers"
+
+
+def fields(row: Row, annotation: str) -> str:
+    """A key and its aliases in a TypedDict. An editor shows the docstring under each."""
+    return "\n".join(
+        f'    {name}: {annotation} | None\n    """{row["help"]}"""'
+        for name in spellings(row)
+        if not keyword.iskeyword(name)
+    )
+
+
+def render_keys(tables: dict[str, list[Row]]) -> str:
+    types = {row["name"]: parameter_type(row) for row in tables["params"]} | KEY_TYPES
+    rows = (row for row in tables["keys"] if row["name"] != "format")  # an array is always raw
+    keys = {row["name"]: fields(row, types[row["name"]]) for row in rows}
+    apart = {name: keys.pop(name) for name in ("shape", "device", "order")}
+    return KEYS.format(
+        literals="\n".join(
+            f"{name} = Literal[\n{wrapped(map(json.dumps, words))}\n]"
+            for name, words in word_lists(tables).items()
+        ),
+        common="\n".join(keys.values()),
+        **apart,
+    )
+
+
+def render_tables(tables: dict[str, list[Row]]) -> str:
     params = tables["params"]
     by_role = defaultdict(list)
     for row in params:
         by_role[row["role"]].append(row)
     dtype = '    "{name}": DType({size}, {dlpack_code}, "{npy}", {lanes}),'
-    return TEMPLATE.format(
+    return TABLES.format(
         max_list=tables["limits"][0]["max_list"],
         dtypes="\n".join(map(dtype.format_map, tables["dtypes"])),
         dist_aliases=aliases(tables["dists"]),
         key_aliases=aliases(tables["keys"]),
+        key_help="\n".join(map('    "{name}": "{help}",'.format_map, tables["keys"])),
         parameters="\n".join(
             wrapped(names(rows), f'"{role}": {{', "},") for role, rows in by_role.items()
         ),
@@ -111,11 +221,12 @@ def main() -> None:
     args = parser.parse_args()
     if not args.check:
         subprocess.run(["cmake", "--build", args.build, "--target", "python_tables"], check=True)
-    text = render(read_tables(args.build / "tests" / "python_tables"))
-    if not args.check:
-        MODULE.write_text(text)
-    elif MODULE.read_text() != text:
-        sys.exit(f"{MODULE.name} is stale; run scripts/python_tables.py --build {args.build}")
+    tables = read_tables(args.build / "tests" / "python_tables")
+    for name, text in ("_tables.py", render_tables(tables)), ("_keys.py", render_keys(tables)):
+        if not args.check:
+            (PACKAGE / name).write_text(text)
+        elif (PACKAGE / name).read_text() != text:
+            sys.exit(f"{name} is stale; run scripts/python_tables.py --build {args.build}")
 
 
 if __name__ == "__main__":

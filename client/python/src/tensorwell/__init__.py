@@ -15,6 +15,7 @@ from ._errors import (
     TransportError,
     UnavailableError,
 )
+from ._keys import Dist, Keys
 from ._local import fill, tensor, url
 from ._sharing.buffer import Buffer, share
 from ._sharing.channel import collect
@@ -26,8 +27,10 @@ __all__ = [
     "BusyError",
     "Client",
     "DeniedError",
+    "Dist",
     "Error",
     "Fetched",
+    "Keys",
     "SpecError",
     "SpecWarning",
     "TransportError",

@@ -15,6 +15,8 @@ from . import _spec, _zarr
 from ._download import Fetched, download
 from ._errors import TransportError
 from ._http import Pool
+from ._keys import ArrayKeys, KeysWithDevice
+from ._keywords import Numbers, Unpack, lists_keys
 from ._local import is_torch_tensor, refuse_traced_view
 
 _Array = TypeVar("_Array")
@@ -41,10 +43,17 @@ class Client:
         self._remake = functools.partial(Client, url, token=token, timeout=timeout, ca_file=ca_file)
 
     @overload
-    def tensor(self, shape: object = None, *, out: None = None, **spec: object) -> NDArray[Any]: ...
+    def tensor(
+        self, shape: Numbers | None = None, *, out: None = None, **spec: Unpack[ArrayKeys]
+    ) -> NDArray[Any]: ...
     @overload
-    def tensor(self, shape: object = None, *, out: _Array, **spec: object) -> _Array: ...
-    def tensor(self, shape: object = None, *, out: object = None, **spec: object) -> object:
+    def tensor(
+        self, shape: Numbers | None = None, *, out: _Array, **spec: Unpack[ArrayKeys]
+    ) -> _Array: ...
+    @lists_keys(ArrayKeys)
+    def tensor(
+        self, shape: Numbers | None = None, *, out: object = None, **spec: Unpack[ArrayKeys]
+    ) -> object:
         """The tensor as a new array, or in `out`, which must have its shape, dtype and order.
 
         `out` is a NumPy array, or a PyTorch tensor on the CPU. `shape` may be a canonical URL,
@@ -53,7 +62,10 @@ class Client:
         array = self.fetch(shape, out=out, **spec).array
         return array if out is None else out
 
-    def fetch(self, shape: object = None, *, out: object = None, **spec: object) -> Fetched:
+    @lists_keys(ArrayKeys)
+    def fetch(
+        self, shape: Numbers | None = None, *, out: object = None, **spec: Unpack[ArrayKeys]
+    ) -> Fetched:
         """As `tensor`, along with the seed and the canonical URL.
 
         If `out` is a PyTorch tensor, `array` is a NumPy view of it.
@@ -79,12 +91,19 @@ class Client:
             message = f"{self._pool.url} did not answer as a Tensorwell daemon does"
             raise TransportError(message) from None
 
+    @lists_keys(KeysWithDevice)
     def zarr_url(
-        self, shape: object = None, *, chunks: object = None, group: bool = False, **spec: object
+        self,
+        shape: Numbers | None = None,
+        *,
+        chunks: Numbers | None = None,
+        group: bool = False,
+        **spec: Unpack[KeysWithDevice],
     ) -> str:
         """The URL of the tensor as a Zarr array, or of its `group`, which xarray needs.
 
         Nothing is sent, so the daemon judges the spec only when the store is opened.
+        `slice` is refused: index the array once it is open.
         """
         if self._pool.is_unix:
             raise ValueError("Zarr readers need an http:// or https:// address, not unix:")

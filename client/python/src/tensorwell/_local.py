@@ -11,6 +11,8 @@ import tensorwell
 
 from . import _exporters
 from ._errors import bad_key
+from ._keys import ArrayKeys, KeysWithDevice
+from ._keywords import Numbers, Unpack, lists_keys
 from ._layout import Layout
 from ._native import engine, spec_of
 from ._tables import DTYPES
@@ -18,7 +20,8 @@ from ._tables import DTYPES
 _Array = TypeVar("_Array")
 
 
-def tensor(shape: object = None, **spec: object) -> NDArray[Any]:
+@lists_keys(ArrayKeys)
+def tensor(shape: Numbers | None = None, **spec: Unpack[ArrayKeys]) -> NDArray[Any]:
     """A new NumPy array, made on the CPU unless `device` says otherwise.
 
     It takes the keys of `Client.tensor`, and gives the same bytes. `shape` may be a canonical URL,
@@ -34,7 +37,8 @@ def tensor(shape: object = None, **spec: object) -> NDArray[Any]:
     return array
 
 
-def fill(out: _Array, shape: object = None, **spec: object) -> _Array:
+@lists_keys(KeysWithDevice)
+def fill(out: _Array, shape: Numbers | None = None, **spec: Unpack[KeysWithDevice]) -> _Array:
     """Fills `out` in place with what `tensor` would give, and returns it.
 
     `out` is a NumPy array, a PyTorch tensor or another DLPack exporter, on the CPU or a GPU, with
@@ -60,7 +64,8 @@ def fill(out: _Array, shape: object = None, **spec: object) -> _Array:
     return out
 
 
-def url(shape: object = None, **spec: object) -> str:
+@lists_keys(ArrayKeys)
+def url(shape: Numbers | None = None, **spec: Unpack[ArrayKeys]) -> str:
     """The canonical URL of what `tensor` would give: a path and a query, with every default.
 
     With `seed="random"`, the URL holds the seed that was drawn.

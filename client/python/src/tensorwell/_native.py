@@ -45,7 +45,7 @@ def rereadable(keywords: Mapping[str, Any]) -> Mapping[str, object]:
     return spec
 
 
-def spec_of(shape: object, keywords: dict[str, object]) -> Mapping[str, object]:
+def spec_of(shape: object, keywords: Mapping[str, object]) -> Mapping[str, object]:
     """The spec of a call, for the engine. `shape` may be a URL, which the keywords change."""
     if _spec.is_url(shape):
         return engine.in_default_modes(lambda: _spec.from_arguments(shape, keywords))

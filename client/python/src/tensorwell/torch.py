@@ -3,19 +3,27 @@
 This module imports PyTorch, and registers the operators that a saved graph needs.
 """
 
+# mypy: disable-error-code="typeddict-unknown-key"
+
 from types import ModuleType
 
 import torch
 
 from . import _torch, _torch_ops
 from ._errors import UnavailableError, bad_key
+from ._keys import KeysWithOrder
+from ._keywords import Numbers, Unpack, lists_keys
 from ._mode import mode
 
 __all__ = ["mode", "tensor"]
 
 
+@lists_keys(KeysWithOrder)
 def tensor(
-    shape: object = None, *, device: torch.device | str | int | None = None, **spec: object
+    shape: Numbers | None = None,
+    *,
+    device: torch.device | str | int | None = None,
+    **spec: Unpack[KeysWithOrder],
 ) -> torch.Tensor:
     """A new PyTorch tensor of any dtype, with the bytes that `tensorwell.tensor` gives.
 

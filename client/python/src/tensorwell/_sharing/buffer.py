@@ -11,6 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from .. import _spec
 from .._errors import Error, SpecError, TransportError, UnavailableError, warn
+from .._keys import ArrayKeys, RefillKeys
+from .._keywords import Numbers, Unpack, lists_keys
 from .._layout import Order
 from .._tables import DTYPES
 from . import cuda, dlpack, moved_views
@@ -102,7 +104,8 @@ class Buffer:
             moved_views.watch(memory)
         return memory
 
-    def refill(self, **changes: object) -> None:
+    @lists_keys(RefillKeys)
+    def refill(self, **changes: Unpack[RefillKeys]) -> None:
         """Overwrites the memory in place, and returns once it is complete.
 
         Keys that are not given stay, and None removes one. A new `dist` or `quant` drops the old
@@ -240,7 +243,10 @@ def _warn_if_renumbered(buffer: Buffer, device: str) -> None:
     warn([message], UserWarning)
 
 
-def share(shape: object = None, *, socket: str | os.PathLike[str], **spec: object) -> Buffer:
+@lists_keys(ArrayKeys)
+def share(
+    shape: Numbers | None = None, *, socket: str | os.PathLike[str], **spec: Unpack[ArrayKeys]
+) -> Buffer:
     """Has the daemon whose --share-socket is `socket` fill a new buffer.
 
     `shape` may be a canonical URL, as for `Client.tensor`.
