@@ -10,6 +10,8 @@ file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/client/python/src/tens
 foreach(folder python python-standin)
   set(package ${PROJECT_BINARY_DIR}/${folder}/tensorwell)
   file(MAKE_DIRECTORY ${package})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/client/python/src/tensorwell_pytest ${package}_pytest
+    SYMBOLIC)
   file(GLOB links ${package}/*)
   foreach(link IN LISTS links)
     if(NOT EXISTS ${link}) # its source has moved

@@ -118,6 +118,7 @@ def checks(bundle: Path, rehearsal: bool) -> list[Step]:
         sanitizer_step("initcheck", bundle, rehearsal),
         pytest_step("Pinned digests, HTTP, cuRAND and PyTorch", "test_peers.py", bundle),
         fills,
+        pytest_step("PyTorch's random calls under the mode", "test_mode.py", bundle),
         pytest_step("CUDA IPC", "test_ipc.py", bundle),
         pytest_step("CUDA IPC between two users", "test_users.py", bundle),
     ]

@@ -1,6 +1,7 @@
 """DLPack exporters that say what a test tells them to, and a way to run a test's own program."""
 
 import ctypes
+import importlib.util
 import os
 import subprocess
 import sys
@@ -84,6 +85,16 @@ class UnsignedExporter(Exporter):
     def __init__(self, array, **options):
         strides = (step % 2**64 // array.itemsize for step in array.strides)
         super().__init__(array, strides=(c_int64 * array.ndim)(*strides), **options)
+
+
+def standin_module():
+    """Through which a test plays the framework, in the stand-in's build of the package."""
+    found = importlib.util.spec_from_file_location(
+        "standin", importlib.util.find_spec("tensorwell._engine").origin
+    )
+    standin = importlib.util.module_from_spec(found)
+    found.loader.exec_module(standin)
+    return standin
 
 
 def environment(package=PYTHON_PACKAGE, base=os.environ, **variables):

@@ -37,10 +37,20 @@ def test_every_dtype_is_made_filled_and_downloaded(daemon, name):
     assert bytes_of(out) == wanted
 
 
-def test_a_new_tensor_follows_its_spec_and_not_pytorchs_defaults():
-    seed = torch.tensor(9)
+def test_a_new_tensor_is_on_pytorchs_default_device():
     with torch.device("meta"):
-        made = tensorwell.torch.tensor("/v1/tensor?shape=2,3,4&order=F", seed=seed)
+        made = tensorwell.torch.tensor((2, 3), dtype="int8")
+        assert (made.device.type, made.shape, made.dtype) == ("meta", (2, 3), torch.int8)
+        assert bytes_of(tensorwell.torch.tensor(3, device="cpu")) == expected(3)
+    torch.set_default_device("meta")
+    try:
+        assert tensorwell.torch.tensor(3).is_meta
+    finally:
+        torch.set_default_device(None)
+
+
+def test_a_new_tensor_follows_its_spec():
+    made = tensorwell.torch.tensor("/v1/tensor?shape=2,3,4&order=F", seed=torch.tensor(9))
     assert made.stride() == (1, 2, 6)
     assert bytes_of(made) == expected((2, 3, 4), seed=9)
     assert tensorwell.torch.tensor((), order="F", device="cpu").shape == ()
@@ -51,7 +61,7 @@ def test_a_device_is_pytorchs():
     for device in None, "cpu":
         made = tensorwell.torch.tensor("/v1/tensor?shape=3&device=cuda:7", device=device)
         assert bytes_of(made) == expected(3)
-    for device in "auto", "meta", 1.5:
+    for device in "auto", "mps", 1.5:
         with pytest.raises(tensorwell.SpecError, match="device: must be"):
             tensorwell.torch.tensor(3, device=device)
     for device in "cuda:99", 99:

@@ -84,6 +84,46 @@ def check_model(ranks):
     assert model.weight._version > version
 
 
+def check_rows_that_tensor_parallelism_left_uneven(ranks):
+    """FSDP cuts each rank's rows again, so the model's own weight shows which rows a rank has."""
+    mesh = DeviceMesh("cpu", torch.arange(ranks).view(-1, 2), mesh_dim_names=("data", "tensor"))
+    for rows in 5, 9, 50_257:
+        model = torch.nn.Linear(2, rows, bias=False)
+        tensorwell.fill(model.weight, **SPEC)
+        parallelize_module(model, mesh["tensor"], ColwiseParallel())
+        fully_shard(model, mesh=mesh["data"])
+        expected = model.weight.to_local().clone()
+        model.weight.detach().to_local().zero_()
+        assert torch.equal(tensorwell.fill(model.weight, **SPEC).to_local(), expected), rows
+
+
+def check_mode(ranks):
+    """Each call gives a DTensor the values of a plain tensor, and takes one place as it does."""
+    init, mesh = torch.nn.init, DeviceMesh("cpu", list(range(ranks)))
+    calls = [
+        init.normal_,
+        init.kaiming_uniform_,
+        init.trunc_normal_,
+        torch.randn_like,
+        lambda x: torch.randint_like(x, 9),
+        lambda x: torch.bernoulli(x / 3),
+        lambda x: torch.normal(x, x),
+        lambda x: torch.nn.functional.dropout(x.requires_grad_()),
+        lambda x: torch.native_dropout(x, 0.3, True)[0],
+    ]
+    for placement, call in itertools.product([Shard(0), Shard(1), Replicate()], calls):
+        torch.manual_seed(0)
+        expected = call(torch.ones(3, 50)), torch.rand(3)
+        torch.manual_seed(0)
+        made = call(torch.distributed.tensor.ones(3, 50, device_mesh=mesh, placements=[placement]))
+        assert torch.equal(made.full_tensor(), expected[0]), (placement, call)
+        assert torch.equal(torch.rand(3), expected[1]), (placement, call)
+    torch.manual_seed(0)
+    made = torch.distributed.tensor.randn(9, device_mesh=mesh, placements=[Shard(0)])
+    torch.manual_seed(0)
+    assert torch.equal(made.full_tensor(), torch.randn(9))
+
+
 def check_graphs(ranks):
     def fill(out):
         return tensorwell.fill(out, **SPEC)
@@ -124,6 +164,9 @@ def run_rank(rank, ranks):
     check_placements(ranks)
     check_quantised(ranks)
     check_model(ranks)
+    check_rows_that_tensor_parallelism_left_uneven(ranks)
+    with tensorwell.torch.mode():
+        check_mode(ranks)
     check_graphs(ranks)
     check_refusals(ranks)
     dist.barrier()

@@ -15,7 +15,6 @@ from ._mode_calls import Keys, PassedOn
 from ._native import engine
 
 KEPT_DRAWS = 1024
-_STREAMS = 2**63 - 1
 _CHOSEN_BY_THE_CALL = (
     *("shape", "dtype", "slice", "order", "format", "device"),
     *("generator", "seed", "seed_bytes", "stream", "name"),
@@ -50,8 +49,10 @@ class mode(ContextDecorator):  # noqa: N801 (named as torch.no_grad is)
     True
     """
 
-    def __init__(self, seed: int | str = 0, randn: Mapping[str, object] | str | None = None) -> None:
-        self.seed = _spec.seed_in(engine.url({"shape": (), "seed": seed}))
+    def __init__(
+        self, seed: int | str = 0, randn: Mapping[str, object] | str | None = None
+    ) -> None:
+        self.seed = int(_spec.from_url(engine.url({"shape": (), "seed": seed}))["seed"])
         self.randn = _randn_keys(randn or {})
         self.draws: deque[Draw] = deque(maxlen=KEPT_DRAWS)
         self._warned: set[str] = set()
@@ -66,11 +67,10 @@ class mode(ContextDecorator):  # noqa: N801 (named as torch.no_grad is)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _mode_hooks.leave()
+        _mode_hooks.leave(self)
 
-    def fill(self, out: torch.Tensor, keys: Keys, generator: torch.Generator | None) -> None:
-        """Fills `out` from the generator's next stream."""
-        keys["seed"], keys["stream"] = self.seed, _next_stream(out, generator)
+    def fill(self, out: torch.Tensor, keys: Keys, stream: int) -> None:
+        keys["seed"], keys["stream"] = self.seed, stream
         token = unwarned.set(True)  # PyTorch would say nothing of randint(0, 1)
         try:
             _torch.fill(out, None, keys)
@@ -88,32 +88,20 @@ class mode(ContextDecorator):  # noqa: N801 (named as torch.no_grad is)
 
 
 def _randn_keys(randn: Mapping[str, object] | str) -> _spec.Spec:
-    keys = _spec.keys_in_query(randn, "randn") if isinstance(randn, str) else _spec.encode(randn)
+    if isinstance(randn, str):
+        keys = _spec.keys_in_query(randn, "randn")
+    elif isinstance(randn, Mapping):
+        keys = _spec.encode(randn)
+    else:
+        raise bad_key("randn", f"must be a dict or a query, not {randn!r}")
     for key in _CHOSEN_BY_THE_CALL:
         if key in keys:
-            raise bad_key(key, "cannot be among the keys for randn: the call and the mode choose it")
+            raise bad_key(key, "cannot be among the keys for randn, since each call chooses it")
     sample = (128, 128)
     described = engine.describe({"dist": "normal", **keys, "shape": sample, "dtype": "float32"})
     if described[:2] != (sample, "float32"):
         raise bad_key("quant", "changes the shape or dtype of randn; add part=dequantized")
     return keys
-
-
-def _next_stream(out: torch.Tensor, generator: torch.Generator | None) -> int:
-    """The next number of a CPU generator, since every machine has one. A GPU's generator stands for
-    the CPU generator of the same seed, and counts the numbers in its offset."""
-    if generator is None and out.is_cuda:
-        default = torch.cuda.default_generators[out.get_device()]
-        if default.initial_seed() != torch.initial_seed():  # as after torch.cuda.manual_seed
-            generator = default
-    if generator is None or generator.device.type == "cpu":
-        with _mode_hooks.unseen():
-            return int(torch.randint(_STREAMS, (), generator=generator, device="cpu"))
-    index = generator.get_offset() // 4  # PyTorch's offsets are multiples of 4
-    generator.set_offset(4 * (index + 1))
-    keys = {"generator": "torch-cpu", "dist": "randint", "high": _STREAMS}
-    keys |= {"seed": generator.initial_seed(), "shape": index + 1, "slice": index}
-    return int(_torch.new_tensor(keys, torch.device("cpu")))
 
 
 def _caller() -> tuple[str, int]:

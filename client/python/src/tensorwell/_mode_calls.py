@@ -11,6 +11,7 @@ import torch
 from torch._subclasses import FakeTensor
 
 from . import _spec
+from ._mode_streams import next_stream
 
 if TYPE_CHECKING:
     from ._mode import mode
@@ -41,6 +42,7 @@ class Call:
 
     def __init__(self, active: "mode", name: str, arguments: Arguments) -> None:
         self.mode, self.name, self.arguments = active, name, arguments
+        self._stream: int | None = None  # a call takes only one, however often it tries to fill
 
     def result(self, dtypes: frozenset[torch.dtype]) -> torch.Tensor:
         """The tensor that the call returns, not yet filled. Its dtype must be one of these."""
@@ -71,8 +73,11 @@ class Call:
     def check(self, out: torch.Tensor, dtypes: frozenset[torch.dtype]) -> None:
         if out.is_meta or isinstance(out, FakeTensor):
             raise DrawsNothing
-        if not (out.is_cpu or out.is_cuda):
-            raise PassedOn(f"the device is {out.device}")
+        if not out.is_cpu:
+            if not out.is_cuda:
+                raise PassedOn(f"the device is {out.device}")
+            if torch.cuda.is_current_stream_capturing():
+                raise PassedOn("each replay of a CUDA graph must draw afresh")
         if out.dtype not in dtypes:
             raise PassedOn(f"the dtype is {out.dtype}")
         if out.is_nested or out.layout is not torch.strided:
@@ -84,7 +89,9 @@ class Call:
     def fill(self, out: torch.Tensor, keys: Keys) -> torch.Tensor:
         if out.requires_grad and torch.is_grad_enabled():  # autograd must see the write
             return out.copy_(self.drawn_like(out, out.dtype, keys))
-        self.mode.fill(out, keys, self.arguments.get("generator"))
+        if self._stream is None:
+            self._stream = next_stream(out, self.arguments.get("generator"))
+        self.mode.fill(out, keys, self._stream)
         return out
 
     def drawn_like(self, like: torch.Tensor, dtype: torch.dtype, keys: Keys) -> torch.Tensor:
@@ -108,7 +115,7 @@ def _randn(call: Call) -> torch.Tensor:
         except PassedOn as refusal:  # as of specials in a complex dtype
             message = f"makes a plain randn where its keys do not apply ({refusal})"
             call.mode.warn_once("keys for randn", message)
-    return call.fill(out, _normal_keys(out, None, 1))
+    return call.fill(out, _normal_keys(out, None, 1) if out.is_complex() else {"dist": "normal"})
 
 
 def _normal(call: Call) -> torch.Tensor:
@@ -146,6 +153,7 @@ def _log_normal(call: Call) -> torch.Tensor:
 def _bernoulli(call: Call) -> torch.Tensor:
     p = call.arguments.get("p", call.arguments["self"])
     if not isinstance(p, torch.Tensor):
+        call.arguments["memory_format"] = torch.contiguous_format
         return call.fill(call.result(_WHOLE_OR_REAL), {"dist": "bernoulli", "p": p})
     call.check(p, _REAL)
     if not ((p >= 0) & (p <= 1)).all():
@@ -162,7 +170,7 @@ def _rounded_down(number: int, significant_bits: int) -> int:
 
 def _integers(call: Call) -> torch.Tensor:
     out, arguments = call.result(_WHOLE_OR_REAL), call.arguments
-    low = arguments.get("low", arguments.get("from", 0))
+    low = arguments.get("low") or arguments.get("from") or 0
     high = arguments.get("high", arguments.get("to"))
     if out.dtype in _INTEGRAL:
         if high is None:

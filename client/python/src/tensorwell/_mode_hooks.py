@@ -9,11 +9,11 @@ import functools
 import importlib
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import _C
+from torch._ops import OpOverload
 from torch.utils import checkpoint
 
 from . import _torch
@@ -26,63 +26,62 @@ _KEY_NAME = "DeferredInit"  # above autograd and tensor subclasses; PyTorch itse
 _KEY = _C._parse_dispatch_key(_KEY_NAME)
 _OURS = _C.DispatchKeySet(_KEY)
 _BELOW_OURS = _C._dispatch_keyset_full_after(_KEY)
-_OURS_AND_PYTHONS = _OURS | _C.DispatchKeySet(_C.DispatchKey.Python)
 _INSTALLING = threading.Lock()
 
 
-class _Entered(NamedTuple):
-    mode: "mode"
-    outer: "_Entered | None"
-    key_was_on: bool
+class _Thread(NamedTuple):
+    modes: list["mode"]  # the innermost first
+    inherited_key: bool  # as autograd's threads do, from the caller of `backward`
 
 
-_by_thread: dict[int, _Entered] = {}
+_threads: dict[int, _Thread] = {}
 
 
 def enter(active: "mode") -> None:
     with _INSTALLING:
         _install()
-    thread = threading.get_ident()
-    _by_thread[thread] = _Entered(active, _by_thread.get(thread), _key_is_on())
+    thread = _threads.setdefault(threading.get_ident(), _Thread([], _key_is_on()))
+    thread.modes.insert(0, active)
     _C._dispatch_tls_set_dispatch_key_included(_KEY, True)
 
 
-def leave() -> None:
-    thread = threading.get_ident()
-    entered = _by_thread.pop(thread)
-    if entered.outer:
-        _by_thread[thread] = entered.outer
-    _C._dispatch_tls_set_dispatch_key_included(_KEY, entered.key_was_on)
+def leave(active: "mode") -> None:
+    """It need not be the innermost: a fixture may hold a mode across several tests."""
+    thread = _threads[threading.get_ident()]
+    if len(thread.modes) == 1:
+        del _threads[threading.get_ident()]
+        _C._dispatch_tls_set_dispatch_key_included(_KEY, thread.inherited_key)
+    else:
+        thread.modes.remove(active)
 
 
 def _key_is_on() -> bool:
     return bool(_C._dispatch_tls_is_dispatch_key_included(_KEY))
 
 
-def _current_mode() -> "mode":
-    """While the key is on. Autograd's threads inherit the key, and take the latest mode entered."""
-    return (_by_thread.get(threading.get_ident()) or list(_by_thread.values())[-1]).mode
+def _current_mode() -> "mode | None":
+    """A thread that inherited the key takes the mode of the last thread to enter one."""
+    thread = _threads.get(threading.get_ident())
+    if thread is None and _threads and _key_is_on():
+        thread = list(_threads.values())[-1]
+    return thread.modes[0] if thread else None
 
 
-def unseen() -> AbstractContextManager[None]:
-    """A block whose operators are PyTorch's own, and are hidden from every TorchDispatchMode."""
-    guard: AbstractContextManager[None] = _C._ExcludeDispatchKeyGuard(_OURS_AND_PYTHONS)
-    return guard
-
-
-def _kernel(operator: Any, cover: Callable[[Call], object]) -> Callable[..., object]:
+def _kernel(operator: OpOverload, cover: Callable[[Call], object]) -> Callable[..., object]:
     name, schema = operator.overloadpacket.__name__, operator._schema.arguments
     names = [argument.name for argument in schema]
     defaults = {each.name: each.default_value for each in schema if each.default_value is not None}
     if "dtype" in defaults:  # which the schema holds as a number
         defaults["dtype"] = torch.int64
 
-    def kernel(keyset: Any, *args: object, **kwargs: object) -> object:
-        # A graph records PyTorch's operator, and a transform such as vmap calls it again.
-        if _torch.is_traced():
-            return operator.redispatch(keyset & _BELOW_OURS, *args, **kwargs)
+    def kernel(keyset: _C.DispatchKeySet, *args: object, **kwargs: object) -> object:
         active = _current_mode()
-        arguments = {**defaults, **dict(zip(names, args, strict=False)), **kwargs}
+        # A graph records PyTorch's operator, and a transform such as vmap calls it again.
+        if active is None or _torch.is_traced():
+            return operator.redispatch(keyset & _BELOW_OURS, *args, **kwargs)
+        arguments = defaults | kwargs
+        for index, value in enumerate(args):
+            arguments[names[index]] = value
         try:
             return cover(Call(active, name, arguments))
         except PassedOn as passed_on:
@@ -117,17 +116,25 @@ def _register_kernels() -> list[object]:
     return [others, library]
 
 
-def _in_this_mode(function: Callable[..., object]) -> Callable[..., object]:
-    return _current_mode()(function) if _key_is_on() else function
+def _binding_to_mode(method: Callable[..., object]) -> Callable[..., object]:
+    """The method, with its function always run in the mode that was on when it was passed."""
+
+    @functools.wraps(method)
+    def binding(
+        self: object, run: Callable[..., object], *args: object, **kwargs: object
+    ) -> object:
+        active = _current_mode()
+        return method(self, active(run) if active else run, *args, **kwargs)
+
+    return binding
 
 
 def _follow_checkpoints() -> None:
     """A checkpoint runs its function again in `backward`, which may come after the mode has ended.
     It must then draw what it drew the first time, or the gradients are wrong."""
     frame, reentrant = checkpoint._CheckpointFrame, checkpoint.CheckpointFunction
-    start_frame, forward = frame.__init__, reentrant.forward
-    frame.__init__ = lambda self, run, *rest: start_frame(self, _in_this_mode(run), *rest)
-    reentrant.forward = staticmethod(lambda ctx, run, *rest: forward(ctx, _in_this_mode(run), *rest))
+    frame.__init__ = _binding_to_mode(frame.__init__)
+    reentrant.forward = staticmethod(_binding_to_mode(reentrant.forward))
 
 
 def _follow_dtensor_factories() -> None:
@@ -139,7 +146,7 @@ def _follow_dtensor_factories() -> None:
 
     def make_whole(draw: object, *args: object, **kwargs: object) -> object:
         like = {torch.rand: torch.rand_like, torch.randn: torch.randn_like}.get(draw)
-        if like is None or not _key_is_on():
+        if like is None or _current_mode() is None:
             return make(draw, *args, **kwargs)
         empty = make(torch.empty, *args, **kwargs)
         return like(empty, requires_grad=empty.requires_grad)

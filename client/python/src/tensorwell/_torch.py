@@ -158,7 +158,8 @@ def empty(
 def new_tensor(spec: Mapping[str, object], device: torch.device) -> torch.Tensor:
     extents, name, order = engine.describe(spec)
     out = empty(extents, dtype_in("torch", name), order, device)
-    engine.fill_new(spec, *export(out))
+    if not out.is_meta:
+        engine.fill_new(spec, *export(out))
     return out
 
 
@@ -225,7 +226,7 @@ def as_numpy(out: torch.Tensor) -> tuple[NDArray[Any], str]:
         raise bad_key("out", "is being traced, and a graph cannot download; use tensorwell.fill")
     _check_kind(type(out))
     if not is_plain(out):
-        raise bad_key("out", "is a subclass or a conjugated view, but a download needs plain memory")
+        raise bad_key("out", "is a wrapper or a conjugated view; a download needs plain memory")
     _check_elements(out)
     _check_memory(out)
     if not out.is_cpu:

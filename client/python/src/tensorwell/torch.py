@@ -3,8 +3,6 @@
 This module imports PyTorch, and registers the operators that a saved graph needs.
 """
 
-# mypy: disable-error-code="typeddict-unknown-key"
-
 from types import ModuleType
 
 import torch
@@ -27,14 +25,14 @@ def tensor(
 ) -> torch.Tensor:
     """A new PyTorch tensor of any dtype, with the bytes that `tensorwell.tensor` gives.
 
-    `device` is PyTorch's, by default the CPU. On a GPU the tensor is made in place, on the current
-    stream. `shape` may be a canonical URL, whose keys the keywords add to or replace.
+    `device` is PyTorch's, and so is its default. On a GPU the tensor is made in place, on the
+    current stream. `shape` may be a canonical URL, whose keys the keywords add to or replace.
 
     >>> tensor((3, 4), dist="normal", dtype=torch.bfloat16, seed=42).dtype
     torch.bfloat16
     """
-    spec["device"] = None  # which drops a URL's own
-    return _route().tensor(shape, spec, _device(device))
+    keywords = {**spec, "device": None}  # which drops a URL's own
+    return _route().tensor(shape, keywords, _device(device))
 
 
 def _route() -> ModuleType:
@@ -48,13 +46,13 @@ def _route() -> ModuleType:
 
 def _device(device: torch.device | str | int | None) -> torch.device:
     if device is None:
-        return torch.device("cpu")
+        device = torch.empty(0).device  # torch.get_default_device misses `with torch.device(...)`
     try:
         found = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
     except (RuntimeError, TypeError) as cause:
         raise bad_key("device", f"must be a device of PyTorch's, not {device!r}") from cause
-    if found.type not in ("cpu", "cuda"):
-        raise bad_key("device", f"must be the CPU or a CUDA GPU, not {found}")
+    if found.type not in ("cpu", "cuda", "meta"):
+        raise bad_key("device", f"must be the CPU, a CUDA GPU or meta, not {found}")
     if found.type == "cuda" and (found.index or 0) >= torch.cuda.device_count():
         raise UnavailableError(f"device: PyTorch finds no GPU {found}", field="device")
     return found
