@@ -140,8 +140,7 @@ def _follow_checkpoints() -> None:
 def _follow_dtensor_factories() -> None:
     """`torch.distributed.tensor.randn` draws each rank's part as a plain tensor, which would make
     all the parts equal."""
-    name = "torch.distributed.tensor" if torch.__version__ >= "2.5" else "torch.distributed._tensor"
-    module = importlib.import_module(name).randn.__globals__
+    module = importlib.import_module(_torch.DTENSOR_MODULE).randn.__globals__
     make = module["_dtensor_init_helper"]
 
     def make_whole(draw: object, *args: object, **kwargs: object) -> object:

@@ -1,6 +1,7 @@
 """PyTorch tensors as destinations. Imported only once the caller has imported PyTorch."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ from ._tables import DTYPES
 if TYPE_CHECKING:
     from torch.distributed.tensor import DTensor
 
+DTENSOR_MODULE = "torch.distributed." + ("tensor" if torch.__version__ >= "2.5" else "_tensor")
 _REFUSALS = (SpecError, SpecWarning, UnavailableError)  # these come before the first write
 _NO_MEMORY = "has no memory of its own, as inside vmap"
 _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch  # where torch.export records
@@ -48,11 +50,8 @@ def _has_tracing_mode() -> bool:
 
 
 def is_dtensor(kind: type[torch.Tensor]) -> bool:
-    """By name, since its module is slow to import, and has moved between versions."""
-    return any(
-        base.__name__ == "DTensor" and base.__module__.startswith("torch.distributed")
-        for base in kind.__mro__
-    )
+    dtensor = getattr(sys.modules.get(DTENSOR_MODULE), "DTensor", None)
+    return dtensor is not None and issubclass(kind, dtensor)
 
 
 def check_traced(out: torch.Tensor) -> None:
