@@ -9,6 +9,7 @@
 #include "kernels/base/job.h"
 #include "kernels/base/log.h"
 #include "kernels/core/layout.h"
+#include "kernels/core/mismatches.h"
 #include "kernels/core/plan.h"
 
 #define MAX_GPUS 32
@@ -47,6 +48,9 @@ struct strided_fill {
     const struct target *target; /* its memory is the place of position 0 */
     uint64_t first, count;
     const uint8_t *from; /* NULL, or the device's `scratch`, which holds these elements */
+    /* If set, the array is only read, and its wrong elements are counted here. For a launch, this
+     * is in the GPU's memory, and `from` is set too. */
+    struct mismatches *mismatches;
 };
 
 struct device;
@@ -85,7 +89,7 @@ struct gpu_operations {
     bool (*check)(struct device *device, const struct target *target, uint64_t length,
                   bool must_wait, struct error *error);
 
-    /* The rest are for sequences, which have no program to launch. */
+    /* The rest are for sequences, which have no program to launch, and for comparisons. */
 
     /* Makes the GPU's context current, and calls `destroy` whether or not that succeeds. */
     void (*release)(struct device *device, void (*destroy)(void *object), void *object);
@@ -97,6 +101,9 @@ struct gpu_operations {
     /* Copies at most `slab_bytes` to the GPU's memory, and waits. */
     bool (*upload)(struct device *device, uint8_t *to, const uint8_t *from, size_t bytes,
                    struct error *error);
+    /* The same from the GPU's memory. */
+    bool (*download)(struct device *device, uint8_t *to, const uint8_t *from, size_t bytes,
+                     struct error *error);
 };
 
 struct device {
@@ -114,7 +121,7 @@ struct device {
     struct logger log;
     struct slots *slots; /* the CPU's, which all long work needs; NULL on a GPU */
 
-    /* A GPU's memory, through which a sequence goes to a strided array. */
+    /* A GPU's memory, through which a sequence goes to a strided array, or a tensor is compared. */
     uint8_t *scratch;
     size_t scratch_bytes;
     pthread_mutex_t scratch_lock;

@@ -87,22 +87,26 @@ static bool check_overlap(const struct layout *layout, size_t size, struct error
            check_by_marking(steps, interleaved_rank, interleaved_span, size, error);
 }
 
-bool layout_create(struct layout *layout, const struct plan *plan, const int64_t *strides,
-                   struct error *error)
+void layout_init(struct layout *layout, const struct plan *plan, const int64_t *strides)
 {
-    const size_t size = plan->dtype->size;
     if (plan->count <= 1) {
         layout->rank = 1;
         layout->axes[0].extent = 1;
-        layout->axes[0].stride = (int64_t)size;
-        return true;
+        layout->axes[0].stride = (int64_t)plan->dtype->size;
+        return;
     }
     layout->rank = 0;
     for (int k = 0; k < plan->rank; k++) {
         const int axis = plan->spec.column_major ? k : plan->rank - 1 - k;
         layout_add_axis(layout, plan->shape[axis], strides[axis]);
     }
-    return layout_is_dense(layout, plan) || check_overlap(layout, size, error);
+}
+
+bool layout_create(struct layout *layout, const struct plan *plan, const int64_t *strides,
+                   struct error *error)
+{
+    layout_init(layout, plan, strides);
+    return layout_is_dense(layout, plan) || check_overlap(layout, plan->dtype->size, error);
 }
 
 bool layout_is_dense(const struct layout *layout, const struct plan *plan)

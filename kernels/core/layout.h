@@ -7,7 +7,7 @@
 #include "kernels/core/plan.h"
 
 /* Write a position in the mixed radix of the extents. Its element lies at each digit times the
- * stride of its axis, in bytes from the element at position 0. No two elements overlap. */
+ * stride of its axis, in bytes from the element at position 0. */
 struct layout {
     int rank; /* at least 1 */
     struct {
@@ -49,8 +49,9 @@ static inline void layout_add_axis(struct layout *layout, uint64_t extent, int64
     layout->rank++;
 }
 
-/* For an array of the plan's output shape, with these strides in bytes, one for each axis. Refuses
- * strides by which elements overlap. */
+/* For an array of the plan's output shape, with these strides in bytes, one for each axis. */
+void layout_init(struct layout *layout, const struct plan *plan, const int64_t *strides);
+/* The same for an array that will be written: refuses strides by which elements overlap. */
 bool layout_create(struct layout *layout, const struct plan *plan, const int64_t *strides,
                    struct error *error);
 /* Whether the elements follow each other as they do in the output. */

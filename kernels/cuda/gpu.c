@@ -166,6 +166,18 @@ static bool gpu_upload(struct device *device, uint8_t *to, const uint8_t *from, 
     return gpu_context_pop(&saved, gpu_finish(gpu, own, queued, NULL, 0, error));
 }
 
+static bool gpu_download(struct device *device, uint8_t *to, const uint8_t *from, size_t bytes,
+                         struct error *error)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    struct gpu_slab *own = (struct gpu_slab *)device_take_slab(device);
+    struct saved_context saved;
+    const bool queued = gpu_context_push(device, &saved, error) &&
+                        GPU_CALL(gpu, error, cudaMemcpyAsync, own->device_memory, from, bytes,
+                                 cudaMemcpyDeviceToDevice, own->stream);
+    return gpu_context_pop(&saved, gpu_finish(gpu, own, queued, to, bytes, error));
+}
+
 static void gpu_after_fork(struct device *device)
 {
     device->inherited = true;
@@ -219,6 +231,7 @@ static const struct gpu_operations gpu_operations = {
     .synchronize = gpu_synchronize,
     .on_stream = gpu_on_stream,
     .upload = gpu_upload,
+    .download = gpu_download,
 };
 
 static bool create_slab(struct gpu *gpu, struct gpu_slab *own, struct error *error)

@@ -151,6 +151,32 @@ LANE_FN void scatter_elements(const struct launch *launch)
     }
 }
 
+LANE_FN bool is_wrong(const struct launch *launch, struct point point)
+{
+    const uint32_t size = 1U << launch->chunks.element_shift, step = launch->chunks.store_bytes;
+    const uint8_t *actual = launch->out + (int64_t)point.place;
+    const uint8_t *expected = launch->from + point.index * size;
+    uint64_t wrong_bits = 0;
+    NO_UNROLL
+    for (uint32_t at = 0; at < size; at += step)
+        wrong_bits |= load_aligned(actual + at, step).low ^ load_aligned(expected + at, step).low;
+    return wrong_bits != 0;
+}
+
+/* Reads the places that scatter_elements would write. A walk's indices rise. */
+LANE_FN void compare_elements(const struct launch *launch)
+{
+    uint64_t count = 0, first = 0;
+    EACH_POINT (walker, &launch->box) {
+        if (is_wrong(launch, walker.point) && count++ == 0)
+            first = walker.point.index;
+    }
+    if (count > 0) {
+        atomicAdd(&launch->mismatches->count, count);
+        atomicMin(&launch->mismatches->first, launch->from_position + first);
+    }
+}
+
 /* For these draws, ptxas would spill registers in order to fit more thread blocks. */
 #define WOULD_SPILL(id)                                                                            \
     ((id) == DRAW_REJECTION32 || (id) == DRAW_REJECTION64 || (id) == DRAW_DISTINCT ||              \
@@ -185,7 +211,8 @@ const struct draw_kernels draw_kernels[DRAW_COUNT] = {SOURCE_DRAWS(SOURCE_ROW)
                                                           TRANSFORM_DRAWS(TRANSFORM_ROW)};
 
 KERNEL(scatter_to_places, MAX_BLOCK_THREADS, 0, scatter_elements(&launch))
-const cuda_kernel scatter_kernel = scatter_to_places;
+KERNEL(compare_with_places, MAX_BLOCK_THREADS, 0, compare_elements(&launch))
+const cuda_kernel scatter_kernel = scatter_to_places, compare_kernel = compare_with_places;
 
 /* What weights and activations mostly are. X(draw, store, form) */
 #define PACKINGS(X)                                                                                \

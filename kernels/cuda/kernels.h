@@ -3,6 +3,7 @@
 
 #include <assert.h>
 
+#include "kernels/core/mismatches.h"
 #include "kernels/core/overlay.h"
 #include "kernels/core/program.h"
 #include "kernels/cuda/box.h"
@@ -32,9 +33,11 @@ struct launch {
         struct chunks chunks;
         struct quant_launch blocks;
     };
-    const uint8_t *from; /* what the scatter kernel moves; its box's indices count elements */
+    const uint8_t *from; /* what is scattered or compared; the box's indices count its elements */
     struct program program;
     struct overlay overlay;
+    struct mismatches *mismatches; /* what the comparing kernel adds to */
+    uint64_t from_position;        /* of the first element of `from` */
 };
 
 static_assert(sizeof(struct launch) <= 4096, "older drivers pass a kernel no more");
@@ -64,7 +67,7 @@ extern "C" {
 #endif
 extern const struct draw_kernels draw_kernels[DRAW_COUNT];
 extern const struct packing_kernel packing_kernels[]; /* ends with a row without a kernel */
-extern const cuda_kernel scatter_kernel, quant_kernels[QUANT_KERNEL_COUNT];
+extern const cuda_kernel scatter_kernel, compare_kernel, quant_kernels[QUANT_KERNEL_COUNT];
 extern const cuda_kernel overlay_kernel, triangle_kernel; /* the second, for a triangle alone */
 #ifdef __cplusplus
 }

@@ -50,14 +50,17 @@ bool gpu_launch(struct gpu *gpu, const struct plan *plan, uint64_t first, uint64
     return gpu_launch_bytes(gpu, plan, first * size, count * size, out, stream, error);
 }
 
-static bool scatter_part(const struct fill *fill, struct lattice part, const void *from)
+static bool launch_elements_of(const struct fill *fill, struct lattice part, const void *context)
 {
-    return fill_start_chunks(fill, scatter_kernel, &(struct launch){.from = from}, part,
+    const struct strided_fill *job = context;
+    struct launch launch = {
+        .from = job->from, .from_position = job->first, .mismatches = job->mismatches};
+    return fill_start_chunks(fill, job->mismatches ? compare_kernel : scatter_kernel, &launch, part,
                              (struct lattice_axis){.extent = 1}, 1);
 }
 
-/* An element's index is its position, less the first. */
-static bool launch_scatter(const struct fill *fill, const uint8_t *from)
+/* Scatters or compares `job->from`. An element's index is its position, less the first. */
+static bool launch_elements(const struct fill *fill, const struct strided_fill *job)
 {
     struct lattice whole = fill_lattice(fill, (struct point[MAX_RANK]){0});
     uint64_t stride = 1;
@@ -66,7 +69,7 @@ static bool launch_scatter(const struct fill *fill, const uint8_t *from)
         stride *= whole.axes[axis].extent;
     }
     whole.start.index = -fill->first;
-    return fill_each_part(fill, &whole, scatter_part, from);
+    return fill_each_part(fill, &whole, launch_elements_of, job);
 }
 
 bool gpu_launch_strided(struct gpu *gpu, const struct strided_fill *job, cudaStream_t stream,
@@ -82,7 +85,7 @@ bool gpu_launch_strided(struct gpu *gpu, const struct strided_fill *job, cudaStr
         .out = job->target->memory,
         .layout = job->layout,
     };
-    return job->from ? launch_scatter(&fill, job->from) : launch_fill(&fill);
+    return job->from ? launch_elements(&fill, job) : launch_fill(&fill);
 }
 
 /* Asking about a kernel loads it. Accepts NULL. */
@@ -106,7 +109,7 @@ bool gpu_load_kernels(struct gpu *gpu, struct error *error)
         if (!load(gpu, quant_kernels[k], error))
             return false;
     return load(gpu, overlay_kernel, error) && load(gpu, triangle_kernel, error) &&
-           load(gpu, scatter_kernel, error);
+           load(gpu, scatter_kernel, error) && load(gpu, compare_kernel, error);
 }
 
 cudaError_t gpu_launch_nothing(void *out, cudaStream_t stream)

@@ -5,10 +5,7 @@
 #include "kernels/cpu/scatter.h"
 #include "kernels/engine/reader.h"
 
-/* A chunk stays in the cache until it is copied. Every element size divides it. */
-#define CHUNK_BYTES ((size_t)512 << 10)
-
-/* The device's other threads make the next chunks while this one copies. */
+/* The device's other threads make the next spans while this one copies. */
 static bool scatter_span(void *context, uint64_t offset, struct span span, struct error *error)
 {
     (void)error;
@@ -18,8 +15,7 @@ static bool scatter_span(void *context, uint64_t offset, struct span span, struc
     return true;
 }
 
-/* Checks the array from its lowest byte to its highest. */
-static bool check_array(struct tensor *tensor, const struct strided_fill *job, struct error *error)
+bool tensor_check_array(struct tensor *tensor, const struct strided_fill *job, struct error *error)
 {
     const struct reach reach = layout_reach(job->layout, tensor->plan.dtype->size);
     struct target lowest = *job->target;
@@ -74,7 +70,7 @@ static bool fill_on_gpu(struct tensor *tensor, const struct strided_fill *job, s
     struct device *device = tensor->device;
     const struct layout *layout = job->layout;
     const size_t size = tensor->plan.dtype->size;
-    if (!check_array(tensor, job, error))
+    if (!tensor_check_array(tensor, job, error))
         return false;
     if (tensor_has_random_access(tensor)) {
         device->fills_begun++;
@@ -108,6 +104,6 @@ bool tensor_fill_strided(struct tensor *tensor, const struct layout *layout, uin
         .plan = plan, .layout = layout, .target = target, .first = first, .count = count};
     if (target->kind != TARGET_HOST)
         return fill_on_gpu(tensor, &job, error);
-    return tensor_stream(tensor, first * size, count * size, CHUNK_BYTES, scatter_span, &job,
+    return tensor_stream(tensor, first * size, count * size, STRIDED_SPAN_BYTES, scatter_span, &job,
                          error);
 }

@@ -8,8 +8,6 @@
 #include "kernels/core/generator.h"
 #include "kernels/cpu/cpu.h"
 
-#define MAX_ELEMENT_BYTES 16
-
 static const struct sequence *sequence_of(const struct plan *plan)
 {
     return plan->spec.generator->sequence;

@@ -3,6 +3,8 @@
 
 #include "kernels/engine/engine.h"
 
+#define MAX_ELEMENT_BYTES 16
+
 struct tensor {
     struct plan plan;
     struct device *device;

@@ -110,12 +110,15 @@ bool __wrap_gpu_launch_bytes(struct gpu *gpu, const struct plan *plan, uint64_t 
     return ok;
 }
 
-/* Its output is the whole array, gaps included. The tests look at those. */
+/* Its output is the whole array, gaps included. The tests look at those. A comparison may
+ * write only what it has found. */
 bool __wrap_gpu_launch_strided(struct gpu *gpu, const struct strided_fill *job, cudaStream_t stream,
                                struct error *error)
 {
     const struct reach reach = layout_reach(job->layout, job->plan->dtype->size);
     output = (struct output){.start = job->target->memory + reach.lowest, .bytes = reach.bytes};
+    if (job->mismatches)
+        output = (struct output){.start = job->mismatches, .bytes = sizeof *job->mismatches};
     const bool ok = __real_gpu_launch_strided(gpu, job, stream, error);
     output = (struct output){0};
     return ok;

@@ -56,14 +56,16 @@ CASES = {
     f"setp.ltu.f32 %p1, {NAN}, {ONE}; selp.u32 %r, 1, 0, %p1;": 1,
     "mov.pred %p0, 0; setp.lo.and.u32 %p1|%p2, 2, 1, !%p0; selp.u32 %r, 1, 0, %p2;": 1,
     "ld.const.u32 %r, [table+4];": 7,
+    "st.u64 [%out], -1; atom.global.add.u64 %d, [%out], 3; ld.u32 %r, [%out];": 2,
+    "st.u64 [%out], -1; atom.global.min.u64 %d, [%out], 3; ld.u32 %r, [%out];": 3,
     ".local .align 4 .b8 depot[4]; st.local.u32 [depot], 255; ld.local.s8 %r, [depot];": 0xFFFFFFFF,
 }
 
 
 @pytest.mark.parametrize(("lines", "expected"), CASES.items())
 def test_edge(lines, expected, tmp_path):
-    output, _ = run_lines(f"{lines} st.global.u32 [%out], %r;", tmp_path, 4)
-    assert int.from_bytes(output, "little") == expected
+    output, _ = run_lines(f"{lines} st.global.u32 [%out], %r;", tmp_path, 8)
+    assert int.from_bytes(output[:4], "little") == expected
 
 
 def test_every_issued_instruction_counts(tmp_path):

@@ -111,6 +111,22 @@ def test_a_graph_replays_a_fill(torch, view):
         assert bytes_of(out) == on_cpu(out.shape, **SPEC)
 
 
+@pytest.mark.parametrize("view", VIEWS)
+def test_verify_follows_the_current_stream_and_finds_what_the_cpu_does(torch, view):
+    out = VIEWS[view](torch.zeros(600, 130, 72, device="cuda"))
+    tensorwell.verify(out, dist="constant", value=0)  # the GPU's first use waits
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(SPIN_CYCLES // 20)
+        tensorwell.verify(tensorwell.fill(out, **SPEC), **SPEC)
+        out[out > 2] = 0
+        messages = set()
+        for array in out, out.cpu():
+            with pytest.raises(AssertionError) as caught:
+                tensorwell.verify(array, **SPEC)
+            messages.add(str(caught.value))
+    assert len(messages) == 1
+
+
 def test_a_parameter(torch):
     weight = torch.nn.Linear(65, 33, device="cuda").weight
     assert tensorwell.fill(weight, **SPEC) is weight
@@ -176,6 +192,15 @@ def test_cupy_views_on_a_side_stream(cupy, view):
         tensorwell.fill(take(found), **SPEC)
     side.synchronize()
     assert found.get().tobytes() == expected.tobytes()
+
+
+def test_verify_of_a_cupy_view(cupy):
+    with cupy.cuda.Stream(non_blocking=True):
+        out = tensorwell.fill(cupy.zeros((130, 72), "float32")[::-1, ::2], **SPEC)
+        tensorwell.verify(out, **SPEC)
+        out[5, 6] = 9
+        with pytest.raises(AssertionError, match=r"1 element is wrong at \[5, 6\]: it is 9.0"):
+            tensorwell.verify(out, **SPEC)
 
 
 @pytest.mark.parametrize("name", ["null", "ptds"])

@@ -8,10 +8,12 @@
 #include "kernels/core/generator.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/cuda/gpu.h"
+#include "kernels/engine/compare.h"
 #include "kernels/engine/strided.h"
 #include "tests/support/support.h"
 
 #define EXIT_SKIP 77
+#define LARGE_ARRAY_ELEMENTS 45000 /* more than the stand-in has threads */
 
 static bool small;
 
@@ -274,6 +276,51 @@ static void fill_array_on_gpu(struct device *gpu, const struct plan *plan,
     assert_int_equal(cudaFree(block), cudaSuccess);
 }
 
+struct findings {
+    struct mismatches mismatches;
+    struct difference first;
+};
+
+/* In two calls, of which the later positions come first. */
+static struct findings find_mismatches(struct device *device, const struct plan *plan,
+                                       const struct array *array, struct target target)
+{
+    struct findings found = {.mismatches = NO_MISMATCHES};
+    struct error error;
+    struct layout layout;
+    layout_init(&layout, plan, array->strides);
+    target.memory += array->start;
+    const uint64_t cut = random_below(plan->count);
+    struct tensor *tensor = tensor_open_on(device, plan, &error);
+    const bool ok = tensor &&
+                    tensor_compare(tensor, &layout, cut, plan->count - cut, &target,
+                                   &found.mismatches, &error) &&
+                    tensor_compare(tensor, &layout, 0, cut, &target, &found.mismatches, &error) &&
+                    (found.mismatches.count == 0 ||
+                     tensor_read_difference(tensor, &layout, found.mismatches.first, &target,
+                                            &found.first, &error));
+    assert_string_equal(ok ? "" : error.detail, "");
+    tensor_close(tensor);
+    return found;
+}
+
+/* What a partial fill left out is wrong, and so is one bit unless it falls in a gap. */
+static void both_find_the_same_mismatches(struct engine *engine, const struct plan *plan,
+                                          const struct array *array, uint8_t *pinned)
+{
+    const struct target on_host = {.kind = TARGET_HOST, .memory = pinned};
+    struct target on_gpu = {.kind = TARGET_DEVICE_STREAM, .stream = cudaStreamPerThread};
+    pinned[random_below(array->bytes)] ^= 0x40;
+    assert_int_equal(cudaMalloc((void **)&on_gpu.memory, array->bytes), cudaSuccess);
+    assert_int_equal(
+        cudaMemcpyAsync(on_gpu.memory, pinned, array->bytes, cudaMemcpyHostToDevice, on_gpu.stream),
+        cudaSuccess);
+    const struct findings expected = find_mismatches(engine->devices[0], plan, array, on_host);
+    const struct findings found = find_mismatches(engine->devices[1], plan, array, on_gpu);
+    assert_memory_equal(&expected, &found, sizeof found);
+    assert_int_equal(cudaFree(on_gpu.memory), cudaSuccess);
+}
+
 static void compare_array(struct engine *engine, const struct plan *plan, uint64_t first,
                           uint64_t count)
 {
@@ -287,6 +334,8 @@ static void compare_array(struct engine *engine, const struct plan *plan, uint64
     assert_int_equal(cudaMallocHost(&found, array.bytes), cudaSuccess);
     fill_array_on_gpu(engine->devices[1], plan, &array, first, count, found);
     assert_same_bytes(expected, found, array.bytes, "a strided array", plan);
+    if (plan->count >= LARGE_ARRAY_ELEMENTS || random_below(5) == 0)
+        both_find_the_same_mismatches(engine, plan, &array, found);
     assert_int_equal(cudaFreeHost(found), cudaSuccess);
     guarded_free(elements, plan->bytes);
     guarded_free(expected, array.bytes);
@@ -326,6 +375,8 @@ static void arrays_with_any_strides(void **state)
         compare_array_and_part(engine, &plan);
     }
     gpu->scratch_bytes = usual;
+    plan_query(&plan, "shape=3,%d&dtype=float16", LARGE_ARRAY_ELEMENTS / 3);
+    compare_array_and_part(engine, &plan);
     for (int round = 0; round < 8 && !small; round++) {
         plan_query(&plan, "shape=3,1000,4096&dist=normal&seed=%d", round);
         compare_array(engine, &plan, 0, plan.count);

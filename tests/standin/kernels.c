@@ -13,6 +13,17 @@ static void atomicMax(uint32_t *word, uint32_t value)
         *word = value;
 }
 
+static void atomicMin(unsigned long long *word, unsigned long long value)
+{
+    if (value < *word)
+        *word = value;
+}
+
+static void atomicAdd(unsigned long long *word, unsigned long long value)
+{
+    *word += value;
+}
+
 #include "kernels/cuda/kernels.cu"
 #include "kernels/cuda/overlay/kernels.cu"
 #include "kernels/cuda/quant/kernels.cu"

@@ -596,6 +596,8 @@ cudaError_t cudaLaunchKernel(const void *kernel, dim3 blocks, dim3 threads, void
     holding(launch->out, 1, stream->device);
     if (launch->from)
         holding(launch->from, 1, stream->device);
+    if (launch->mismatches)
+        holding(launch->mismatches, sizeof *launch->mismatches, stream->device);
     launches++;
     return enqueue(result, stream,
                    &(struct work){

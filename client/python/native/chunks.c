@@ -16,75 +16,111 @@
 /* Taking Python's lock back from a busy thread costs 5 ms, so signals are checked this seldom. */
 #define SIGNAL_INTERVAL_S 0.05
 
-struct filling {
+/* A fill or a comparison. */
+struct pass {
     struct tensor *tensor;
     const struct layout *layout;
+    struct verdict *verdict; /* NULL in a fill */
     struct target target;
     uint64_t done, chunk; /* elements */
 };
 
-static uint64_t first_chunk(const struct plan *plan, const struct destination *destination)
+static uint64_t first_chunk(const struct plan *plan, bool is_only_queued)
 {
     if (plan->spec.generator->sequence)
         return FIRST_SEQUENCE_CHUNK_ELEMENTS;
-    if (destination->gpu != HOST_MEMORY) /* the work is only queued */
+    if (is_only_queued)
         return plan->count;
     return plan_elements_worth(plan, FIRST_CHUNK_BYTES);
 }
 
-/* Fills until the end, or until it is time to look for signals. */
-static bool fill_for_a_while(struct filling *filling, struct error *error)
+static bool do_chunk(struct pass *pass, uint64_t count, struct error *error)
 {
-    const uint64_t total = filling->tensor->plan.count;
-    const uint64_t largest = plan_elements_worth(&filling->tensor->plan, LARGEST_CHUNK_BYTES);
+    if (pass->verdict)
+        return tensor_compare(pass->tensor, pass->layout, pass->done, count, &pass->target,
+                              &pass->verdict->mismatches, error);
+    return tensor_fill_strided(pass->tensor, pass->layout, pass->done, count, &pass->target, error);
+}
+
+/* Works until the end, or until it is time to look for signals. */
+static bool work_for_a_while(struct pass *pass, struct error *error)
+{
+    const uint64_t total = pass->tensor->plan.count;
+    const uint64_t largest = plan_elements_worth(&pass->tensor->plan, LARGEST_CHUNK_BYTES);
     const double began_s = seconds_now();
     double last_s = began_s;
-    while (filling->done < total && last_s - began_s < SIGNAL_INTERVAL_S) {
-        const uint64_t count = min_u64(filling->chunk, total - filling->done);
-        if (!tensor_fill_strided(filling->tensor, filling->layout, filling->done, count,
-                                 &filling->target, error))
+    while (pass->done < total && last_s - began_s < SIGNAL_INTERVAL_S) {
+        const uint64_t count = min_u64(pass->chunk, total - pass->done);
+        if (!do_chunk(pass, count, error))
             return false;
-        filling->done += count;
+        pass->done += count;
         const double ended_s = seconds_now();
-        if (ended_s - last_s < QUICK_CHUNK_S && filling->chunk <= largest / CHUNK_GROWTH)
-            filling->chunk *= CHUNK_GROWTH;
+        if (ended_s - last_s < QUICK_CHUNK_S && pass->chunk <= largest / CHUNK_GROWTH)
+            pass->chunk *= CHUNK_GROWTH;
         last_s = ended_s;
     }
     return true;
 }
 
-bool fill_in_chunks(const struct plan *plan, const struct layout *layout,
-                    const struct destination *destination, const struct queue *queue)
+/* After the last chunk. */
+static bool finish(struct pass *pass, bool waits, struct error *error)
+{
+    struct device *device = pass->tensor->device;
+    struct verdict *verdict = pass->verdict;
+    if (!verdict)
+        return !waits || device->gpu->synchronize(device, pass->target.stream, error);
+    return verdict->mismatches.count == 0 ||
+           tensor_read_difference(pass->tensor, pass->layout, verdict->mismatches.first,
+                                  &pass->target, &verdict->first, error);
+}
+
+static bool run_pass(const struct plan *plan, const struct layout *layout,
+                     const struct destination *destination, const struct queue *queue,
+                     struct verdict *verdict)
 {
     const bool on_gpu = destination->gpu != HOST_MEMORY;
-    struct filling filling = {
+    struct pass pass = {
         .layout = layout,
+        .verdict = verdict,
         .target = {.kind = on_gpu ? TARGET_DEVICE_STREAM : TARGET_HOST,
                    .memory = destination->memory,
                    .stream = queue->stream},
-        .chunk = first_chunk(plan, destination),
+        .chunk = first_chunk(plan, on_gpu && !verdict),
     };
     struct error error;
     bool interrupted = false;
 
     PyThreadState *thread = PyEval_SaveThread();
-    filling.tensor = process_open_tensor(plan, destination->gpu, &error);
-    bool ok = filling.tensor && fill_for_a_while(&filling, &error);
-    while (ok && !interrupted && filling.done < plan->count) {
+    pass.tensor = process_open_tensor(plan, destination->gpu, &error);
+    bool ok = pass.tensor && work_for_a_while(&pass, &error);
+    while (ok && !interrupted && pass.done < plan->count) {
         PyEval_RestoreThread(thread);
         interrupted = PyErr_CheckSignals() != 0;
         thread = PyEval_SaveThread();
         if (!interrupted)
-            ok = fill_for_a_while(&filling, &error);
+            ok = work_for_a_while(&pass, &error);
     }
-    if (ok && !interrupted && on_gpu && queue->waits) {
-        struct device *device = filling.tensor->device;
-        ok = device->gpu->synchronize(device, queue->stream, &error);
-    }
-    tensor_close(filling.tensor);
+    if (ok && !interrupted)
+        ok = finish(&pass, on_gpu && queue->waits, &error);
+    tensor_close(pass.tensor);
     PyEval_RestoreThread(thread);
 
     if (!ok)
         return report_error(&error);
     return !interrupted;
+}
+
+bool fill_in_chunks(const struct plan *plan, const struct layout *layout,
+                    const struct destination *destination, const struct queue *queue)
+{
+    return run_pass(plan, layout, destination, queue, NULL);
+}
+
+bool compare_in_chunks(const struct plan *plan, const struct destination *destination,
+                       const struct queue *queue, struct verdict *verdict)
+{
+    struct layout layout;
+    layout_init(&layout, plan, destination->strides);
+    verdict->mismatches = NO_MISMATCHES;
+    return run_pass(plan, &layout, destination, queue, verdict);
 }

@@ -88,7 +88,8 @@ static bool read_tensor(const DLTensor *tensor, struct destination *destination,
            check_rank(tensor->ndim, error) && read_axes(tensor, destination, error);
 }
 
-static bool read_capsule(PyObject *capsule, struct destination *destination, struct error *error)
+static bool read_capsule(PyObject *capsule, enum access access, struct destination *destination,
+                         struct error *error)
 {
     if (PyCapsule_IsValid(capsule, "dltensor")) {
         const DLManagedTensor *legacy = PyCapsule_GetPointer(capsule, "dltensor");
@@ -100,9 +101,9 @@ static bool read_capsule(PyObject *capsule, struct destination *destination, str
     if (managed->version.major != DLPACK_MAJOR_VERSION)
         return fail_key(error, "out", "is exported by DLPack %u, and only %d is known",
                         managed->version.major, DLPACK_MAJOR_VERSION);
-    if (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY)
+    if (access == TO_WRITE && managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY)
         return fail_key(error, "out", "is read-only");
-    if (managed->flags & DLPACK_FLAG_BITMASK_IS_COPIED)
+    if (access == TO_WRITE && managed->flags & DLPACK_FLAG_BITMASK_IS_COPIED)
         return fail_key(error, "out", "is exported as a copy, so it cannot be filled in place");
     return read_tensor(&managed->dl_tensor, destination, error);
 }
@@ -150,10 +151,10 @@ static bool read_description(PyObject *description, struct destination *destinat
     return !PyErr_Occurred();
 }
 
-bool destination_read(PyObject *object, struct destination *destination)
+bool destination_read(PyObject *object, enum access access, struct destination *destination)
 {
     struct error error;
     if (PyTuple_Check(object))
         return read_description(object, destination);
-    return read_capsule(object, destination, &error) || report_error(&error);
+    return read_capsule(object, access, destination, &error) || report_error(&error);
 }

@@ -89,7 +89,8 @@ static bool plan_for(struct request *request, const struct shape *shape, const s
                      struct plan *plan, struct error *error)
 {
     if (request_has(request, KEY_ORDER))
-        return fail_key(error, "order", "is not for fill, which follows the strides of out");
+        return fail_key(error, "order",
+                        "is not for fill or verify, which follow the array's strides");
     supply_dtype(request, dtype);
     return supply_shape(request, shape, dtype, error) &&
            plan_in_cheap_order(request, plan, error) && check_fit(plan, shape, dtype, error);

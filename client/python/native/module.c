@@ -4,15 +4,18 @@
 #include "client/engine/process.h"
 #include "kernels/base/default_env.h"
 
-/* What each kind of fill begins with: its arguments `spec`, `destination` and `stream`. */
+/* What a fill or a comparison begins with: its arguments `spec`, `destination` and `stream`. */
 struct call {
     struct request request;
     struct destination destination;
     struct queue queue;
+    enum access access;
 };
 
-static bool call_read(struct call *call, PyObject *spec, PyObject *destination, PyObject *stream)
+static bool call_read(struct call *call, PyObject *spec, PyObject *destination, PyObject *stream,
+                      enum access access)
 {
+    call->access = access;
     call->request = (struct request){0};
     call->queue = (struct queue){.waits = stream == Py_None};
     if (stream != Py_None) {
@@ -20,16 +23,67 @@ static bool call_read(struct call *call, PyObject *spec, PyObject *destination, 
         if (PyErr_Occurred())
             return false;
     }
-    return keywords_decode(spec, &call->request) &&
-           destination_read(destination, &call->destination);
+    if (!keywords_decode(spec, &call->request))
+        return false;
+    if (access == TO_READ && call->request.random_seed) {
+        struct error error;
+        fail_key(&error, "seed", "cannot be random in verify: give the one that made the array");
+        return report_error(&error);
+    }
+    return destination_read(destination, access, &call->destination);
 }
 
-/* Warns about `plan`, and writes `box`. A warning may be an error, so warnings come first. */
+static PyObject *output_shape(const struct plan *plan)
+{
+    PyObject *shape = PyTuple_New(plan->rank);
+    for (int axis = 0; shape && axis < plan->rank; axis++) {
+        PyObject *extent = PyLong_FromUnsignedLongLong(plan->shape[axis]);
+        if (!extent || PyTuple_SetItem(shape, axis, extent) != 0)
+            Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+static PyObject *element_bytes(const uint8_t *element, const struct plan *plan)
+{
+    return PyBytes_FromStringAndSize((const char *)element, (Py_ssize_t)plan->dtype->size);
+}
+
+static PyObject *call_compare(const struct call *call, const struct plan *plan)
+{
+    struct verdict verdict;
+    if (!compare_in_chunks(plan, &call->destination, &call->queue, &verdict))
+        return NULL;
+    if (verdict.mismatches.count == 0)
+        return Py_NewRef(Py_None);
+    /* Going by columns is quicker for this array, but finds another element first. */
+    if (plan->spec.column_major) {
+        struct request request = call->request;
+        struct plan by_rows;
+        struct error error;
+        request.spec.column_major = false;
+        if (!request_plan(&request, &by_rows, &error)) {
+            report_error(&error);
+            return NULL;
+        }
+        if (!compare_in_chunks(&by_rows, &call->destination, &call->queue, &verdict))
+            return NULL;
+    }
+    return Py_BuildValue("(NsKKNN)", output_shape(plan), plan->dtype->name,
+                         verdict.mismatches.count, verdict.mismatches.first,
+                         element_bytes(verdict.first.actual, plan),
+                         element_bytes(verdict.first.expected, plan));
+}
+
+/* Warns about `plan`, and writes or compares `box`. A warning may be an error, so warnings come
+ * first. */
 static PyObject *call_finish(const struct call *call, const struct plan *plan,
                              const struct plan *box)
 {
     struct layout layout;
     struct error error;
+    if (call->access == TO_READ)
+        return report_warnings(&call->request, plan) ? call_compare(call, box) : NULL;
     if (!layout_create(&layout, box, call->destination.strides, &error)) {
         report_error(&error);
         return NULL;
@@ -43,14 +97,14 @@ static PyObject *call_finish(const struct call *call, const struct plan *plan,
 typedef bool fit_fn(struct request *request, const struct destination *destination,
                     struct plan *plan, struct error *error);
 
-static PyObject *fill_whole(PyObject *arguments, fit_fn *fit)
+static PyObject *call_for_whole(PyObject *arguments, fit_fn *fit, enum access access)
 {
     PyObject *spec = NULL, *destination = NULL, *stream = NULL;
     struct call call;
     struct plan plan;
     struct error error;
     if (!PyArg_ParseTuple(arguments, "O!OO", &PyDict_Type, &spec, &destination, &stream) ||
-        !call_read(&call, spec, destination, stream))
+        !call_read(&call, spec, destination, stream, access))
         return NULL;
     if (!fit(&call.request, &call.destination, &plan, &error)) {
         report_error(&error);
@@ -59,21 +113,8 @@ static PyObject *fill_whole(PyObject *arguments, fit_fn *fit)
     return call_finish(&call, &plan, &plan);
 }
 
-static PyObject *fill(PyObject *module, PyObject *arguments)
+static PyObject *call_for_box(PyObject *arguments, enum access access)
 {
-    (void)module;
-    return fill_whole(arguments, fit_array);
-}
-
-static PyObject *fill_new(PyObject *module, PyObject *arguments)
-{
-    (void)module;
-    return fill_whole(arguments, fit_new_array);
-}
-
-static PyObject *fill_box(PyObject *module, PyObject *arguments)
-{
-    (void)module;
     PyObject *spec = NULL, *destination = NULL, *stream = NULL, *extents = NULL, *starts = NULL;
     struct call call;
     struct shape whole, corner;
@@ -81,7 +122,7 @@ static PyObject *fill_box(PyObject *module, PyObject *arguments)
     struct error error;
     if (!PyArg_ParseTuple(arguments, "O!OOOO", &PyDict_Type, &spec, &destination, &stream, &extents,
                           &starts) ||
-        !call_read(&call, spec, destination, stream) || !shape_read(extents, &whole) ||
+        !call_read(&call, spec, destination, stream, access) || !shape_read(extents, &whole) ||
         !shape_read(starts, &corner))
         return NULL;
     if (!fit_box(&call.request, &call.destination, &whole, &corner, &plan, &box, &error)) {
@@ -91,15 +132,34 @@ static PyObject *fill_box(PyObject *module, PyObject *arguments)
     return call_finish(&call, &plan, &box);
 }
 
-static PyObject *output_shape(const struct plan *plan)
+static PyObject *fill(PyObject *module, PyObject *arguments)
 {
-    PyObject *shape = PyTuple_New(plan->rank);
-    for (int axis = 0; shape && axis < plan->rank; axis++) {
-        PyObject *extent = PyLong_FromUnsignedLongLong(plan->shape[axis]);
-        if (!extent || PyTuple_SetItem(shape, axis, extent) != 0)
-            Py_CLEAR(shape);
-    }
-    return shape;
+    (void)module;
+    return call_for_whole(arguments, fit_array, TO_WRITE);
+}
+
+static PyObject *fill_new(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    return call_for_whole(arguments, fit_new_array, TO_WRITE);
+}
+
+static PyObject *fill_box(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    return call_for_box(arguments, TO_WRITE);
+}
+
+static PyObject *compare(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    return call_for_whole(arguments, fit_array, TO_READ);
+}
+
+static PyObject *compare_box(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    return call_for_box(arguments, TO_READ);
 }
 
 static bool plan_read(PyObject *arguments, struct request *request, struct plan *plan)
@@ -157,6 +217,8 @@ static PyMethodDef functions[] = {
     {.ml_name = "fill", .ml_meth = fill, .ml_flags = METH_VARARGS},
     {.ml_name = "fill_new", .ml_meth = fill_new, .ml_flags = METH_VARARGS},
     {.ml_name = "fill_box", .ml_meth = fill_box, .ml_flags = METH_VARARGS},
+    {.ml_name = "compare", .ml_meth = compare, .ml_flags = METH_VARARGS},
+    {.ml_name = "compare_box", .ml_meth = compare_box, .ml_flags = METH_VARARGS},
     {.ml_name = "describe", .ml_meth = describe, .ml_flags = METH_VARARGS},
     {.ml_name = "url", .ml_meth = url, .ml_flags = METH_VARARGS},
     {.ml_name = "in_default_modes", .ml_meth = in_default_modes, .ml_flags = METH_O},

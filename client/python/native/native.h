@@ -1,11 +1,13 @@
-/* The steps of a fill from Python, in order: read the keywords and the destination, plan a tensor
- * that fits, and fill. A function with no `error` sets a Python exception if it fails. */
+/* The steps of a call from Python, in order: read the keywords and the destination, plan a tensor
+ * that fits, and fill or compare. A function with no `error` sets a Python exception if it fails.
+ */
 #pragma once
 
 #include <Python.h>
 
 #include "client/python/native/report.h"
 #include "kernels/core/layout.h"
+#include "kernels/engine/compare.h"
 
 /* ---- keywords.c ---- */
 
@@ -20,7 +22,7 @@ struct shape {
     uint64_t extents[MAX_RANK];
 };
 
-/* The array that a fill writes to. */
+/* The array that a fill writes to, or a comparison reads. */
 struct destination {
     uint8_t *memory; /* of the element whose indices are all 0 */
     int gpu;         /* an ordinal, or HOST_MEMORY */
@@ -29,9 +31,14 @@ struct destination {
     int64_t strides[MAX_RANK]; /* in bytes */
 };
 
-/* `object` is a DLPack capsule of either kind, or (address, dtype, shape, strides[, gpu]) of
- * writable memory. A capsule is only borrowed: it keeps the memory alive, and calls its deleter. */
-bool destination_read(PyObject *object, struct destination *destination);
+enum access {
+    TO_READ,
+    TO_WRITE
+};
+
+/* `object` is a DLPack capsule of either kind, or (address, dtype, shape, strides[, gpu]). A
+ * capsule is only borrowed: it keeps the memory alive, and calls its deleter. */
+bool destination_read(PyObject *object, enum access access, struct destination *destination);
 /* From a tuple of integers that are not negative. */
 bool shape_read(PyObject *tuple, struct shape *shape);
 
@@ -60,3 +67,12 @@ struct queue {
 /* Fills without Python's lock. Signal handlers run between chunks, and may end the fill. */
 bool fill_in_chunks(const struct plan *plan, const struct layout *layout,
                     const struct destination *destination, const struct queue *queue);
+
+struct verdict {
+    struct mismatches mismatches;
+    struct difference first; /* if there are any */
+};
+
+/* The same for a comparison, which always waits for the GPU. */
+bool compare_in_chunks(const struct plan *plan, const struct destination *destination,
+                       const struct queue *queue, struct verdict *verdict);

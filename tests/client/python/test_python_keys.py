@@ -17,6 +17,7 @@ from tensorwell._tables import KEY_ALIASES, KEY_HELP
 CALLS = {
     tensorwell.tensor: set(),
     tensorwell.fill: {"order"},
+    tensorwell.verify: {"order"},
     tensorwell.url: set(),
     tensorwell.share: set(),
     Buffer.refill: set(),

@@ -30,6 +30,7 @@ def check_shard(mesh, placements, whole_shape, **spec):
     out = distribute_tensor(torch.zeros(whole_shape), mesh, placements, src_data_rank=None)
     assert tensorwell.fill(out, **SPEC | spec) is out
     assert torch.equal(out.to_local(), expected), (mesh, placements, whole_shape)
+    tensorwell.verify(out, **SPEC | spec)
 
 
 def check_placements(ranks):
@@ -124,6 +125,17 @@ def check_mode(ranks):
     assert torch.equal(made.full_tensor(), torch.randn(9))
 
 
+def check_verify(ranks):
+    """Each rank counts its own wrong elements, in any of its boxes, and gives the whole's index."""
+    mesh = DeviceMesh("cpu", list(range(ranks)))
+    whole = tensorwell.torch.tensor((3, 2 * ranks), dist="range")
+    whole[1, ranks:] = whole[2, :ranks] = -1
+    out = distribute_tensor(whole, mesh, [_StridedShard(1, split_factor=2)], src_data_rank=None)
+    wanted = rf"2 elements are wrong, and the first is at \[1, {ranks + dist.get_rank()}\]"
+    with pytest.raises(AssertionError, match=wanted):
+        tensorwell.verify(out, dist="range")
+
+
 def check_graphs(ranks):
     def fill(out):
         return tensorwell.fill(out, **SPEC)
@@ -167,6 +179,7 @@ def run_rank(rank, ranks):
     check_rows_that_tensor_parallelism_left_uneven(ranks)
     with tensorwell.torch.mode():
         check_mode(ranks)
+    check_verify(ranks)
     check_graphs(ranks)
     check_refusals(ranks)
     dist.barrier()

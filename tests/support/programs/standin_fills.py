@@ -1,4 +1,4 @@
-"""Fills the stand-in's GPU memory from Python.
+"""Fills and verifies the stand-in's GPU memory from Python.
 
 The stand-in runs a stream's work only when told to, so a test sees which stream a fill is on.
 """
@@ -11,7 +11,7 @@ import types
 
 import numpy as np
 import pytest
-from exporters import CUDA, MANAGED, Exporter, LegacyExporter, UnsignedExporter
+from exporters import CUDA, MANAGED, READ_ONLY, Exporter, LegacyExporter, UnsignedExporter
 
 import tensorwell
 import tensorwell._engine
@@ -24,10 +24,10 @@ SPEC = {"dist": "normal", "seed": 3}
 BYTES = 4096
 
 
-def on_gpu(gpu):
+def on_gpu(gpu, size=BYTES):
     """Memory and a stream of this GPU. The other is left as the current one."""
     standin.set_device(gpu)
-    memory = np.ctypeslib.as_array((ctypes.c_uint8 * BYTES).from_address(standin.allocate(BYTES)))
+    memory = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(standin.allocate(size)))
     stream = standin.create_stream()
     standin.set_device(1 - gpu)
     return memory, stream
@@ -124,6 +124,41 @@ def cupys_negative_strides_are_understood():
     assert memory.tobytes() == expected
 
 
+def complaint(array, **spec):
+    with pytest.raises(AssertionError) as caught:
+        tensorwell.verify(array, **spec)
+    return str(caught.value)
+
+
+def verify_follows_the_work_on_the_frameworks_stream():
+    for spec in SPEC, SPEC | {"generator": "torch-cpu"}, SPEC | {"sparsity": 0.5}:
+        memory, stream = on_gpu(1)
+        array = view(memory, 2003, (-8, 96))
+        out = Exporter(array, device=(CUDA, 1))
+        out.__cuda_array_interface__ = {"stream": stream}
+        tensorwell.verify(tensorwell.fill(out, **spec), **spec)
+        assert standin.current() == 0
+        array[3, 0] = array[2, 6] = 9
+        before = memory.tobytes()
+        assert complaint(out, **spec) == complaint(array, **spec)
+        assert memory.tobytes() == before
+
+
+def verify_takes_a_read_only_broadcast_view_larger_than_the_scratch_memory():
+    memory, _ = on_gpu(0, 8000)
+    row = memory.view(np.float64)
+    out = Exporter(np.broadcast_to(row, (300, 1000)), device=(CUDA, 0), flags=READ_ONLY)
+    row[:] = 2
+    row[7] = 3
+    wanted = "300 elements are wrong, and the first is at [0, 7]: it is 3.0, and should be 2.0"
+    assert complaint(out, dist="constant", value=2) == wanted
+
+
+def verify_refuses_the_hosts_memory_as_a_gpus():
+    with pytest.raises(tensorwell.SpecError, match="array: is not all in the memory of cuda:0"):
+        tensorwell.verify(Exporter(np.zeros(3), device=(CUDA, 0)))
+
+
 def another_device_than_the_arrays_is_refused():
     memory, _ = on_gpu(1)
     before = memory.tobytes()
@@ -150,4 +185,7 @@ a_quantised_part_is_filled_too()
 cupy_is_asked_for_the_stream_of_the_arrays_gpu()
 cupys_negative_strides_are_understood()
 another_device_than_the_arrays_is_refused()
+verify_follows_the_work_on_the_frameworks_stream()
+verify_takes_a_read_only_broadcast_view_larger_than_the_scratch_memory()
+verify_refuses_the_hosts_memory_as_a_gpus()
 print("passed")

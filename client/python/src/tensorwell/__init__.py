@@ -19,6 +19,7 @@ from ._keys import Dist, Keys
 from ._local import fill, tensor, url
 from ._sharing.buffer import Buffer, share
 from ._sharing.channel import collect
+from ._verify import verify
 
 __version__ = "1.1.0"
 
@@ -40,6 +41,7 @@ __all__ = [
     "share",
     "tensor",
     "url",
+    "verify",
 ]
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Fills any array that exports itself by DLPack."""
+"""Any array that exports itself by DLPack, as a destination."""
 
 # ruff: noqa: ANN401 (an exporter is duck-typed)
 
@@ -17,20 +17,26 @@ _IMMUTABLE = frozenset({"jax", "jaxlib", "tensorflow"})
 
 
 def fill(out: Any, spec: Mapping[str, object]) -> None:
-    kind = type(out)
+    if type(out).__module__.partition(".")[0] in _IMMUTABLE:
+        raise bad_key("out", "is read-only: arrays of JAX and TensorFlow never change")
+    engine.fill(spec, *export(out))
+
+
+def export(out: Any) -> tuple[object, int | None]:
+    """The engine's `destination` and `stream`."""
     if not (hasattr(out, "__dlpack__") and hasattr(out, "__dlpack_device__")):
         accepted = "a NumPy array, a PyTorch tensor or another DLPack exporter"
-        raise bad_key("out", f"must be {accepted}, not {kind.__name__}")
-    if kind.__module__.partition(".")[0] in _IMMUTABLE:
-        raise bad_key("out", "is read-only: arrays of JAX and TensorFlow never change")
-    device_type, ordinal = out.__dlpack_device__()
-    if device_type in (_CUDA, _CUDA_MANAGED):
+        raise bad_key("out", f"must be {accepted}, not {type(out).__name__}")
+    try:
+        device_type, ordinal = out.__dlpack_device__()
+        if device_type not in (_CUDA, _CUDA_MANAGED):
+            return _capsule(out), None
         stream = _current_stream(out, ordinal)
         # The exporter makes this stream wait for whatever it has queued on the array.
-        capsule = _export(out, stream=stream or _LEGACY_STREAM)
-        engine.fill(spec, capsule, 0 if stream == _LEGACY_STREAM else stream)
-    else:
-        engine.fill(spec, _export(out), None)
+        capsule = _capsule(out, stream=stream or _LEGACY_STREAM)
+    except BufferError as cause:
+        raise bad_key("out", f"cannot be exported by DLPack: {cause}") from cause
+    return capsule, 0 if stream == _LEGACY_STREAM else stream
 
 
 def _current_stream(out: Any, ordinal: int) -> int | None:
@@ -43,14 +49,11 @@ def _current_stream(out: Any, ordinal: int) -> int | None:
     return stream
 
 
-def _export(out: Any, **stream: int) -> object:
+def _capsule(out: Any, **stream: int) -> object:
     try:
-        try:
-            capsule = out.__dlpack__(max_version=_MAX_VERSION, copy=False, **stream)
-        except TypeError:  # from before DLPack 1.0
-            capsule = out.__dlpack__(**stream)
-    except BufferError as cause:
-        raise bad_key("out", f"cannot be exported by DLPack: {cause}") from cause
+        capsule = out.__dlpack__(max_version=_MAX_VERSION, copy=False, **stream)
+    except TypeError:  # from before DLPack 1.0
+        capsule = out.__dlpack__(**stream)
     if isinstance(capsule, tuple):  # the engine would take it for an address
         raise bad_key("out", "its __dlpack__ gave no unused DLPack capsule")
     return capsule

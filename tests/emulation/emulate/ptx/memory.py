@@ -84,3 +84,11 @@ def store_shared(op: Instruction) -> str:
 def raise_shared(op: Instruction) -> str:
     code = atomic_maximum(op.read(2, "u32"))
     return shared_word(op.operands[1]) + code + op.write("u32", "old")
+
+
+@rules.add(r"atom\.global\.(add|min)\.u64")
+def change_global(op: Instruction, operation: str) -> str:
+    code = checked_access(op.operands[1], "may_store", "global", "u64", 1)
+    code += f"uint64_t old = *at, value = {op.read(2, 'u64')}; "
+    code += "*at = old + value;" if operation == "add" else "if (value < old) *at = value;"
+    return code + op.write("u64", "old")
