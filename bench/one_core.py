@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import time
+import timeit
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -116,6 +117,43 @@ def python(run: Namespace) -> Rows:
         )
         ratio = speedup(f"{case.name}, {run.isa}", "PyTorch", ours, peer, case.targets.get(run.isa))
         yield [case.name, run.isa, f"{ours * 1e6:,.1f}", f"{peer * 1e6:,.1f}", f"{ratio:.2f}"]
+
+
+class ModeCall(NamedTuple):
+    statement: str
+    calls: int = 2000
+    least_speedup: float | None = None
+    most_us: float | None = None
+    most_added_us: float | None = None
+
+
+MODE_CALLS = [
+    ModeCall("torch.randn(2048, 2048, out=large)", calls=2, least_speedup=4),
+    ModeCall("torch.randn(16)", most_us=25),
+    *(ModeCall(other, most_added_us=5) for other in ("x + x", "x.view(16)", "linear(x)")),
+]
+
+
+def mode(run: Namespace) -> Rows:
+    """PyTorch's calls under the mode and without it, by the wall clock."""
+    import torch
+
+    import tensorwell
+
+    torch.set_num_threads(1)
+    names = {"torch": torch, "x": torch.ones(4, 4), "large": torch.ones(2048, 2048)}
+    names["linear"] = torch.nn.Linear(4, 4)
+    for case in MODE_CALLS:
+        trial = partial(timeit.Timer(case.statement, globals=names).timeit, case.calls)
+        times = in_turns(run.rounds, tensorwell.torch.mode()(trial), trial)
+        inside, outside = (min(each) / case.calls * 1e6 for each in times)
+        name = f"{case.statement} under the mode, {run.isa}"
+        ratio = speedup(name, "PyTorch", inside, outside, case.least_speedup)
+        if case.most_us:
+            check(f"{name}, µs", inside, "at most", case.most_us)
+        if case.most_added_us:
+            check(f"{name}, µs more", inside - outside, "at most", case.most_added_us)
+        yield [f"`{case.statement}`", run.isa, f"{inside:,.1f}", f"{outside:,.1f}", f"{ratio:.2f}"]
 
 
 REJECTION = [  # dist, keys, dtype, and a method of NumPy's Generator
@@ -286,6 +324,7 @@ TABLES = {
         cold, 2, "fill of 1 GiB|instructions|10^9 elements/s:|GB/s:|over bits, in bytes:"
     ),
     "python": Table(python, 15, f"fill|{ISA}|ours, µs:|PyTorch, µs:|{RATIO}"),
+    "mode": Table(mode, 15, f"call|{ISA}|under the mode, µs:|without, µs:|{RATIO}"),
     "laws": Table(rejection, 15, f"law|dtype|{ISA}|ours, ns each:|NumPy, ns:|{RATIO}"),
     "choices": Table(indices, 7, f"fill|{ISA}|ours, ns an element:|NumPy, ns:|{RATIO}"),
     "overlays": Table(overlays, 25, "keys|dtype|instructions|GB/s:|plain, GB/s:|ratio:"),

@@ -15,8 +15,10 @@ pytestmark = pytest.mark.slow  # importing PyTorch is
 
 
 def bytes_of(tensor):
-    values = tensor.detach().resolve_conj().resolve_neg().contiguous()
-    return values.reshape(-1).view(torch.uint8).numpy().tobytes()
+    values = tensor.detach().resolve_conj().resolve_neg()
+    if values.itemsize == 1:  # PyTorch 2.9 cannot copy float4
+        values = values.view(torch.uint8)
+    return values.contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
 
 
 def expected(shape, **spec):
@@ -25,7 +27,7 @@ def expected(shape, **spec):
 
 @pytest.mark.parametrize("name", DTYPES)
 def test_every_dtype_is_made_filled_and_downloaded(daemon, name):
-    dtype = getattr(torch, name)
+    dtype = getattr(torch, name, None) or pytest.skip(f"this PyTorch has no {name}")
     wanted = daemon.get({"shape": (3, 5), "dtype": name, "seed": 4}).content
     made = tensorwell.torch.tensor(torch.Size([3, 5]), dtype=dtype, seed=4)
     assert (made.shape, made.dtype, made.device.type) == ((3, 5), dtype, "cpu")

@@ -12,13 +12,20 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
-from torch.distributed.tensor.placement_types import _StridedShard
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import tensorwell
+
+IS_OLDEST = torch.__version__ < "2.5"  # which has no strided shards
+if IS_OLDEST:
+    import torch.distributed._tensor as dtensor
+    from torch.distributed._tensor.placement_types import Partial, Replicate, Shard
+else:
+    import torch.distributed.tensor as dtensor
+    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor
+    from torch.distributed.tensor.placement_types import _StridedShard
 
 SPEC = {"dist": "normal", "seed": 5, "name": "w"}
 
@@ -49,7 +56,7 @@ def check_placements(ranks):
         check_shard(meshes[-1], [_StridedShard(0, split_factor=2), Shard(0)], (extent, 2))
 
     alone = DeviceMesh("cpu", [0])
-    out = torch.distributed.tensor.zeros(3, device_mesh=alone, placements=[Shard(0)])
+    out = dtensor.zeros(3, device_mesh=alone, placements=[Shard(0)])
     tensorwell.fill(out, **SPEC)
     if dist.get_rank() == 0:
         assert torch.equal(out.to_local(), tensorwell.torch.tensor(3, **SPEC))
@@ -116,13 +123,15 @@ def check_mode(ranks):
         torch.manual_seed(0)
         expected = call(torch.ones(3, 50)), torch.rand(3)
         torch.manual_seed(0)
-        made = call(torch.distributed.tensor.ones(3, 50, device_mesh=mesh, placements=[placement]))
+        made = call(dtensor.ones(3, 50, device_mesh=mesh, placements=[placement]))
         assert torch.equal(made.full_tensor(), expected[0]), (placement, call)
         assert torch.equal(torch.rand(3), expected[1]), (placement, call)
     torch.manual_seed(0)
-    made = torch.distributed.tensor.randn(9, device_mesh=mesh, placements=[Shard(0)])
+    made = dtensor.randn(9, device_mesh=mesh, placements=[Shard(0)])
     torch.manual_seed(0)
     assert torch.equal(made.full_tensor(), torch.randn(9))
+    whole = tensorwell.fill(made, **SPEC).full_tensor()
+    assert torch.equal(whole, tensorwell.torch.tensor(9, **SPEC))
 
 
 def check_verify(ranks):
@@ -141,7 +150,7 @@ def check_graphs(ranks):
         return tensorwell.fill(out, **SPEC)
 
     mesh = DeviceMesh("cpu", list(range(ranks)))
-    out = torch.distributed.tensor.zeros(9, device_mesh=mesh, placements=[Shard(0)])
+    out = dtensor.zeros(9, device_mesh=mesh, placements=[Shard(0)])
     with pytest.raises(tensorwell.SpecError, match="out: is a DTensor"):
         make_fx(lambda: fill(out))()
     torch.compile(fill, backend="aot_eager")(out)
@@ -151,10 +160,10 @@ def check_graphs(ranks):
 def check_refusals(ranks):
     mesh = DeviceMesh("cpu", list(range(ranks)))
     local = torch.zeros(3)
-    sharded = DTensor.from_local(local, mesh, [Shard(0)])
-    odd = DTensor.from_local(local, mesh, [Shard(0)], shape=(5 * ranks,), stride=(1,))
+    sharded = dtensor.DTensor.from_local(local, mesh, [Shard(0)])
+    odd = dtensor.DTensor.from_local(local, mesh, [Shard(0)], shape=(5 * ranks,), stride=(1,))
     for out, spec, message in [
-        (DTensor.from_local(local, mesh, [Partial()]), {}, "out: is placed as Partial"),
+        (dtensor.DTensor.from_local(local, mesh, [Partial()]), {}, "out: is placed as Partial"),
         (sharded, {"seed": " Random"}, "seed: cannot be random for a DTensor"),
         (sharded, {"shape": 3}, "out: has shape"),
         (sharded, {"order": "F"}, "order: is not for fill"),
@@ -173,15 +182,16 @@ def run_rank(rank, ranks):
         world_size=ranks,
         timeout=datetime.timedelta(seconds=90),
     )
-    check_placements(ranks)
-    check_quantised(ranks)
-    check_model(ranks)
-    check_rows_that_tensor_parallelism_left_uneven(ranks)
     with tensorwell.torch.mode():
         check_mode(ranks)
-    check_verify(ranks)
-    check_graphs(ranks)
     check_refusals(ranks)
+    if not IS_OLDEST:
+        check_placements(ranks)
+        check_quantised(ranks)
+        check_model(ranks)
+        check_rows_that_tensor_parallelism_left_uneven(ranks)
+        check_verify(ranks)
+        check_graphs(ranks)
     dist.barrier()
     dist.destroy_process_group()
     print("passed", flush=True)

@@ -5,20 +5,24 @@ The stand-in runs a stream's work only when told to, so a test sees which stream
 
 import contextlib
 import ctypes
-import importlib.util
 import sys
 import types
 
 import numpy as np
 import pytest
-from exporters import CUDA, MANAGED, READ_ONLY, Exporter, LegacyExporter, UnsignedExporter
+from exporters import (
+    CUDA,
+    MANAGED,
+    READ_ONLY,
+    Exporter,
+    LegacyExporter,
+    UnsignedExporter,
+    standin_module,
+)
 
 import tensorwell
-import tensorwell._engine
 
-found = importlib.util.spec_from_file_location("standin", tensorwell._engine.__file__)
-standin = importlib.util.module_from_spec(found)
-found.loader.exec_module(standin)
+standin = standin_module()
 
 SPEC = {"dist": "normal", "seed": 3}
 BYTES = 4096

@@ -97,11 +97,11 @@ def _describe(array: NDArray[Any]) -> tuple[int, str, tuple[int, ...], tuple[int
     address, is_read_only = array.__array_interface__["data"]
     if is_read_only:
         raise bad_key("out", "is read-only")
-    return address, _dtype_name(array.dtype), array.shape, array.strides
+    return address, dtype_name(array.dtype), array.shape, array.strides
 
 
 @functools.lru_cache(maxsize=64)  # NumPy takes microseconds to name a dtype
-def _dtype_name(dtype: np.dtype[Any]) -> str:
+def dtype_name(dtype: np.dtype[Any]) -> str:
     if dtype.byteorder == ">":
         raise bad_key("out", "is big-endian, and must be little-endian")
     if dtype.name not in DTYPES:

@@ -77,14 +77,14 @@ def is_plain(out: torch.Tensor) -> bool:
     return not (_is_wrapper(type(out)) or out.is_conj() or out.is_neg())
 
 
-def _check_kind(kind: type[torch.Tensor]) -> None:
+def check_kind(kind: type[torch.Tensor]) -> None:
     if issubclass(kind, (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)):
         raise bad_key("out", "is a lazy module's, and has no shape until the module has run")
     if issubclass(kind, FakeTensor):
         raise bad_key("out", "is a FakeTensor, which has no values")
 
 
-def _check_elements(out: torch.Tensor) -> None:
+def check_elements(out: torch.Tensor) -> None:
     if out.layout is not torch.strided or out.is_nested:
         layout = "nested" if out.is_nested else out.layout
         raise bad_key("out", f"must be a dense tensor, not {layout}")
@@ -115,7 +115,7 @@ def _bytes_reached(out: torch.Tensor) -> int:
 
 def export(out: torch.Tensor) -> tuple[object, int | None]:
     """The engine's `destination` and `stream`, for a plain tensor."""
-    _check_elements(out)
+    check_elements(out)
     _check_memory(out)
     if out.is_cpu:
         stream = None
@@ -175,7 +175,7 @@ def fill(out: torch.Tensor, shape: object, keywords: dict[str, object]) -> None:
 def _filler_for(kind: type[torch.Tensor]) -> Callable[[Any, Mapping[str, object]], None]:
     if is_dtensor(kind):
         return _fill_dtensor
-    _check_kind(kind)
+    check_kind(kind)
     return _fill_tensor
 
 
@@ -185,7 +185,7 @@ def _plain_memory(out: torch.Tensor) -> Iterator[torch.Tensor]:
     if is_plain(out):
         yield out.detach()
     else:
-        _check_elements(out)
+        check_elements(out)
         values = torch.empty(out.shape, dtype=out.dtype, device=out.device)
         yield values
         with torch.no_grad():
@@ -223,10 +223,10 @@ def as_numpy(out: torch.Tensor) -> tuple[NDArray[Any], str]:
     """The same memory, and its dtype's name. PyTorch's own conversion lacks the narrow floats."""
     if is_traced():
         raise bad_key("out", "is being traced, and a graph cannot download; use tensorwell.fill")
-    _check_kind(type(out))
+    check_kind(type(out))
     if not is_plain(out):
         raise bad_key("out", "is a wrapper or a conjugated view; a download needs plain memory")
-    _check_elements(out)
+    check_elements(out)
     _check_memory(out)
     if not out.is_cpu:
         raise bad_key("out", f"is on {out.device}, but a download goes to the CPU")

@@ -24,7 +24,7 @@ def compare(
     """What was found in each part of the tensor, and the part's corner."""
     if _torch.is_traced():
         raise bad_key("out", "is being traced, and a graph cannot verify it")
-    _torch._check_kind(type(array))
+    _torch.check_kind(type(array))
     origin = (0,) * array.ndim
     if _torch.is_plain(array):
         yield engine.compare(spec, *_torch.export(array)), origin
@@ -43,7 +43,7 @@ def _plain_pieces(box: torch.Tensor, corner: _Corner) -> Iterator[tuple[torch.Te
     if _torch.is_plain(box):
         yield box, corner
         return
-    _torch._check_elements(box)
+    _torch.check_elements(box)
     try:
         for piece, at in _cut(box.detach(), corner, 0):
             yield torch.empty(piece.shape, dtype=box.dtype, device=box.device).copy_(piece), at

@@ -10,7 +10,7 @@ from ._errors import SpecError, bad_key
 from ._keys import KeysWithDevice
 from ._keywords import Numbers, Unpack, lists_keys
 from ._layout import Layout
-from ._local import _dtype_name, is_torch_tensor
+from ._local import dtype_name, is_torch_tensor
 from ._native import engine, spec_of
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def _compare(
 ) -> Iterable[tuple["Mismatches | None", tuple[int, ...] | None]]:
     """What was found in each part of the array, and the part's corner unless it is the whole."""
     if isinstance(array, np.ndarray):
-        place = array.ctypes.data, _dtype_name(array.dtype), array.shape, array.strides
+        place = array.ctypes.data, dtype_name(array.dtype), array.shape, array.strides
         return [(engine.compare(spec, place, None), None)]
     if is_torch_tensor(array):
         from . import _torch_verify  # late, since it imports PyTorch
