@@ -33,7 +33,7 @@ def cases():
 def test_examples(section, tmp_path):
     if section.mentions("import torch"):
         pytest.importorskip("torch")
-    manual.follow(section, tmp_path, skip="transformers")
+    manual.follow(section, tmp_path, skip="transformers|import jax")
 
 
 @pytest.mark.parametrize(

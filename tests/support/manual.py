@@ -177,6 +177,8 @@ class Reader(contextlib.ExitStack):
             "HF_HUB_DISABLE_PROGRESS_BARS": "1",
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "CUDA_VISIBLE_DEVICES": "",
+            "PYTEST_PLUGINS": "tensorwell_pytest",  # as installing the package arranges
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         }
         self.socket = self.scratch / "share"
         self.start_daemon("--manifests", "examples", "--share-socket", self.socket)
