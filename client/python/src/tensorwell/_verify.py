@@ -69,7 +69,18 @@ def _compare(
         from . import _torch_verify  # late, since it imports PyTorch
 
         return _torch_verify.compare(array, spec)
+    if hasattr(array, "addressable_shards"):
+        return [_compare_jax_shard(shard, array.shape, spec) for shard in array.addressable_shards]
     return [(engine.compare(spec, *_exporters.export(array)), None)]
+
+
+def _compare_jax_shard(
+    shard: Any,  # noqa: ANN401 (JAX is not imported)
+    whole: tuple[int, ...],
+    spec: Mapping[str, object],
+) -> tuple["Mismatches | None", tuple[int, ...]]:
+    corner = tuple(axis.start or 0 for axis in shard.index)
+    return engine.compare_box(spec, *_exporters.export(shard.data), whole, corner), corner
 
 
 def _locate(found: "Mismatches", corner: tuple[int, ...] | None) -> _Wrong:
