@@ -7,7 +7,9 @@ import pytest
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
 
-SECTIONS = [s for s in manual.all_sections() if s.mentions(r"transformers|import jax|tensorwell\.model")]
+SECTIONS = [
+    s for s in manual.all_sections() if s.mentions(r"transformers|import jax|tensorwell\.model")
+]
 
 
 @pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.name)
