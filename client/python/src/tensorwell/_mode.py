@@ -11,7 +11,8 @@ import torch
 
 from . import _mode_hooks, _spec, _torch
 from ._errors import SpecError, bad_key, unwarned
-from ._mode_calls import Keys, PassedOn
+from ._keys import Keys
+from ._mode_calls import Keywords, PassedOn
 from ._native import engine
 
 KEPT_DRAWS = 1024
@@ -25,7 +26,7 @@ _LIBRARIES = ("torch.", "tensorwell.", "contextlib")
 class Draw(NamedTuple):
     """One tensor that the mode made, and the caller's line that asked for it."""
 
-    keys: Keys
+    keys: Keywords
     file: str
     line: int
 
@@ -49,9 +50,7 @@ class mode(ContextDecorator):  # noqa: N801 (named as torch.no_grad is)
     True
     """
 
-    def __init__(
-        self, seed: int | str = 0, randn: Mapping[str, object] | str | None = None
-    ) -> None:
+    def __init__(self, seed: int | str = 0, randn: Keys | str | None = None) -> None:
         self.seed = int(_spec.from_url(engine.url({"shape": (), "seed": seed}))["seed"])
         self.randn = _randn_keys(randn or {})
         self.draws: deque[Draw] = deque(maxlen=KEPT_DRAWS)
@@ -69,7 +68,7 @@ class mode(ContextDecorator):  # noqa: N801 (named as torch.no_grad is)
     def __exit__(self, *exception: object) -> None:
         _mode_hooks.leave(self)
 
-    def fill(self, out: torch.Tensor, keys: Keys, stream: int) -> None:
+    def fill(self, out: torch.Tensor, keys: Keywords, stream: int) -> None:
         keys["seed"], keys["stream"] = self.seed, stream
         token = unwarned.set(True)  # PyTorch would say nothing of randint(0, 1)
         try:
@@ -87,7 +86,7 @@ class mode(ContextDecorator):  # noqa: N801 (named as torch.no_grad is)
             warnings.warn_explicit(f"tensorwell.torch.mode {message}", UserWarning, *_caller())
 
 
-def _randn_keys(randn: Mapping[str, object] | str) -> _spec.Spec:
+def _randn_keys(randn: object) -> _spec.Spec:
     if isinstance(randn, str):
         keys = _spec.keys_in_query(randn, "randn")
     elif isinstance(randn, Mapping):

@@ -16,7 +16,7 @@ from ._mode_streams import next_stream
 if TYPE_CHECKING:
     from ._mode import mode
 
-Keys = dict[str, object]
+Keywords = dict[str, object]
 Arguments = dict[str, Any]
 """A call's arguments, under their names in the operator's schema."""
 
@@ -86,7 +86,7 @@ class Call:
         if generator is not None and generator.device.type != out.device.type:
             raise PassedOn(f"the generator is on {generator.device}")
 
-    def fill(self, out: torch.Tensor, keys: Keys) -> torch.Tensor:
+    def fill(self, out: torch.Tensor, keys: Keywords) -> torch.Tensor:
         if out.requires_grad and torch.is_grad_enabled():  # autograd must see the write
             return out.copy_(self.drawn_like(out, out.dtype, keys))
         if self._stream is None:
@@ -94,11 +94,11 @@ class Call:
         self.mode.fill(out, keys, self._stream)
         return out
 
-    def drawn_like(self, like: torch.Tensor, dtype: torch.dtype, keys: Keys) -> torch.Tensor:
+    def drawn_like(self, like: torch.Tensor, dtype: torch.dtype, keys: Keywords) -> torch.Tensor:
         return self.fill(torch.empty_like(like, dtype=dtype), keys)
 
 
-def _normal_keys(out: torch.Tensor, mean: object, stddev: float) -> Keys:
+def _normal_keys(out: torch.Tensor, mean: object, stddev: float) -> Keywords:
     """In PyTorch the two parts of a complex number share the variance."""
     stddev = stddev / math.sqrt(2) if out.is_complex() else stddev
     return {"dist": "normal", "mean": mean, "stddev": stddev}
@@ -107,7 +107,7 @@ def _normal_keys(out: torch.Tensor, mean: object, stddev: float) -> Keys:
 def _randn(call: Call) -> torch.Tensor:
     out, added = call.result(_REAL_OR_COMPLEX), call.mode.randn
     if added:
-        keys: Keys = dict(added)
+        keys: Keywords = dict(added)
         if _spec.dist_in({"dist": "normal", **added}) == "normal":
             keys |= _normal_keys(out, added.get("mean"), float(added.get("stddev", 1)))
         try:
@@ -182,7 +182,7 @@ def _integers(call: Call) -> torch.Tensor:
         raise PassedOn(f"a bound is outside {out.dtype}")
     # Rounding to the dtype must not carry a value past a bound.
     low, last = -_rounded_down(-low, bits), _rounded_down(last, bits)
-    keys: Keys = {"dist": "randint", "low": low, "high": last + 1}
+    keys: Keywords = {"dist": "randint", "low": low, "high": last + 1}
     return out.copy_(call.drawn_like(out, torch.int64, keys))
 
 

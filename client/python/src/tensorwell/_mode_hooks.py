@@ -1,8 +1,8 @@
 """Routes PyTorch's random operators to the thread's mode.
 
 A spare dispatch key has a kernel for each random operator, and lets all others fall through at no
-cost. A mode turns the key on for its thread. The alternative, a TorchDispatchMode, would
-send every operator through Python, and change how some are computed.
+cost. A mode turns the key on for its thread. The alternative, a TorchDispatchMode, would send every
+operator through Python, and change how some are computed.
 """
 
 import functools

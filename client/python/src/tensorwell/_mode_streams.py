@@ -9,17 +9,9 @@ from torch import _C
 from ._local import tensor
 
 _STREAMS = 2**63 - 1
-_CPU = torch.device("cpu")
 # Without these keys an operator is PyTorch's own, and no mode or transform sees it.
 _ABOVE_KERNELS = _C._dispatch_keyset_full() - _C._dispatch_keyset_full_after(_C.DispatchKey.Python)
-
-
-class _Scratch(threading.local):
-    def __init__(self) -> None:
-        self.number = torch.empty((), dtype=torch.int64, device=_CPU)
-
-
-_scratch = _Scratch()
+_scratch = threading.local()  # a new tensor would double the time of a draw
 
 
 def next_stream(out: torch.Tensor, generator: torch.Generator | None) -> int:
@@ -31,6 +23,8 @@ def next_stream(out: torch.Tensor, generator: torch.Generator | None) -> int:
     if generator is not None and generator.device.type == "cuda":
         return _next_of_gpu(generator)
     with _C._ExcludeDispatchKeyGuard(_ABOVE_KERNELS):
+        if not hasattr(_scratch, "number"):
+            _scratch.number = torch.empty((), dtype=torch.int64, device="cpu")
         stream: int = _scratch.number.random_(_STREAMS, generator=generator).item()
     return stream
 
