@@ -38,6 +38,14 @@ def test_the_gpus_seed_alone_repeats_a_call(torch):
         assert torch.equal(torch.randn(99, device="cuda").cpu(), expected)
 
 
+def test_the_gpus_state_alone_repeats_a_call(torch):
+    torch.manual_seed(0)
+    state = torch.cuda.get_rng_state()
+    expected = torch.randn(99, device="cuda")
+    torch.cuda.set_rng_state(state)
+    assert torch.equal(torch.randn(99, device="cuda"), expected)
+
+
 @pytest.mark.parametrize("use_reentrant", [False, True])
 def test_a_checkpoint_draws_its_mask_again_on_autograds_thread(torch, use_reentrant):
     from torch.utils.checkpoint import checkpoint

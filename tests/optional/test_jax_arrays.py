@@ -12,7 +12,8 @@ whole = tensorwell.tensor((8, 6), dtype="bfloat16")
 wrong = whole.copy()
 wrong[5, 4] = wrong[7, 0] = 2
 mesh = jax.sharding.Mesh(np.reshape(jax.devices(), (2, 2)), ("rows", "columns"))
-for place in None, jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("rows", "columns")):
+for axes in None, ("rows", "columns"), ("columns",):
+    place = axes and jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(*axes))
     tensorwell.verify(jax.device_put(whole, place))
     with pytest.raises(AssertionError, match=r"2 elements are wrong, and the first is at .5, 4."):
         tensorwell.verify(jax.device_put(wrong, place))

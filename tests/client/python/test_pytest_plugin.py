@@ -16,21 +16,25 @@ import pytest, torch
 AT_IMPORT = torch.rand(2)
 
 @pytest.fixture(scope="module")
-def shared():
+def shared(request):
     return torch.randint(1000, (3,))
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shared", [1, 2], indirect=True)
 def test_first(shared):
     torch.multinomial(torch.rand(9), 1)
 
+@pytest.mark.parametrize("shared", [2], indirect=True)
 def test_second(shared):
     x = torch.randn(4)
+    [torch.rand(1) for _ in range(99)]
     assert not x.tolist()
 """
 
 
 def run_pytest(folder, *options, suite=SUITE):
     (folder / "test_suite.py").write_text(suite)
-    (folder / "pytest.ini").write_text("[pytest]\nfilterwarnings = error::UserWarning\n")
+    (folder / "pytest.ini").write_text("[pytest]\n")
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "tensorwell_pytest", "-vv", *options],
         env=environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"),
@@ -55,7 +59,7 @@ def test_the_idle_plugin_imports_nothing(tmp_path):
 def test_a_failure_lists_inputs_that_do_not_depend_on_other_tests(tmp_path):
     pytest.importorskip("torch")
     report = run_pytest(tmp_path, "--tensorwell")
-    assert "1 failed, 1 passed, 1 warning" in report
+    assert "1 failed, 2 passed, 1 warning" in report and "(95 earlier calls)" in report
     calls, urls = zip(*inputs_in(report), strict=True)
     assert calls == (
         "AT_IMPORT = torch.rand(2)",
@@ -63,7 +67,7 @@ def test_a_failure_lists_inputs_that_do_not_depend_on_other_tests(tmp_path):
         "x = torch.randn(4)",
     )
     assert f"assert not {tensorwell.tensor(urls[-1]).tolist()}" in report
-    assert urls[-1].endswith("&seed=0&stream=538432334946622535&format=raw")  # pinned
+    assert urls[-1].endswith("&seed=0&stream=5605912995233373709&format=raw")  # pinned
 
     options = "--tensorwell-seed", "7", "--tensorwell-randn", "dist=student_t&df=3"
     alone = [url for _, url in inputs_in(run_pytest(tmp_path, "-k", "second", *options))]

@@ -1,5 +1,6 @@
 """PyTorch's random calls under `tensorwell.torch.mode`."""
 
+import contextlib
 import re
 import threading
 import warnings
@@ -121,6 +122,7 @@ def test_a_url_replays_a_call(mode, call):
         lambda: torch.empty(3).bernoulli_(2),
         lambda: torch.bernoulli(torch.tensor([0.5, 1.5])),
         lambda: torch.normal(0, torch.tensor([1.0, -1.0])),
+        lambda: torch.normal(torch.ones(3), 1.0, out=torch.empty(3, dtype=torch.int64)),
         lambda: torch.empty(3).expand(2, 3).normal_(),
         lambda: torch.empty(3, requires_grad=True).normal_(),
     ],
@@ -158,6 +160,12 @@ def test_parameters_get_a_gradient_of_zero(mode):
     mean, stddev = torch.ones(3, requires_grad=True), torch.ones(3, requires_grad=True)
     (torch.normal(mean, stddev) + torch.bernoulli(mean)).sum().backward()
     assert mean.grad.tolist() == stddev.grad.tolist() == [0, 0, 0]
+
+
+def test_a_filled_tensor_has_a_tangent_of_zero(mode):
+    with torch.autograd.forward_ad.dual_level():
+        x = torch.autograd.forward_ad.make_dual(torch.ones(3), torch.ones(3)) * 1
+        assert not torch.autograd.forward_ad.unpack_dual(x.normal_()).tangent.any()
 
 
 def test_pytorchs_defaults_hold(mode):
@@ -202,6 +210,20 @@ def test_a_mode_nests_decorates_and_ends():
     assert not torch.equal(ours, own)
 
 
+def test_a_generator_function_is_decorated_and_a_class_is_refused():
+    mode = tensorwell.torch.mode()
+
+    @mode
+    def batches():
+        yield torch.randn(3)
+
+    assert torch.equal(next(batches()), replay(mode.urls[0]))
+    with pytest.raises(TypeError, match="no class or async function"):
+        mode(dict)
+    with pytest.raises(TypeError, match="with the parentheses"):
+        tensorwell.torch.mode(batches)
+
+
 def test_only_the_last_urls_are_kept(mode):
     for length in range(1030):
         torch.rand(length)
@@ -214,6 +236,12 @@ def test_keys_are_added_to_randn_alone(keys):
         made = torch.randn(9), torch.randn_like(images()), torch.empty(9).normal_()
     assert ["dist=student_t" in url for url in mode.urls] == [True, True, False]
     assert all(map(torch.equal, made, map(replay, mode.urls)))
+
+
+def test_randn_takes_dequantized_values_in_any_dtype():
+    with tensorwell.torch.mode(randn="quant=mxfp4&part=dequantized") as mode:
+        made = torch.randn(2, 64, dtype=torch.bfloat16)
+    assert "quant=mxfp4" in mode.urls[0] and torch.equal(made.float(), replay(mode.urls[0]))
 
 
 def test_randn_is_plain_where_its_keys_do_not_apply():
@@ -274,20 +302,23 @@ def test_fused_dropout_equals_the_cpus(mode):
     assert torch.equal(*(torch.autograd.grad(y.sum(), x)[0] for y in (plain, fused)))
 
 
-@pytest.mark.parametrize("backward_in_mode", [True, False])
+@pytest.mark.parametrize("in_mode", ["forward", "backward", "forward backward"])
 @pytest.mark.parametrize("use_reentrant", [False, True])
-def test_checkpointing_changes_no_gradient(use_reentrant, backward_in_mode):
+def test_checkpointing_changes_no_gradient(use_reentrant, in_mode):
     from torch.utils.checkpoint import checkpoint
 
     layers = torch.nn.Sequential(torch.nn.Linear(9, 9), torch.nn.Dropout(), torch.nn.Linear(9, 9))
-    mode = tensorwell.torch.mode()
+
+    def during(step):
+        return tensorwell.torch.mode() if step in in_mode else contextlib.nullcontext()
 
     def gradients(run):
-        with mode:
+        with during("forward"):
             x = seeded(lambda: torch.randn(9, 9, requires_grad=True))
             loss = run(run(x)).square().sum()
         layers.zero_grad()
-        (mode(loss.backward) if backward_in_mode else loss.backward)()
+        with during("backward"):
+            loss.backward()
         return [x.grad, *(parameter.grad for parameter in layers.parameters())]
 
     checkpointed = gradients(lambda x: checkpoint(layers, x, use_reentrant=use_reentrant))

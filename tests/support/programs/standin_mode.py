@@ -4,6 +4,7 @@ PyTorch cannot launch a kernel here, so `Kernels` runs its other operators on th
 """
 
 import ctypes
+import itertools
 import types
 import warnings
 
@@ -102,6 +103,31 @@ def a_gpus_own_seed_gives_the_cpus_values():
             assert torch.equal(torch.randn(9, device=GPU).cpu(), values)
 
 
+def a_gpus_generator_alone_repeats_a_call():
+    torch.manual_seed(0)
+    torch.randn(9)
+    first, offset = torch.randn(9, device=GPU).cpu(), generator.offset
+    second = torch.randn(9, device=GPU).cpu()
+    generator.set_offset(offset)
+    assert torch.equal(torch.randn(9, device=GPU).cpu(), second)
+    generator.manual_seed(0)
+    assert torch.equal(torch.randn(9, device=GPU).cpu(), first)
+
+
+def the_kth_call_is_the_same_whichever_calls_are_on_the_gpu():
+    torch.manual_seed(0)
+    expected = [torch.randn(9) for _ in range(3)]
+    for devices in itertools.product(["cpu", GPU], repeat=3):
+        torch.manual_seed(0)
+        assert torch.equal(torch.randn(9, device=devices[0]).cpu(), expected[0])
+        state, offset = torch.get_rng_state(), generator.offset
+        for rest in devices[1:], devices[:0:-1]:
+            torch.set_rng_state(state)
+            generator.set_offset(offset)
+            for device, values in zip(rest, expected[1:], strict=True):
+                assert torch.equal(torch.randn(9, device=device).cpu(), values), devices
+
+
 def a_narrow_float_is_filled():
     out = tensorwell.fill(torch.empty(5, 7, dtype=torch.float8_e5m2, device=GPU).T, seed=1)
     expected = tensorwell.torch.tensor((7, 5), dtype="float8_e5m2", seed=1)
@@ -119,5 +145,7 @@ with Kernels():
     a_narrow_float_is_filled()
     with tensorwell.torch.mode():
         a_gpus_own_seed_gives_the_cpus_values()
+        a_gpus_generator_alone_repeats_a_call()
+        the_kth_call_is_the_same_whichever_calls_are_on_the_gpu()
         a_captured_call_is_pytorchs()
 print("passed")

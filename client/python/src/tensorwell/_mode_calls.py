@@ -4,19 +4,17 @@ Saved seeds depend on these choices, so tests/pinned holds the values that they 
 """
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch._subclasses import FakeTensor
+from torch.autograd import forward_ad
 
 from . import _spec
-from ._mode_streams import next_stream
+from ._errors import SpecError
+from ._mode_session import Keywords, Session
 
-if TYPE_CHECKING:
-    from ._mode import mode
-
-Keywords = dict[str, object]
 Arguments = dict[str, Any]
 """A call's arguments, under their names in the operator's schema."""
 
@@ -40,35 +38,38 @@ class DrawsNothing(PassedOn):
 class Call:
     """One call of a random operator under a mode."""
 
-    def __init__(self, active: "mode", name: str, arguments: Arguments) -> None:
-        self.mode, self.name, self.arguments = active, name, arguments
+    def __init__(self, session: Session, name: str, arguments: Arguments) -> None:
+        self.session, self.name, self.arguments = session, name, arguments
         self._stream: int | None = None  # a call takes only one, however often it tries to fill
 
-    def result(self, dtypes: frozenset[torch.dtype]) -> torch.Tensor:
-        """The tensor that the call returns, not yet filled. Its dtype must be one of these."""
+    def result(
+        self,
+        dtypes: frozenset[torch.dtype],
+        size: Sequence[int] | None = None,
+        new: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        """The tensor that the call returns, not yet filled. Its dtype must be one of these.
+
+        `size` stands for the argument of that name. `new` is the result unless the caller gave one.
+        If it was computed from parameters, they get a gradient of zero, as they do in PyTorch."""
         arguments = self.arguments
+        size = new.shape if new is not None else arguments.get("size", size)
         if self.name.endswith("_"):
             out = arguments["self"]
         elif "out" in arguments:
-            out = arguments["out"]
-            shape = arguments["size"] if "size" in arguments else arguments["self"].shape
-            if out.shape != tuple(shape):
+            out, shape = arguments["out"], arguments["self"].shape if size is None else tuple(size)
+            if out.shape != shape:
                 out.resize_(shape)
+        elif new is not None:
+            out = new.contiguous()
         else:
             options = {key: arguments[key] for key in _OPTIONS if key in arguments}
-            if "size" in arguments:
-                out = torch.empty(arguments["size"], **options)
-            else:
+            if size is None:
                 out = torch.empty_like(arguments["self"], **options)
+            else:
+                out = torch.empty(size, **options)
         self.check(out, dtypes)
         return out
-
-    def derive_from(self, source: torch.Tensor) -> torch.Tensor:
-        """As `result`, for parameters that are tensors. `source` is a new tensor computed from
-        them, so that autograd gives them a gradient of zero, as PyTorch's operators do."""
-        self.arguments.setdefault("out", source.contiguous())
-        self.arguments["size"] = source.shape
-        return self.result(_WHOLE_OR_REAL)
 
     def check(self, out: torch.Tensor, dtypes: frozenset[torch.dtype]) -> None:
         if out.is_meta or isinstance(out, FakeTensor):
@@ -87,48 +88,57 @@ class Call:
             raise PassedOn(f"the generator is on {generator.device}")
 
     def fill(self, out: torch.Tensor, keys: Keywords) -> torch.Tensor:
-        if out.requires_grad and torch.is_grad_enabled():  # autograd must see the write
+        is_recorded = out.requires_grad and torch.is_grad_enabled()
+        if is_recorded or forward_ad._current_level >= 0:  # autograd must see the write
             return out.copy_(self.drawn_like(out, out.dtype, keys))
-        if self._stream is None:
-            self._stream = next_stream(out, self.arguments.get("generator"))
-        self.mode.fill(out, keys, self._stream)
-        return out
+        return self._draw(out, keys)
 
     def drawn_like(self, like: torch.Tensor, dtype: torch.dtype, keys: Keywords) -> torch.Tensor:
-        return self.fill(torch.empty_like(like, dtype=dtype), keys)
+        return self._draw(torch.empty_like(like, dtype=dtype), keys)
+
+    def _draw(self, out: torch.Tensor, keys: Keywords) -> torch.Tensor:
+        if self._stream is None:
+            self._stream = self.session.streams.next(out, self.arguments.get("generator"))
+        self.session.fill(out, keys, self._stream)
+        return out
 
 
-def _normal_keys(out: torch.Tensor, mean: object, stddev: float) -> Keywords:
-    """In PyTorch the two parts of a complex number share the variance."""
-    stddev = stddev / math.sqrt(2) if out.is_complex() else stddev
-    return {"dist": "normal", "mean": mean, "stddev": stddev}
+def _holds_here(condition: torch.Tensor | bool) -> bool:
+    """Of this rank's part of a DTensor, since the whole would take communication."""
+    return bool(torch.as_tensor(getattr(condition, "_local_tensor", condition)).all())
+
+
+def _fill_normal(call: Call, out: torch.Tensor, keys: Mapping[str, Any]) -> torch.Tensor:
+    """`keys` may name another distribution. In PyTorch, a complex normal's parts share `stddev`."""
+    spec = {"dist": "normal", **keys}
+    if out.is_complex() and _spec.dist_in(spec) == "normal":
+        spec["stddev"] = float(spec.get("stddev", 1)) / math.sqrt(2)
+    return call.fill(out, spec)
 
 
 def _randn(call: Call) -> torch.Tensor:
-    out, added = call.result(_REAL_OR_COMPLEX), call.mode.randn
-    if added:
-        keys: Keywords = dict(added)
-        if _spec.dist_in({"dist": "normal", **added}) == "normal":
-            keys |= _normal_keys(out, added.get("mean"), float(added.get("stddev", 1)))
-        try:
-            return call.fill(out, keys)
-        except PassedOn as refusal:  # as of specials in a complex dtype
-            message = f"makes a plain randn where its keys do not apply ({refusal})"
-            call.mode.warn_once("keys for randn", message)
-    return call.fill(out, _normal_keys(out, None, 1) if out.is_complex() else {"dist": "normal"})
+    out, added = call.result(_REAL_OR_COMPLEX), call.session.randn
+    try:
+        if "quant" in added:  # whose dequantized values are float32
+            return out.copy_(call.drawn_like(out, torch.float32, {"dist": "normal", **added}))
+        return _fill_normal(call, out, added)
+    except SpecError as refusal:  # as of specials in a complex dtype
+        made = _fill_normal(call, out, {})
+        message = f"makes a plain randn where its keys do not apply ({refusal})"
+        call.session.warn_once("keys for randn", message)
+        return made
 
 
 def _normal(call: Call) -> torch.Tensor:
     mean, stddev = call.arguments["mean"], call.arguments["std"]
     tensors = [each for each in (mean, stddev) if isinstance(each, torch.Tensor)]
     if not tensors:
-        out = call.result(_REAL_OR_COMPLEX)
-        return call.fill(out, _normal_keys(out, mean, stddev))
+        return _fill_normal(call, call.result(_REAL_OR_COMPLEX), {"mean": mean, "stddev": stddev})
     for tensor in tensors:
         call.check(tensor, _REAL)
-    if not torch.as_tensor(stddev >= 0).all():
+    if not _holds_here(stddev >= 0):
         raise PassedOn("std is negative")
-    out = call.derive_from((mean + stddev).to(tensors[0].dtype))
+    out = call.result(_REAL, new=(mean + stddev).to(tensors[0].dtype))
     # Each step is rounded alone, in a type that every device computes in.
     noise = call.drawn_like(out, torch.promote_types(out.dtype, torch.float32), {"dist": "normal"})
     with torch.no_grad():
@@ -151,14 +161,15 @@ def _log_normal(call: Call) -> torch.Tensor:
 
 
 def _bernoulli(call: Call) -> torch.Tensor:
-    p = call.arguments.get("p", call.arguments["self"])
+    like = call.arguments["self"]
+    p = call.arguments.get("p", like)
+    if isinstance(p, torch.Tensor):
+        call.check(p, _REAL)
+        if not _holds_here((p >= 0) & (p <= 1)):
+            raise PassedOn("p is not from 0 to 1")
+    out = call.result(_WHOLE_OR_REAL, new=None if call.name.endswith("_") else like.clone())
     if not isinstance(p, torch.Tensor):
-        call.arguments["memory_format"] = torch.contiguous_format
-        return call.fill(call.result(_WHOLE_OR_REAL), {"dist": "bernoulli", "p": p})
-    call.check(p, _REAL)
-    if not ((p >= 0) & (p <= 1)).all():
-        raise PassedOn("p is not from 0 to 1")
-    out = call.derive_from(call.arguments["self"].clone())
+        return call.fill(out, {"dist": "bernoulli", "p": p})
     noise = call.drawn_like(out, torch.promote_types(p.dtype, torch.float32), {})
     return out.copy_(noise < p.to(out.device))
 
@@ -187,8 +198,7 @@ def _integers(call: Call) -> torch.Tensor:
 
 
 def _randperm(call: Call) -> torch.Tensor:
-    call.arguments["size"] = (call.arguments["n"],)
-    return call.fill(call.result(_WHOLE_OR_REAL), {"dist": "permutation"})
+    return call.fill(call.result(_WHOLE_OR_REAL, [call.arguments["n"]]), {"dist": "permutation"})
 
 
 def _native_dropout(call: Call) -> tuple[torch.Tensor, torch.Tensor]:
@@ -226,6 +236,7 @@ _NAMES: dict[Callable[[Call], object], str] = {
     _uncovered: """multinomial poisson binomial cauchy_ geometric_ _standard_gamma _sample_dirichlet
         rrelu_with_noise rrelu_with_noise_ _fused_dropout _cudnn_rnn miopen_rnn _lstm_mps
         _scaled_dot_product_flash_attention _scaled_dot_product_efficient_attention
-        _scaled_dot_product_cudnn_attention""",
+        _scaled_dot_product_cudnn_attention _scaled_dot_product_fused_attention_overrideable
+        _flash_attention_forward _efficient_attention_forward _cudnn_attention_forward""",
 }
 OPERATORS = {name: cover for cover, names in _NAMES.items() for name in names.split()}

@@ -1,6 +1,7 @@
 """Takes each call's `stream` from one of PyTorch's generators, so that whatever seeds, saves or
 restores a generator does so for the mode too."""
 
+import functools
 import threading
 
 import torch
@@ -9,19 +10,49 @@ from torch import _C
 from ._local import tensor
 
 _STREAMS = 2**63 - 1
+_REMEMBERED = 2**16
 # Without these keys an operator is PyTorch's own, and no mode or transform sees it.
 _ABOVE_KERNELS = _C._dispatch_keyset_full() - _C._dispatch_keyset_full_after(_C.DispatchKey.Python)
 _scratch = threading.local()  # a new tensor would double the time of a draw
 
 
-def next_stream(out: torch.Tensor, generator: torch.Generator | None) -> int:
-    """By default from the CPU's generator, wherever `out` is, since every machine has one."""
-    if generator is None and out.is_cuda:
-        default = torch.cuda.default_generators[out.get_device()]
-        if default.initial_seed() != torch.initial_seed():  # as after torch.cuda.manual_seed
-            generator = default
-    if generator is not None and generator.device.type == "cuda":
-        return _next_of_gpu(generator)
+class Streams:
+    """By default a stream comes from the CPU's generator, wherever the tensor is, since every
+    machine has one. Code may also seed or rewind a GPU's generator alone, to repeat a call."""
+
+    def __init__(self) -> None:
+        self._drawn: set[int] = set()
+        self._by_gpu_state: dict[tuple[int, int, int], int] = {}  # since the CPU last went back
+
+    def next(self, out: torch.Tensor, generator: torch.Generator | None) -> int:
+        if generator is not None:
+            return _next_of(generator)
+        if not out.is_cuda:
+            return self._next_of_cpu()
+        gpu = out.get_device()
+        generator = torch.cuda.default_generators[gpu]
+        if generator.initial_seed() != torch.initial_seed():
+            return _next_of(generator)
+        stream = self._next_of_cpu()
+        state = gpu, generator.initial_seed(), _advance(generator)
+        return self._by_gpu_state.setdefault(state, stream)
+
+    def _next_of_cpu(self) -> int:
+        stream = _next_of(torch.default_generator)
+        went_back = stream in self._drawn
+        if self._by_gpu_state and (went_back or stream == _stream_at(torch.initial_seed(), 0)):
+            self._by_gpu_state.clear()
+        if len(self._drawn) >= _REMEMBERED:
+            self._drawn.clear()
+            self._by_gpu_state.clear()
+        self._drawn.add(stream)
+        return stream
+
+
+def _next_of(generator: torch.Generator) -> int:
+    """A GPU's generator gives what a CPU's would from the same seed."""
+    if generator is not torch.default_generator and generator.device.type == "cuda":
+        return _stream_at(generator.initial_seed(), _advance(generator))
     with _C._ExcludeDispatchKeyGuard(_ABOVE_KERNELS):
         if not hasattr(_scratch, "number"):
             _scratch.number = torch.empty((), dtype=torch.int64, device="cpu")
@@ -29,10 +60,17 @@ def next_stream(out: torch.Tensor, generator: torch.Generator | None) -> int:
     return stream
 
 
-def _next_of_gpu(generator: torch.Generator) -> int:
-    """A GPU's generator gives what the CPU's would from the same seed. Its offset keeps count."""
-    index = generator.get_offset() // 4  # PyTorch's offsets are multiples of 4
+def _advance(generator: torch.Generator) -> int:
+    """Counts a call in a GPU generator's offset, and gives the count before it."""
+    index: int = generator.get_offset() // 4  # PyTorch's offsets are multiples of 4
     generator.set_offset(4 * (index + 1))
-    keys = {"generator": "torch-cpu", "seed": generator.initial_seed(), "dist": "randint"}
-    keys |= {"high": _STREAMS, "shape": index + 1, "slice": index}
-    return int(tensor(**keys))
+    return index
+
+
+@functools.lru_cache(maxsize=16)
+def _stream_at(seed: int, index: int) -> int:
+    """Of a CPU generator with this seed."""
+    stream = tensor(
+        index + 1, slice=index, generator="torch-cpu", seed=seed, dist="randint", high=_STREAMS
+    )
+    return int(stream)

@@ -236,7 +236,7 @@ def as_numpy(out: torch.Tensor) -> tuple[NDArray[Any], str]:
     return array.view(dtype), name
 
 
-def local_boxes(out: "DTensor") -> list[tuple[torch.Tensor, tuple[int, ...]]]:
+def local_parts(out: "DTensor") -> list[tuple[torch.Tensor, tuple[int, ...]]]:
     """This rank's parts: each a view of the local tensor, and its corner in the whole."""
     local = out.detach().to_local()
     return [(local[index], corner) for index, corner in _shards.local_boxes(out)]

@@ -29,7 +29,7 @@ def compare(
     if _torch.is_plain(array):
         yield engine.compare(spec, *_torch.export(array)), origin
         return
-    boxes = _torch.local_boxes(array) if _torch.is_dtensor(type(array)) else [(array, origin)]
+    boxes = _torch.local_parts(array) if _torch.is_dtensor(type(array)) else [(array, origin)]
     for box in boxes:
         for piece, corner in _plain_pieces(*box):
             yield (

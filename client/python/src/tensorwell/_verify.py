@@ -48,12 +48,12 @@ def verify(array: object, shape: Numbers | None = None, **spec: Unpack[KeysWithD
     __tracebackhide__ = True  # pytest then shows the caller's line
     try:
         parts = _compare(array, spec_of(shape, spec))
-        wrong = [_locate(found, corner) for found, corner in parts if found]
+        by_corner = {corner: _locate(found, corner) for found, corner in parts if found}
     except SpecError as error:
         if error.field != "out":  # as the checks that it shares with `fill` call the array
             raise
         raise bad_key("array", error.message.removeprefix("out: ")) from error.__cause__
-    if wrong:
+    if wrong := by_corner.values():  # JAX's replicas share a corner, and count once
         raise AssertionError(_message(min(wrong), sum(part.elements for part in wrong)))
 
 

@@ -1,9 +1,12 @@
-"""Runs each test under `tensorwell.torch.mode`, and reports what a failed test drew."""
+"""Runs the tests under `tensorwell.torch.mode`, and reports what a failed test drew."""
 
 import linecache
 import os
+import re
+import warnings
 import zlib
-from collections.abc import Generator, Iterator
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,9 +14,23 @@ import pytest
 import torch
 
 import tensorwell
-from tensorwell._mode import Draw, mode
+from tensorwell import _mode, _mode_hooks
+from tensorwell._mode_session import KEPT_DRAWS, Draw, Session
 
-LISTED_DRAWS = 40
+URLS_FOR_A_LINE = 4
+
+
+class _Session(Session):
+    def __init__(self, config: pytest.Config) -> None:
+        seed = getattr(config, "workerinput", {}).get("tensorwell_seed")
+        super().__init__(seed or config.option.tensorwell_seed or 0, config.option.tensorwell_randn)
+        self._hooks = config.hook
+
+    def warn(self, warning: Warning, file: str, line: int) -> None:
+        """Straight to pytest's summary, since a test may count warnings, or make them errors."""
+        message = warnings.WarningMessage(warning, UserWarning, file, line)
+        kwargs = {"warning_message": message, "when": "runtest", "nodeid": "", "location": None}
+        self._hooks.pytest_warning_recorded.call_historic(kwargs=kwargs)
 
 
 class Seeding:
@@ -21,40 +38,37 @@ class Seeding:
     so none of them depends on which tests ran before."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self._root = config.invocation_params.dir
-        seed = getattr(config, "workerinput", {}).get("tensorwell_seed")
         try:
-            chosen = mode(
-                seed or config.option.tensorwell_seed or 0, config.option.tensorwell_randn
-            )
+            self._session = _Session(config)
         except tensorwell.Error as cause:
             raise pytest.UsageError(f"--tensorwell: {cause}") from cause
-        self._seed, self._randn = chosen.seed, chosen.randn
-        self._test = chosen
-        self._shared: dict[str, list[Draw]] = {}  # by collector or fixture
-        # A suite that turns warnings into errors must still pass.
-        config.addinivalue_line("filterwarnings", "default:tensorwell.torch.mode")
+        self._folder = config.invocation_params.dir
+        self._draws: dict[str, deque[Draw]] = {}  # by a node's id or a fixture's name
+        _mode.enter(self._session)
+        config.add_cleanup(lambda: _mode_hooks.leave(self._session))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:  # noqa: ANN401 (pytest-xdist's class)
         """Gives each worker the seed that `random` drew."""
-        node.workerinput["tensorwell_seed"] = str(self._seed)
+        node.workerinput["tensorwell_seed"] = str(self._session.seed)
 
     def pytest_report_header(self) -> str:
-        return f"tensorwell: seed {self._seed}"
+        return f"tensorwell: seed {self._session.seed}"
 
     @contextmanager
-    def _seeded(self, name: str) -> Iterator[mode]:
+    def _seeded(self, name: str, owner: str) -> Iterator[None]:
         torch.manual_seed(zlib.crc32(name.encode(errors="surrogatepass")))  # PyTorch keeps 32 bits
-        with mode(self._seed, self._randn) as active:
-            yield active
+        outer = self._session.draws
+        self._session.draws = self._draws[owner] = deque(maxlen=KEPT_DRAWS)
+        try:
+            yield
+        finally:
+            self._session.draws = outer
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        with self._seeded(collector.nodeid) as active:
-            report = yield
-        self._keep(collector.nodeid, active)
-        return report
+        with self._seeded(collector.nodeid, collector.nodeid):
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
@@ -62,24 +76,23 @@ class Seeding:
     ) -> Generator[None, object, object]:
         if request.scope == "function":
             return (yield)
-        name = f"{request.node.nodeid}::{fixturedef.argname}[{getattr(request, 'param_index', 0)}]"
+        # By the parameter's value, since its index depends on the test that asks first.
+        parameter = re.sub(r" at 0x\w+", "", repr(getattr(request, "param", None)))
+        name = f"{request.node.nodeid}::{fixturedef.argname}[{parameter}]"
         test_seed, test_state = torch.initial_seed(), torch.get_rng_state()
         try:
-            with self._seeded(name) as active:
-                value = yield
+            with self._seeded(name, fixturedef.argname):
+                return (yield)
         finally:
             torch.manual_seed(test_seed)
             torch.set_rng_state(test_state)
-        self._keep(fixturedef.argname, active)
-        return value
-
-    def _keep(self, owner: str, active: mode) -> None:
-        self._shared[owner] = list(active.draws)[-LISTED_DRAWS:]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        with self._seeded(item.nodeid) as self._test:
-            return (yield)
+        with self._seeded(item.nodeid, item.nodeid):
+            result = yield
+        del self._draws[item.nodeid]
+        return result
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -87,17 +100,22 @@ class Seeding:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.failed:
-            owners = [node.nodeid for node in item.listchain()] + getattr(item, "fixturenames", [])
-            draws = [draw for owner in owners for draw in self._shared.get(owner, [])]
-            draws += self._test.draws
-            if draws:
-                report.sections.append(("Tensorwell inputs", self._listing(draws)))
+            *collectors, test = (node.nodeid for node in item.listchain())
+            owners = [*collectors, *getattr(item, "fixturenames", []), test]
+            listing = self._listing(draw for name in owners for draw in self._draws.get(name, []))
+            if listing:
+                report.sections.append(("Tensorwell inputs", listing))
         return report
 
-    def _listing(self, draws: list[Draw]) -> str:
-        lines = [f"Only the last {LISTED_DRAWS} are listed."] if len(draws) > LISTED_DRAWS else []
-        for draw in draws[-LISTED_DRAWS:]:
-            source = linecache.getline(draw.file, draw.line).strip()
-            lines += [f"{os.path.relpath(draw.file, self._root)}:{draw.line}: {source}"]
-            lines += [f"    {draw.url}"]
+    def _listing(self, draws: Iterable[Draw]) -> str:
+        by_line = defaultdict(list)
+        for draw in draws:
+            by_line[draw.file, draw.line].append(draw)
+        lines = []
+        for (file, line), made in by_line.items():
+            source = linecache.getline(file, line).strip()
+            lines.append(f"{os.path.relpath(file, self._folder)}:{line}: {source}")
+            if len(made) > URLS_FOR_A_LINE:
+                lines.append(f"    ({len(made) - URLS_FOR_A_LINE} earlier calls)")
+            lines += [f"    {draw.url}" for draw in made[-URLS_FOR_A_LINE:]]
         return "\n".join(lines)
