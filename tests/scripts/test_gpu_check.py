@@ -54,6 +54,7 @@ def test_a_rehearsal_runs_every_step_and_prints_one_table():
         "compute-sanitizer initcheck": "skipped",
         "Pinned digests, HTTP, cuRAND and PyTorch": "passed",
         "Fills in the caller's process": "passed",
+        "PyTorch's random calls under the mode": "skipped",
         "CUDA IPC": "passed",
         "CUDA IPC between two users": two_users,
         "Speeds": "passed",
