@@ -38,11 +38,10 @@ def test_the_gpus_seed_alone_repeats_a_call(torch):
         assert torch.equal(torch.randn(99, device="cuda").cpu(), expected)
 
 
-def test_the_gpus_state_alone_repeats_a_call(torch):
+def test_fork_rng_repeats_a_call(torch):
     torch.manual_seed(0)
-    state = torch.cuda.get_rng_state()
-    expected = torch.randn(99, device="cuda")
-    torch.cuda.set_rng_state(state)
+    with torch.random.fork_rng(devices=[0]):
+        expected = torch.randn(99, device="cuda")
     assert torch.equal(torch.randn(99, device="cuda"), expected)
 
 

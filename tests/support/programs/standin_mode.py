@@ -103,15 +103,14 @@ def a_gpus_own_seed_gives_the_cpus_values():
             assert torch.equal(torch.randn(9, device=GPU).cpu(), values)
 
 
-def a_gpus_generator_alone_repeats_a_call():
+def rewinding_only_the_gpus_generator_is_warned_of():
     torch.manual_seed(0)
-    torch.randn(9)
-    first, offset = torch.randn(9, device=GPU).cpu(), generator.offset
-    second = torch.randn(9, device=GPU).cpu()
-    generator.set_offset(offset)
-    assert torch.equal(torch.randn(9, device=GPU).cpu(), second)
+    expected = [torch.randn(9) for _ in range(2)]
+    torch.manual_seed(0)
+    torch.randn(9, device=GPU)
     generator.manual_seed(0)
-    assert torch.equal(torch.randn(9, device=GPU).cpu(), first)
+    with pytest.warns(UserWarning, match="rewinding only the GPU's repeats nothing"):
+        assert torch.equal(torch.randn(9, device=GPU).cpu(), expected[1])
 
 
 def the_kth_call_is_the_same_whichever_calls_are_on_the_gpu():
@@ -145,7 +144,7 @@ with Kernels():
     a_narrow_float_is_filled()
     with tensorwell.torch.mode():
         a_gpus_own_seed_gives_the_cpus_values()
-        a_gpus_generator_alone_repeats_a_call()
         the_kth_call_is_the_same_whichever_calls_are_on_the_gpu()
+        rewinding_only_the_gpus_generator_is_warned_of()
         a_captured_call_is_pytorchs()
 print("passed")

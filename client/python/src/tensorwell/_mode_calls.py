@@ -141,9 +141,7 @@ def _normal(call: Call) -> torch.Tensor:
     out = call.result(_REAL, new=(mean + stddev).to(tensors[0].dtype))
     # Each step is rounded alone, in a type that every device computes in.
     noise = call.drawn_like(out, torch.promote_types(out.dtype, torch.float32), {"dist": "normal"})
-    with torch.no_grad():
-        values = noise * stddev + mean
-    return out.copy_(values)
+    return out.copy_((noise * stddev + mean).detach())
 
 
 def _uniform(call: Call) -> torch.Tensor:

@@ -20,6 +20,10 @@ _CHOSEN_BY_THE_CALL = (
     *("shape", "dtype", "slice", "order", "format", "device"),
     *("generator", "seed", "seed_bytes", "stream", "name"),
 )
+_REWOUND_GPU = (
+    "draws from the CPU's generator, so rewinding only the GPU's repeats nothing."
+    " Use torch.manual_seed or torch.random.fork_rng"
+)
 _LIBRARIES = ("torch.", "tensorwell.", "contextlib")
 
 
@@ -40,7 +44,7 @@ class Session:
         # The canonical URL has the number, however it was spelled, and draws it if it is random.
         self.seed = _spec.seed_in(engine.url({"shape": (), "seed": seed}))
         self.randn = _randn_keys(randn or {})
-        self.streams = Streams()
+        self.streams = Streams(lambda: self.warn_once("rewound GPU", _REWOUND_GPU))
         self.draws: deque[Draw] = deque(maxlen=KEPT_DRAWS)
         self._warned: set[str] = set()
 

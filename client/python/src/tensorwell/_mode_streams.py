@@ -3,6 +3,7 @@ restores a generator does so for the mode too."""
 
 import functools
 import threading
+from collections.abc import Callable
 
 import torch
 from torch import _C
@@ -17,12 +18,16 @@ _scratch = threading.local()  # a new tensor would double the time of a draw
 
 
 class Streams:
-    """By default a stream comes from the CPU's generator, wherever the tensor is, since every
-    machine has one. Code may also seed or rewind a GPU's generator alone, to repeat a call."""
+    """A stream depends on the generators' states alone, so restoring them repeats it. By default it
+    is the CPU generator's, wherever the tensor is, since every machine has one.
 
-    def __init__(self) -> None:
+    `warn` is called if code rewinds only a GPU's generator, which then repeats nothing."""
+
+    def __init__(self, warn: Callable[[], None]) -> None:
+        self._warn = warn
+        # Each holds what was used since the CPU's generator last went back.
         self._drawn: set[int] = set()
-        self._by_gpu_state: dict[tuple[int, int, int], int] = {}  # since the CPU last went back
+        self._gpu_states: set[tuple[int, int, int]] = set()
 
     def next(self, out: torch.Tensor, generator: torch.Generator | None) -> int:
         if generator is not None:
@@ -31,20 +36,21 @@ class Streams:
             return self._next_of_cpu()
         gpu = out.get_device()
         generator = torch.cuda.default_generators[gpu]
-        if generator.initial_seed() != torch.initial_seed():
+        if generator.initial_seed() != torch.initial_seed():  # as after torch.cuda.manual_seed
             return _next_of(generator)
         stream = self._next_of_cpu()
         state = gpu, generator.initial_seed(), _advance(generator)
-        return self._by_gpu_state.setdefault(state, stream)
+        if state in self._gpu_states:
+            self._warn()
+        self._gpu_states.add(state)
+        return stream
 
     def _next_of_cpu(self) -> int:
         stream = _next_of(torch.default_generator)
-        went_back = stream in self._drawn
-        if self._by_gpu_state and (went_back or stream == _stream_at(torch.initial_seed(), 0)):
-            self._by_gpu_state.clear()
-        if len(self._drawn) >= _REMEMBERED:
+        is_reseeded = bool(self._gpu_states) and stream == _stream_at(torch.initial_seed(), 0)
+        if is_reseeded or stream in self._drawn or len(self._drawn) >= _REMEMBERED:
             self._drawn.clear()
-            self._by_gpu_state.clear()
+            self._gpu_states.clear()
         self._drawn.add(stream)
         return stream
 

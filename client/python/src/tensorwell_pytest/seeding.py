@@ -2,7 +2,6 @@
 
 import linecache
 import os
-import re
 import warnings
 import zlib
 from collections import defaultdict, deque
@@ -33,6 +32,19 @@ class _Session(Session):
         self._hooks.pytest_warning_recorded.call_historic(kwargs=kwargs)
 
 
+@contextmanager
+def _generators_restored() -> Iterator[None]:
+    """Unlike torch.random.fork_rng, this does not start CUDA, and allows the block to start it."""
+    seed, state = torch.initial_seed(), torch.get_rng_state()
+    gpu_states = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    try:
+        yield
+    finally:
+        torch.manual_seed(seed)
+        torch.set_rng_state(state)
+        torch.cuda.set_rng_state_all(gpu_states)
+
+
 class Seeding:
     """A test, a module's import and a fixture that tests share are each seeded from their own id,
     so none of them depends on which tests ran before."""
@@ -43,7 +55,7 @@ class Seeding:
         except tensorwell.Error as cause:
             raise pytest.UsageError(f"--tensorwell: {cause}") from cause
         self._folder = config.invocation_params.dir
-        self._draws: dict[str, deque[Draw]] = {}  # by a node's id or a fixture's name
+        self._draws: dict[str, deque[Draw]] = {}  # by a node's id, or a shared fixture's
         _mode.enter(self._session)
         config.add_cleanup(lambda: _mode_hooks.leave(self._session))
 
@@ -76,16 +88,14 @@ class Seeding:
     ) -> Generator[None, object, object]:
         if request.scope == "function":
             return (yield)
-        # By the parameter's value, since its index depends on the test that asks first.
-        parameter = re.sub(r" at 0x\w+", "", repr(getattr(request, "param", None)))
-        name = f"{request.node.nodeid}::{fixturedef.argname}[{parameter}]"
-        test_seed, test_state = torch.initial_seed(), torch.get_rng_state()
-        try:
-            with self._seeded(name, fixturedef.argname):
-                return (yield)
-        finally:
-            torch.manual_seed(test_seed)
-            torch.set_rng_state(test_state)
+        owner = f"{request.node.nodeid}::{fixturedef.argname}"
+        # An indirect parameter's index depends on the test that asks first, so plain ones count by
+        # value. The text of any other may differ between runs.
+        parameter = getattr(request, "param", None)
+        if not isinstance(parameter, str | int | float):
+            parameter = getattr(request, "param_index", 0)
+        with _generators_restored(), self._seeded(f"{owner}[{parameter}]", owner):
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -101,7 +111,9 @@ class Seeding:
         report = yield
         if report.failed:
             *collectors, test = (node.nodeid for node in item.listchain())
-            owners = [*collectors, *getattr(item, "fixturenames", []), test]
+            fixtures = getattr(item, "fixturenames", [])
+            shared = [f"{scope}::{name}" for scope in collectors for name in fixtures]
+            owners = [*collectors, *shared, test]
             listing = self._listing(draw for name in owners for draw in self._draws.get(name, []))
             if listing:
                 report.sections.append(("Tensorwell inputs", listing))
