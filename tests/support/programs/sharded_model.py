@@ -4,6 +4,7 @@ The arguments: a folder, then each number of gloo ranks over which FSDP shards i
 """
 
 import hashlib
+import os
 import sys
 
 import torch
@@ -66,7 +67,7 @@ def run_rank(rank, ranks):
     dist.init_process_group("gloo", init_method=meeting, rank=rank, world_size=ranks)
     mesh = dist.init_device_mesh("cpu", (ranks,))
     check_float8_weight(mesh)
-    print(digest_of_model(mesh), flush=True)
+    os.write(1, f"{digest_of_model(mesh)}\n".encode())  # one write, or ranks' lines could mix
     dist.destroy_process_group()
 
 
