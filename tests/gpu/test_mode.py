@@ -55,6 +55,19 @@ def test_a_checkpoint_draws_its_mask_again_on_autograds_thread(torch, use_reentr
     assert torch.equal(x.grad, y)
 
 
+def test_a_compiled_checkpoint_draws_its_mask_again(torch):
+    from torch.utils.checkpoint import checkpoint
+
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def dropout(x):
+        return checkpoint(torch.nn.functional.dropout, x, use_reentrant=False)
+
+    x = torch.ones(999, device="cuda", requires_grad=True)
+    y = dropout(x)
+    y.sum().backward()
+    assert torch.equal(x.grad, y)
+
+
 def test_pinned_memory(torch):
     assert torch.randn(9, pin_memory=True).is_pinned()
 

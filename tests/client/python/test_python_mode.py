@@ -302,27 +302,76 @@ def test_fused_dropout_equals_the_cpus(mode):
     assert torch.equal(*(torch.autograd.grad(y.sum(), x)[0] for y in (plain, fused)))
 
 
-@pytest.mark.parametrize("in_mode", ["forward", "backward", "forward backward"])
+PASSES = ["forward", "backward", "forward backward"]
+
+
+def during(step, in_mode):
+    return tensorwell.torch.mode() if step in in_mode else contextlib.nullcontext()
+
+
+@pytest.mark.parametrize("in_mode", PASSES)
 @pytest.mark.parametrize("use_reentrant", [False, True])
 def test_checkpointing_changes_no_gradient(use_reentrant, in_mode):
     from torch.utils.checkpoint import checkpoint
 
     layers = torch.nn.Sequential(torch.nn.Linear(9, 9), torch.nn.Dropout(), torch.nn.Linear(9, 9))
 
-    def during(step):
-        return tensorwell.torch.mode() if step in in_mode else contextlib.nullcontext()
-
     def gradients(run):
-        with during("forward"):
+        with during("forward", in_mode):
             x = seeded(lambda: torch.randn(9, 9, requires_grad=True))
             loss = run(run(x)).square().sum()
         layers.zero_grad()
-        with during("backward"):
+        with during("backward", in_mode):
             loss.backward()
         return [x.grad, *(parameter.grad for parameter in layers.parameters())]
 
     checkpointed = gradients(lambda x: checkpoint(layers, x, use_reentrant=use_reentrant))
     assert all(map(torch.equal, checkpointed, gradients(layers)))
+
+
+class OwnCheckpoint(torch.autograd.Function):
+    """Of dropout, as training frameworks write theirs."""
+
+    @staticmethod
+    def forward(ctx, x):
+        ctx.state = torch.get_rng_state()
+        return F.dropout(x)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        with torch.random.fork_rng(devices=[]):
+            torch.set_rng_state(ctx.state)
+            return F.dropout(gradient)
+
+
+def checkpointed_dropout(x):
+    return torch.utils.checkpoint.checkpoint(
+        lambda x: x * torch.rand_like(x).round(), x, use_reentrant=False
+    )
+
+
+@pytest.mark.parametrize("in_mode", PASSES)
+@pytest.mark.parametrize("kind", ["own", "compiled"])
+def test_any_checkpoint_draws_its_mask_again(kind, in_mode):
+    compiled = torch.compile(checkpointed_dropout, backend="aot_eager", fullgraph=True)
+    x = torch.ones(256, requires_grad=True)
+    with during("forward", in_mode):
+        y = OwnCheckpoint.apply(x) if kind == "own" else compiled(x)
+    with during("backward", in_mode):
+        y.sum().backward()
+    assert torch.equal(x.grad, y) and 0 < y.count_nonzero() < 256
+
+
+def test_a_function_from_outside_draws_the_modes_values_in_its_backward():
+    class Noisy(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, gradient: torch.randn_like(gradient))
+
+    x = torch.ones(9, requires_grad=True)
+    y = Noisy.apply(x)
+    with tensorwell.torch.mode() as mode:
+        y.sum().backward()
+    assert torch.equal(x.grad, replay(mode.urls[0]))
 
 
 def test_calls_are_covered_wherever_they_are_made(mode):
@@ -353,6 +402,14 @@ def test_calls_are_covered_wherever_they_are_made(mode):
     ]:
         torch.manual_seed(0)
         assert torch.equal(run(torch.zeros(9)), expected), run
+
+
+@pytest.mark.filterwarnings("error:Dynamo does not know")
+def test_dynamo_does_not_trace_the_modes_patches(mode):
+    x = torch.ones(256, requires_grad=True)
+    y = OwnCheckpoint.apply(x)
+    torch.compile(lambda: y.sum().backward(), backend="eager")()
+    assert torch.equal(x.grad, y)
 
 
 def test_a_higher_order_operator_runs(mode):

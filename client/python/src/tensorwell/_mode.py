@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from torch.utils._contextlib import context_decorator
 
-from . import _mode_hooks, _mode_patches
+from . import _mode_hooks
 from ._keys import Keys
 from ._mode_session import Session
 
@@ -18,6 +18,8 @@ _INSTALLING = threading.Lock()
 
 @functools.cache
 def _installed() -> object:
+    from . import _mode_patches  # late, since it imports Dynamo
+
     _mode_patches.patch()
     return _mode_hooks.register_kernels()
 

@@ -1,42 +1,107 @@
-"""The parts of PyTorch that would go wrong under a mode. Outside one, a patch changes nothing."""
+"""The parts of PyTorch that would go wrong under a mode. Outside one, a patch changes nothing.
 
+Most concern checkpoints. A checkpoint runs its function again in `backward`, when a mode may have
+ended or begun. The function must draw what it first drew, or the gradients are wrong.
+"""
+
+# mypy: allow-untyped-decorators
+
+import functools
 import importlib
 from collections.abc import Callable
 
 import torch
-from torch.utils import checkpoint
+from torch._C import DispatchKey
+from torch._prims import rng_prims
+from torch.autograd.function import BackwardCFunction
+from torch.utils.checkpoint import _CheckpointFrame
 
-from . import _torch
-from ._mode_hooks import current_session, enter, leave
+from . import _mode_hooks, _torch
+from ._mode_session import Session
+
+_Function = Callable[..., object]
+_FORWARD_SESSION = "_tensorwell_session"
+
+# Dynamo would trace the patches when compiled code calls `backward`. It may trace what they run.
+_untraced = functools.partial(torch.compiler.disable, recursive=False)
+current_session, enter, leave = map(
+    torch.compiler.disable, (_mode_hooks.current_session, _mode_hooks.enter, _mode_hooks.leave)
+)
 
 
 def patch() -> None:
-    _keep_first_session(checkpoint._CheckpointFrame, "recompute_fn")
-    _keep_first_session(checkpoint.CheckpointFunction._backward_cls, "run_function")
+    _follow_checkpoint_frames()
+    _follow_autograd_functions()
+    _leave_compiled_generator_states()
     if torch.distributed.is_available():
         _follow_dtensor_factories()
 
 
-def _keep_first_session(holder: type, name: str) -> None:
-    """A checkpoint stores its function under this name, and runs it again in `backward`. By then a
-    mode may have ended or begun, but the function must draw what it first drew."""
+@_untraced
+def _run_under(
+    session: Session | None, function: _Function, /, *args: object, **kwargs: object
+) -> object:
+    if session is current_session():
+        return function(*args, **kwargs)
+    enter(session)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        leave(session)
 
-    def store(self: object, function: Callable[..., object]) -> None:
-        vars(self).update({name: function, "tensorwell_session": current_session()})
 
-    def load(self: object) -> object:
-        function, session = vars(self)[name], vars(self).get("tensorwell_session")
+def _follow_checkpoint_frames() -> None:
+    """A frame holds the function of a checkpoint that is not reentrant."""
 
-        def run(*args: object, **kwargs: object) -> object:
-            enter(session)
-            try:
-                return function(*args, **kwargs)
-            finally:
-                leave(session)
+    @_untraced
+    def store(frame: object, function: _Function) -> None:
+        vars(frame).update({"recompute_fn": function, _FORWARD_SESSION: current_session()})
 
-        return function if session is current_session() else run
+    @_untraced
+    def load(frame: object) -> _Function:
+        session = vars(frame).get(_FORWARD_SESSION)
+        return functools.partial(_run_under, session, vars(frame)["recompute_fn"])
 
-    setattr(holder, name, property(load, store))
+    _CheckpointFrame.recompute_fn = property(load, store)
+
+
+def _follow_autograd_functions() -> None:
+    """A reentrant checkpoint, PyTorch's or a framework's own, is an autograd.Function. So a
+    Function's backward runs in the mode of its forward. If there was none, the caller's mode holds,
+    except in a checkpoint, which only its name gives away."""
+
+    @_untraced
+    def start(ctx: object) -> None:
+        if session := current_session():
+            setattr(ctx, _FORWARD_SESSION, session)
+
+    def following(backward: _Function) -> _Function:
+        def run(ctx: object, *gradients: object) -> object:
+            session = getattr(ctx, _FORWARD_SESSION, None)
+            if session or "Checkpoint" in type(ctx).__name__:
+                return _run_under(session, backward, ctx, *gradients)
+            return backward(ctx, *gradients)
+
+        return run
+
+    BackwardCFunction.__init__ = start
+    BackwardCFunction.apply = _untraced(following(BackwardCFunction.apply))
+
+
+def _leave_compiled_generator_states() -> None:
+    """Compiled checkpoints and DTensors draw through these operators. On a GPU they set only that
+    GPU's generator, which does not choose the mode's stream. So PyTorch draws, in both passes."""
+    names = "run_and_save_rng_state", "run_with_rng_state", "graphsafe_run_with_rng_state"
+    for name in *names, "run_dtensor_rng_op":
+        if operator := getattr(rng_prims, name, None):  # older versions lack some
+            kernels = operator.py_kernels
+            for key in kernels.keys() & {
+                DispatchKey.BackendSelect,
+                DispatchKey.CPU,
+                DispatchKey.CUDA,
+            }:
+                kernels[key] = functools.partial(_run_under, None, kernels[key])
+            operator._dispatch_cache.clear()
 
 
 def _follow_dtensor_factories() -> None:
