@@ -10,7 +10,7 @@ from torch.utils._contextlib import context_decorator
 
 from . import _mode_hooks
 from ._keys import Keys
-from ._mode_session import Session
+from ._mode_sampler import Sampler
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 _INSTALLING = threading.Lock()
@@ -24,10 +24,10 @@ def _installed() -> object:
     return _mode_hooks.register_kernels()
 
 
-def enter(session: Session) -> None:
+def enter(sampler: Sampler) -> None:
     with _INSTALLING:
         _installed()
-    _mode_hooks.enter(session)
+    _mode_hooks.enter(sampler)
 
 
 class mode:  # noqa: N801 (named as torch.no_grad is)
@@ -48,19 +48,19 @@ class mode:  # noqa: N801 (named as torch.no_grad is)
     def __init__(self, seed: int | str = 0, randn: Keys | str | None = None) -> None:
         if callable(seed):
             raise TypeError("write @tensorwell.torch.mode(), with the parentheses")
-        self._session = Session(seed, randn)
+        self._sampler = Sampler(seed, randn)
 
     @property
     def urls(self) -> list[str]:
         """The canonical URLs of the last 1,024 calls, oldest first."""
-        return [draw.url for draw in list(self._session.draws)]
+        return [draw.url for draw in list(self._sampler.draws)]
 
     def __enter__(self) -> "mode":
-        enter(self._session)
+        enter(self._sampler)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _mode_hooks.leave(self._session)
+        _mode_hooks.leave(self._sampler)
 
     def __call__(self, function: _Function) -> _Function:
         is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)

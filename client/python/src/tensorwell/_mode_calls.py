@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 
 from . import _spec
 from ._errors import SpecError
-from ._mode_session import Keywords, Session
+from ._mode_sampler import Keywords, Sampler
 
 Arguments = dict[str, Any]
 """A call's arguments, under their names in the operator's schema."""
@@ -38,8 +38,8 @@ class DrawsNothing(PassedOn):
 class Call:
     """One call of a random operator under a mode."""
 
-    def __init__(self, session: Session, name: str, arguments: Arguments) -> None:
-        self.session, self.name, self.arguments = session, name, arguments
+    def __init__(self, sampler: Sampler, name: str, arguments: Arguments) -> None:
+        self.sampler, self.name, self.arguments = sampler, name, arguments
         self._stream: int | None = None  # a call takes only one, however often it tries to fill
 
     def result(
@@ -98,8 +98,8 @@ class Call:
 
     def _draw(self, out: torch.Tensor, keys: Keywords) -> torch.Tensor:
         if self._stream is None:
-            self._stream = self.session.streams.next(out, self.arguments.get("generator"))
-        self.session.fill(out, keys, self._stream)
+            self._stream = self.sampler.streams.next(out, self.arguments.get("generator"))
+        self.sampler.fill(out, keys, self._stream)
         return out
 
 
@@ -117,7 +117,7 @@ def _fill_normal(call: Call, out: torch.Tensor, keys: Mapping[str, Any]) -> torc
 
 
 def _randn(call: Call) -> torch.Tensor:
-    out, added = call.result(_REAL_OR_COMPLEX), call.session.randn
+    out, added = call.result(_REAL_OR_COMPLEX), call.sampler.randn
     try:
         if "quant" in added:  # whose dequantized values are float32
             return out.copy_(call.drawn_like(out, torch.float32, {"dist": "normal", **added}))
@@ -125,7 +125,7 @@ def _randn(call: Call) -> torch.Tensor:
     except SpecError as refusal:  # as of specials in a complex dtype
         made = _fill_normal(call, out, {})
         message = f"makes a plain randn where its keys do not apply ({refusal})"
-        call.session.warn_once("keys for randn", message)
+        call.sampler.warn_once("keys for randn", message)
         return made
 
 

@@ -16,7 +16,7 @@ from torch._ops import OpOverload
 from . import _torch
 from ._errors import SpecError
 from ._mode_calls import OPERATORS, Call, DrawsNothing, PassedOn
-from ._mode_session import Session
+from ._mode_sampler import Sampler
 
 _KEY_NAME = "DeferredInit"  # above autograd and tensor subclasses; PyTorch itself never uses it
 _KEY = _C._parse_dispatch_key(_KEY_NAME)
@@ -25,38 +25,38 @@ _BELOW_OURS = _C._dispatch_keyset_full_after(_KEY)
 
 
 class _Thread(NamedTuple):
-    sessions: list[Session | None]  # the innermost first. None suspends the others
+    samplers: list[Sampler | None]  # the innermost first. None suspends the others
     inherited_key: bool  # as autograd's threads do, from the caller of `backward`
 
 
 _threads: dict[int, _Thread] = {}
 
 
-def enter(session: Session | None) -> None:
+def enter(sampler: Sampler | None) -> None:
     thread = _threads.setdefault(threading.get_ident(), _Thread([], _key_is_on()))
-    thread.sessions.insert(0, session)
+    thread.samplers.insert(0, sampler)
     _C._dispatch_tls_set_dispatch_key_included(_KEY, True)
 
 
-def leave(session: Session | None) -> None:
+def leave(sampler: Sampler | None) -> None:
     thread = _threads[threading.get_ident()]
-    if len(thread.sessions) == 1:
+    if len(thread.samplers) == 1:
         del _threads[threading.get_ident()]
         _C._dispatch_tls_set_dispatch_key_included(_KEY, thread.inherited_key)
     else:
-        thread.sessions.remove(session)
+        thread.samplers.remove(sampler)
 
 
 def _key_is_on() -> bool:
     return bool(_C._dispatch_tls_is_dispatch_key_included(_KEY))
 
 
-def current_session() -> Session | None:
+def current_sampler() -> Sampler | None:
     """A thread that inherited the key takes that of the last thread to enter a mode."""
     thread = _threads.get(threading.get_ident())
     if thread is None and _threads and _key_is_on():
         thread = list(_threads.values())[-1]
-    return thread.sessions[0] if thread else None
+    return thread.samplers[0] if thread else None
 
 
 def _kernel(operator: OpOverload, cover: Callable[[Call], object]) -> Callable[..., object]:
@@ -67,22 +67,22 @@ def _kernel(operator: OpOverload, cover: Callable[[Call], object]) -> Callable[.
         defaults["dtype"] = torch.int64
 
     def kernel(keyset: _C.DispatchKeySet, *args: object, **kwargs: object) -> object:
-        session = current_session()
+        sampler = current_sampler()
         # A graph records PyTorch's operator, and a transform such as vmap calls it again.
-        if session is None or _torch.is_traced():
+        if sampler is None or _torch.is_traced():
             return operator.redispatch(keyset & _BELOW_OURS, *args, **kwargs)
         arguments = defaults | kwargs
         for index, value in enumerate(args):
             arguments[names[index]] = value
         try:
-            return cover(Call(session, name, arguments))
+            return cover(Call(sampler, name, arguments))
         except (PassedOn, SpecError) as passed_on:
             reason = None if isinstance(passed_on, DrawsNothing) else str(passed_on)
         with _C._ExcludeDispatchKeyGuard(_OURS):
             result = operator(*args, **kwargs)
         if reason:
             message = f"leaves {name} to PyTorch, since {reason}"
-            session.warn_once(name, f"{message}. From here on, values may differ between machines")
+            sampler.warn_once(name, f"{message}. From here on, values may differ between machines")
         return result
 
     return kernel

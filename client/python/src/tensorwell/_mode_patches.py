@@ -17,15 +17,15 @@ from torch.autograd.function import BackwardCFunction
 from torch.utils.checkpoint import _CheckpointFrame
 
 from . import _mode_hooks, _torch
-from ._mode_session import Session
+from ._mode_sampler import Sampler
 
 _Function = Callable[..., object]
-_FORWARD_SESSION = "_tensorwell_session"
+_FORWARD_SAMPLER = "_tensorwell_sampler"
 
 # Dynamo would trace the patches when compiled code calls `backward`. It may trace what they run.
 _untraced = functools.partial(torch.compiler.disable, recursive=False)
-current_session, enter, leave = map(
-    torch.compiler.disable, (_mode_hooks.current_session, _mode_hooks.enter, _mode_hooks.leave)
+current_sampler, enter, leave = map(
+    torch.compiler.disable, (_mode_hooks.current_sampler, _mode_hooks.enter, _mode_hooks.leave)
 )
 
 
@@ -39,15 +39,15 @@ def patch() -> None:
 
 @_untraced
 def _run_under(
-    session: Session | None, function: _Function, /, *args: object, **kwargs: object
+    sampler: Sampler | None, function: _Function, /, *args: object, **kwargs: object
 ) -> object:
-    if session is current_session():
+    if sampler is current_sampler():
         return function(*args, **kwargs)
-    enter(session)
+    enter(sampler)
     try:
         return function(*args, **kwargs)
     finally:
-        leave(session)
+        leave(sampler)
 
 
 def _follow_checkpoint_frames() -> None:
@@ -55,12 +55,12 @@ def _follow_checkpoint_frames() -> None:
 
     @_untraced
     def store(frame: object, function: _Function) -> None:
-        vars(frame).update({"recompute_fn": function, _FORWARD_SESSION: current_session()})
+        vars(frame).update({"recompute_fn": function, _FORWARD_SAMPLER: current_sampler()})
 
     @_untraced
     def load(frame: object) -> _Function:
-        session = vars(frame).get(_FORWARD_SESSION)
-        return functools.partial(_run_under, session, vars(frame)["recompute_fn"])
+        sampler = vars(frame).get(_FORWARD_SAMPLER)
+        return functools.partial(_run_under, sampler, vars(frame)["recompute_fn"])
 
     _CheckpointFrame.recompute_fn = property(load, store)
 
@@ -72,14 +72,14 @@ def _follow_autograd_functions() -> None:
 
     @_untraced
     def start(ctx: object) -> None:
-        if session := current_session():
-            setattr(ctx, _FORWARD_SESSION, session)
+        if sampler := current_sampler():
+            setattr(ctx, _FORWARD_SAMPLER, sampler)
 
     def following(backward: _Function) -> _Function:
         def run(ctx: object, *gradients: object) -> object:
-            session = getattr(ctx, _FORWARD_SESSION, None)
-            if session or "Checkpoint" in type(ctx).__name__:
-                return _run_under(session, backward, ctx, *gradients)
+            sampler = getattr(ctx, _FORWARD_SAMPLER, None)
+            if sampler or "Checkpoint" in type(ctx).__name__:
+                return _run_under(sampler, backward, ctx, *gradients)
             return backward(ctx, *gradients)
 
         return run
@@ -112,7 +112,7 @@ def _follow_dtensor_factories() -> None:
 
     def make_whole(draw: object, *args: object, **kwargs: object) -> object:
         like = {torch.rand: torch.rand_like, torch.randn: torch.randn_like}.get(draw)
-        if like is None or current_session() is None:
+        if like is None or current_sampler() is None:
             return make(draw, *args, **kwargs)
         empty = make(torch.empty, *args, **kwargs)
         return like(empty, requires_grad=empty.requires_grad)

@@ -68,13 +68,10 @@ def _check_device(out: torch.Tensor) -> None:
         raise bad_key("out", f"is on {out.device}, and must be on the CPU or a CUDA GPU{advice}")
 
 
-def _is_wrapper(kind: type[torch.Tensor]) -> bool:
-    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-
-
 def is_plain(out: torch.Tensor) -> bool:
     """Whether its values are simply what its memory holds, so that `export` takes it."""
-    return not (_is_wrapper(type(out)) or out.is_conj() or out.is_neg())
+    is_wrapper = type(out).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return not (is_wrapper or out.is_conj() or out.is_neg())
 
 
 def check_kind(kind: type[torch.Tensor]) -> None:
@@ -234,9 +231,3 @@ def as_numpy(out: torch.Tensor) -> tuple[NDArray[Any], str]:
     dtype = Layout((), name, "C").numpy_dtype()
     array: NDArray[Any] = out.detach().view(_SAME_SIZE[dtype.itemsize]).numpy()
     return array.view(dtype), name
-
-
-def local_parts(out: "DTensor") -> list[tuple[torch.Tensor, tuple[int, ...]]]:
-    """This rank's parts: each a view of the local tensor, and its corner in the whole."""
-    local = out.detach().to_local()
-    return [(local[index], corner) for index, corner in _shards.local_boxes(out)]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from . import _torch
+from . import _shards, _torch
 from ._errors import bad_key
 from ._native import engine
 
@@ -29,7 +29,11 @@ def compare(
     if _torch.is_plain(array):
         yield engine.compare(spec, *_torch.export(array)), origin
         return
-    boxes = _torch.local_parts(array) if _torch.is_dtensor(type(array)) else [(array, origin)]
+    if _torch.is_dtensor(type(array)):
+        local = array.detach().to_local()
+        boxes = [(local[place], corner) for place, corner in _shards.local_boxes(array)]
+    else:
+        boxes = [(array, origin)]
     for box in boxes:
         for piece, corner in _plain_pieces(*box):
             yield (

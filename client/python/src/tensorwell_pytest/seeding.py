@@ -14,12 +14,12 @@ import torch
 
 import tensorwell
 from tensorwell import _mode, _mode_hooks
-from tensorwell._mode_session import KEPT_DRAWS, Draw, Session
+from tensorwell._mode_sampler import KEPT_DRAWS, Draw, Sampler
 
 URLS_FOR_A_LINE = 4
 
 
-class _Session(Session):
+class _Sampler(Sampler):
     def __init__(self, config: pytest.Config) -> None:
         seed = getattr(config, "workerinput", {}).get("tensorwell_seed")
         super().__init__(seed or config.option.tensorwell_seed or 0, config.option.tensorwell_randn)
@@ -51,31 +51,31 @@ class Seeding:
 
     def __init__(self, config: pytest.Config) -> None:
         try:
-            self._session = _Session(config)
+            self._sampler = _Sampler(config)
         except tensorwell.Error as cause:
             raise pytest.UsageError(f"--tensorwell: {cause}") from cause
         self._folder = config.invocation_params.dir
         self._draws: dict[str, deque[Draw]] = {}  # by a node's id, or a shared fixture's
-        _mode.enter(self._session)
-        config.add_cleanup(lambda: _mode_hooks.leave(self._session))
+        _mode.enter(self._sampler)
+        config.add_cleanup(lambda: _mode_hooks.leave(self._sampler))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:  # noqa: ANN401 (pytest-xdist's class)
         """Gives each worker the seed that `random` drew."""
-        node.workerinput["tensorwell_seed"] = str(self._session.seed)
+        node.workerinput["tensorwell_seed"] = str(self._sampler.seed)
 
     def pytest_report_header(self) -> str:
-        return f"tensorwell: seed {self._session.seed}"
+        return f"tensorwell: seed {self._sampler.seed}"
 
     @contextmanager
     def _seeded(self, name: str, owner: str) -> Iterator[None]:
         torch.manual_seed(zlib.crc32(name.encode(errors="surrogatepass")))  # PyTorch keeps 32 bits
-        outer = self._session.draws
-        self._session.draws = self._draws[owner] = deque(maxlen=KEPT_DRAWS)
+        outer = self._sampler.draws
+        self._sampler.draws = self._draws[owner] = deque(maxlen=KEPT_DRAWS)
         try:
             yield
         finally:
-            self._session.draws = outer
+            self._sampler.draws = outer
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:

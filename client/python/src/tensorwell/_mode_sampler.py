@@ -39,7 +39,7 @@ class Draw(NamedTuple):
         return engine.url(self.keys)
 
 
-class Session:
+class Sampler:
     def __init__(self, seed: object, randn: object) -> None:
         # The canonical URL has the number, however it was spelled, and draws it if it is random.
         self.seed = _spec.seed_in(engine.url({"shape": (), "seed": seed}))
