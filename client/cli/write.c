@@ -32,6 +32,15 @@ static bool check_usage(int count, const char *output, struct error *error)
     return true;
 }
 
+static bool add_subfolders_to_inputs(const char *recipe, const struct folder *folder,
+                                     struct error *error)
+{
+    for (const char **subfolder = folder->include; subfolder && *subfolder; subfolder++)
+        if (!inputs_add(tree_path(&(struct tree){.name = recipe}, *subfolder).text, error))
+            return false;
+    return true;
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
     static struct engine engine;
@@ -52,7 +61,7 @@ static int run(const struct command *command, int argc, char **argv)
          .target = &job.options.resume},
         WRITE_FLAGS(job.options),
         {.name = "follow-links",
-         .help = "let a dataset's numbered folders be links, as to other disks",
+         .help = "let subfolders of DIR be links, as to other disks",
          .set = flag_switch,
          .target = &job.tree.follows_links},
         ENGINE_FLAGS(options),
@@ -70,7 +79,8 @@ static int run(const struct command *command, int argc, char **argv)
     job.tree.folder = folder;
     job.manifest = manifest_hash(folder);
     job.recipe = is_folder(manifest) ? manifest : NULL;
-    const bool ok = node_files(node, folder, &job.tree.files, &error) &&
+    const bool ok = add_subfolders_to_inputs(manifest, folder, &error) &&
+                    node_files(node, folder, &job.tree.files, &error) &&
                     open_local_engine(&engine, options, &error) && writer_run(&job, &error);
     engine_close(&engine);
     folder_destroy(folder);

@@ -147,7 +147,8 @@ static void walk_entry(struct walk *walk)
         return;
     }
     const bool enters =
-        walk->visitor->enters_extra && walk->visitor->enters_extra(walk->path) &&
+        walk->visitor->enters_extra &&
+        walk->visitor->enters_extra(walk->visitor->context, walk->path) &&
         is_directory(walk, walk->visitor->enters_extra_links ? 0 : AT_SYMLINK_NOFOLLOW);
     if (!enters || !walk_directory(walk))
         visit(walk, (struct tree_entry){.kind = ENTRY_EXTRA});

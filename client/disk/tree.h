@@ -83,7 +83,7 @@ struct tree_visitor {
     void (*visit)(void *context, const struct tree_entry *entry);
     void *context;
     /* Whether to visit an extra directory's files in its place. NULL means never. */
-    bool (*enters_extra)(const char *path);
+    bool (*enters_extra)(void *context, const char *path);
     bool enters_extra_links; /* likewise for a link to a directory */
 };
 

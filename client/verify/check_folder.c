@@ -59,8 +59,9 @@ static void report_extra_file(void *context, const struct tree_entry *entry)
         search->has_extra_index = true;
 }
 
-static bool enters_any(const char *path)
+static bool enters_any(void *context, const char *path)
 {
+    (void)context;
     (void)path;
     return true;
 }

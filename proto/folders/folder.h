@@ -41,6 +41,7 @@ struct folder {
     bool starts_slowly; /* a generator must seek to each file, however little of it is read */
     /* The most files to read at once. cuRAND's pool of generators sets it. 0: no limit. */
     unsigned max_readers;
+    const char **include; /* its manifest's subfolders, as read_include gives them; may be NULL */
 };
 
 struct folder_entry {

@@ -291,17 +291,22 @@ static bool read_rules(struct rules *rules, json_t *list, struct error *error)
 enum section {
     SECTION_DATASET,
     SECTION_DEFAULTS,
+    SECTION_DESCRIPTION, /* ignored */
+    SECTION_INCLUDE,
     SECTION_METADATA,
     SECTION_RULES,
     SECTION_SHARD_SIZE,
     SECTION_TENSORS,
+    SECTION_SCHEMA, /* ignored */
     SECTION_COUNT,
 };
 
 static const char *const section_names[SECTION_COUNT] = {
-    [SECTION_DATASET] = "dataset",       [SECTION_DEFAULTS] = "defaults",
-    [SECTION_METADATA] = "metadata",     [SECTION_RULES] = "rules",
-    [SECTION_SHARD_SIZE] = "shard_size", [SECTION_TENSORS] = "tensors",
+    [SECTION_DATASET] = "dataset",         [SECTION_DEFAULTS] = "defaults",
+    [SECTION_METADATA] = "metadata",       [SECTION_RULES] = "rules",
+    [SECTION_SHARD_SIZE] = "shard_size",   [SECTION_TENSORS] = "tensors",
+    [SECTION_DESCRIPTION] = "description", [SECTION_INCLUDE] = "include",
+    [SECTION_SCHEMA] = "$schema",
 };
 
 static bool keep_metadata(struct rules *rules, json_t *metadata, struct error *error)
@@ -321,6 +326,9 @@ bool rules_read(struct rules *rules, json_t *document, struct error *error)
         return false;
     rules->tensors = sections[SECTION_TENSORS];
     rules->dataset = sections[SECTION_DATASET];
+    rules->include = sections[SECTION_INCLUDE];
+    if (rules->include && !read_include(rules->include, &rules->arena, error))
+        return false;
     if (sections[SECTION_SHARD_SIZE] &&
         !read_shard_size(sections[SECTION_SHARD_SIZE], &rules->shard_bytes, error))
         return false;

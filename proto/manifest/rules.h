@@ -21,6 +21,7 @@ struct rule {
 /* A manifest's sections, with its defaults and rules decoded. Borrows from the document. */
 struct rules {
     json_t *tensors, *dataset; /* NULL if absent */
+    json_t *include;           /* which read_include accepts; NULL if absent */
     uint64_t shard_bytes;      /* 0 for one file */
     char *metadata;            /* as read_metadata gives it; NULL if absent */
     struct request defaults;

@@ -119,6 +119,72 @@ char *read_metadata(json_t *metadata, struct error *error)
     return buffer_finish_if(&text, ok, error) ? text.data : NULL;
 }
 
+/* Writes the path without its empty parts and its "." parts. */
+static bool normalise_include(struct text given, char path[MAX_INCLUDE_BYTES + 1],
+                              struct error *error)
+{
+    if (given.length > MAX_INCLUDE_BYTES)
+        return fail_key(error, "include", "a path may have at most %d bytes", MAX_INCLUDE_BYTES);
+    if (given.data[0] == '/')
+        return fail_key(error, "include", QUOTED " is absolute; give a path within the recipe",
+                        QUOTE(given));
+    char *end = path;
+    struct text part;
+    for (struct text rest = given; text_split(&rest, "/", &part);) {
+        if (part.length == 0 || text_equals(part, "."))
+            continue;
+        if (text_equals(part, ".."))
+            return fail_key(error, "include", QUOTED " has '..'; give a path within the recipe",
+                            QUOTE(given));
+        if (part.data[0] == '.')
+            return fail_key(error, "include",
+                            QUOTED " is hidden, and a recipe has no hidden files; rename it",
+                            QUOTE(given));
+        if (end > path)
+            *end++ = '/';
+        end = mempcpy(end, part.data, part.length);
+    }
+    *end = '\0';
+    return end > path || fail_key(error, "include", QUOTED " names no subfolder", QUOTE(given));
+}
+
+static bool fail_include_form(struct error *error)
+{
+    return fail_key(error, "include", "must be a list of subfolders, as in [\"1_Pooling\"]");
+}
+
+/* Appends the entry's path, unless `paths` has it. */
+static bool add_include(const char **paths, const json_t *entry, struct arena *arena,
+                        struct error *error)
+{
+    char path[MAX_INCLUDE_BYTES + 1] = "";
+    if (!json_is_string(entry))
+        return fail_include_form(error);
+    if (!normalise_include(text_of(json_string_value(entry)), path, error))
+        return false;
+    for (; *paths; paths++)
+        if (strcmp(*paths, path) == 0)
+            return true;
+    *paths = arena_copy(arena, path, strlen(path), error);
+    return *paths != NULL;
+}
+
+const char **read_include(const json_t *list, struct arena *arena, struct error *error)
+{
+    const size_t count = json_array_size(list);
+    const char **paths = NULL;
+    if (!json_is_array(list))
+        fail_include_form(error);
+    else if (count > MAX_INCLUDES)
+        fail_key(error, "include", "may list at most %d subfolders", MAX_INCLUDES);
+    else
+        paths = (const char **)arena_alloc(arena, (count + 1) * sizeof *paths, error);
+    for (size_t k = 0; paths && k < count; k++)
+        if (!add_include(paths, json_array_get(list, k), arena, error))
+            return NULL;
+    return paths;
+}
+
 /* UINT64_MAX if that overflows. */
 static uint64_t stored_bytes(const struct stored_tensor *stored)
 {

@@ -89,6 +89,13 @@ uint64_t family_of(const char *path)
     return family_of_exactly(head.text);
 }
 
+uint64_t family_of_directory(struct text path)
+{
+    struct path head;
+    snprintf(head.text, sizeof head.text, "%.*s/", (int)path.length, path.data);
+    return family_of_exactly(head.text);
+}
+
 bool families_have(const struct families *families, uint64_t family)
 {
     if (families->count == 0 || family < families->hashes[0])
@@ -112,17 +119,31 @@ bool families_add(struct families *families, uint64_t family, struct error *erro
     return true;
 }
 
+static bool add_directories(struct families *families, const char *path, struct error *error)
+{
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        const struct text directory = {path, (size_t)(slash - path)};
+        if (!families_add(families, family_of_directory(directory), error))
+            return false;
+    }
+    return true;
+}
+
 bool families_of_job(struct families *families, const struct write_job *job, struct error *error)
 {
     const struct folder *folder = job->tree.folder;
     for (uint64_t number = 0; number < folder->file_count;) {
         const struct file_path path = folder_path(folder, number);
+        const bool is_numbered = is_numbered_file(path.text);
         /* Someone who makes 000.npy and then 001.npy with `get` wants both. */
         const bool stands_alone =
-            job->scope == SCOPE_FILE || (folder->is_checkpoint && is_numbered_file(path.text));
+            job->scope == SCOPE_FILE || (folder->is_checkpoint && is_numbered);
         const uint64_t family = stands_alone ? family_of_exactly(path.text) : family_of(path.text);
         const char *slash = strchr(path.text, '/');
-        if (slash && families_have(families, family)) /* the directory has no new families */
+        if (!is_numbered && !add_directories(families, path.text, error))
+            return false;
+        /* The rest of a dataset's directory has no new families. */
+        if (is_numbered && slash && families_have(families, family))
             number =
                 tree_files_in(&job->tree, (struct text){path.text, (size_t)(slash - path.text)})
                     .end;

@@ -318,11 +318,18 @@ static struct pass pass_over(struct old_files *old, struct error *error)
     return pass;
 }
 
+static bool may_hold_stale_files(void *context, const char *directory)
+{
+    const struct pass *pass = context;
+    return is_numbered_directory(directory) ||
+           records_name_directory(pass->old->records, directory);
+}
+
 static bool run_pass(struct pass *pass)
 {
     struct tree_visitor visitor = {.visit = visit, .context = pass};
     if (pass->job->scope == SCOPE_FOLDER) {
-        visitor.enters_extra = is_numbered_directory;
+        visitor.enters_extra = may_hold_stale_files;
         visitor.enters_extra_links = pass->tree.follows_links;
     }
     tree_walk(&pass->tree, &visitor);

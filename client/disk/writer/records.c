@@ -217,6 +217,16 @@ enum author records_author(struct records *records, const char *path, const stru
     return author;
 }
 
+bool records_name_directory(const struct records *records, const char *path)
+{
+    const uint64_t family = family_of_directory(text_of(path));
+    for (size_t k = 0; k < records->count; k++)
+        if (author_of(records, records->list[k].manifest) == FOR_OTHER_MANIFEST &&
+            families_have(&records->list[k].families, family))
+            return true;
+    return false;
+}
+
 /* Where times cannot be set, a file keeps its own, and will count as someone else's. */
 void records_set_mtime(const struct records *records, int fd)
 {

@@ -24,7 +24,10 @@ uint64_t family_of(const char *path);
 uint64_t family_of_exactly(const char *path);
 bool families_have(const struct families *families, uint64_t family);
 bool families_add(struct families *families, uint64_t family, struct error *error);
-/* The families of all the files of a job's folder, whichever node writes them. */
+/* A directory has a family too, which no file is in. */
+uint64_t family_of_directory(struct text path);
+/* The families of all the files of a job's folder, whichever node writes them, and of the
+ * directories that hold a recipe's files. */
 bool families_of_job(struct families *families, const struct write_job *job, struct error *error);
 
 /* Whether a dataset or a checkpoint could have a file of this path. */
@@ -55,6 +58,8 @@ void records_close(struct records *records);
 
 /* `found` is the file's lstat. */
 enum author records_author(struct records *records, const char *path, const struct stat *found);
+/* Whether a run for another manifest put a recipe's files in or below this directory. */
+bool records_name_directory(const struct records *records, const char *path);
 
 /* Chooses the mtime and records this run. `fd` is a new file that is complete. */
 bool records_add(struct records *records, int fd, uint64_t salt, struct error *error);

@@ -64,7 +64,7 @@ static void discard(const struct writer *writer, uint64_t number, const char *pa
 /* The copy of a recipe's file is no more readable than its source. */
 static mode_t widest_mode(const struct write_job *job, const char *path)
 {
-    if (!job->recipe || strchr(path, '/'))
+    if (!job->recipe)
         return 0777;
     struct stat source;
     if (stat(tree_path(&(struct tree){.name = job->recipe}, path).text, &source) != 0)

@@ -113,7 +113,7 @@ struct loading {
 };
 
 struct entry_path {
-    char text[PATH_MAX + NAME_MAX + 2];
+    char text[PATH_MAX + sizeof(struct file_path)];
 };
 
 static struct entry_path path_in(const char *folder, const char *name)
@@ -129,6 +129,14 @@ bool fail_name_clash(const char *label, const char *name, struct error *error)
                 "%.200s: the recipe's file '%s' is named like one that its manifest generates; "
                 "remove or rename it",
                 label, name);
+}
+
+bool check_no_include(const struct folder *generated, struct error *error)
+{
+    return !generated->include || !generated->include[0] ||
+           fail_key(error, "include",
+                    "only a recipe has subfolders; use the folder that holds this manifest "
+                    "as " RECIPE_MANIFEST ", and not the manifest alone");
 }
 
 /* A generated folder of that name is a clash too. */
@@ -193,16 +201,16 @@ static bool leave_out(const struct recipe_place *place, const char *name, const 
 }
 
 /* For errno, after resolve_within has failed. */
-static bool leave_out_unresolved(const struct recipe_place *place, const struct dirent *entry,
+static bool leave_out_unresolved(const struct recipe_place *place, const char *name, bool is_link,
                                  struct error *error)
 {
     if (errno == ENOENT)
         return true;
-    if (errno != EXDEV && !(errno == EACCES && entry->d_type == DT_LNK))
-        return fail_to_read(path_in(place->label, entry->d_name).text, error);
+    if (errno != EXDEV && !(errno == EACCES && is_link))
+        return fail_to_read(path_in(place->label, name).text, error);
     char reason[PATH_MAX + 64];
     snprintf(reason, sizeof reason, "it is a link that leads out of %s", place->root);
-    return leave_out(place, entry->d_name, reason);
+    return leave_out(place, name, reason);
 }
 
 /* Whether some who may read the manifest may not read this file, or enter this folder. */
@@ -253,18 +261,22 @@ static bool add_unless_private(struct loading *loading, const char *name, const 
                          "it is less readable than " RECIPE_MANIFEST
                          "; to include it, let the same "
                          "users read it, as chmod a+r does");
-    const time_t changed = is_link ? path_changed(place->root, path.text) : found->st_ctime + 1;
+    const bool is_direct = !is_link && !strchr(name, '/');
+    const time_t changed = is_direct ? found->st_ctime + 1 : path_changed(place->root, path.text);
     return count_bytes(loading, (uint64_t)found->st_size, name, error) &&
            add_member(loading, name, resolved, changed, error);
 }
 
-static bool list_entry(struct loading *loading, const struct dirent *entry, struct error *error)
+/* `subfolder` is empty for the recipe's top. */
+static bool list_entry(struct loading *loading, const char *subfolder, const struct dirent *entry,
+                       struct error *error)
 {
     const struct recipe_place *place = loading->place;
-    const char *name = entry->d_name;
+    char name[sizeof(struct file_path)];
+    snprintf(name, sizeof name, "%s%s%s", subfolder, *subfolder ? "/" : "", entry->d_name);
     const bool may_be_file =
         entry->d_type == DT_REG || entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN;
-    if (!may_be_file || name[0] == '.' || strcmp(name, RECIPE_MANIFEST) == 0)
+    if (!may_be_file || entry->d_name[0] == '.' || strcmp(name, RECIPE_MANIFEST) == 0)
         return true;
     if (++loading->entries > MAX_RECIPE_FILES)
         return fail(error, STATUS_TOO_LARGE,
@@ -277,22 +289,61 @@ static bool list_entry(struct loading *loading, const struct dirent *entry, stru
     if (!stat_snapshot_add_path(place->snapshot, path.text, error))
         return false;
     if (!resolve_within(place->root, path.text, resolved) || stat(resolved, &found) != 0)
-        return leave_out_unresolved(place, entry, error);
+        return leave_out_unresolved(place, name, entry->d_type == DT_LNK, error);
     return check_name(loading, name, error) &&
            add_unless_private(loading, name, resolved, &found, error);
 }
 
-static bool list_entries(struct loading *loading, DIR *listing, struct error *error)
+static bool list_folder(struct loading *loading, const char *subfolder, struct error *error)
 {
-    while (job_poll(error)) {
+    const struct entry_path path = path_in(loading->place->path, subfolder);
+    const struct entry_path label = path_in(loading->place->label, subfolder);
+    DIR *listing = opendir(path.text);
+    if (!listing)
+        return fail_to_read(label.text, error);
+    bool ok = true;
+    while (ok) {
         errno = 0;
         const struct dirent *entry = readdir(listing);
-        if (!entry)
-            return errno == 0 || fail_to_read(loading->place->label, error);
-        if (!list_entry(loading, entry, error))
-            return false;
+        if (!entry) {
+            ok = errno == 0 || fail_to_read(label.text, error);
+            break;
+        }
+        ok = job_poll(error) && list_entry(loading, subfolder, entry, error);
     }
-    return false;
+    closedir(listing);
+    return ok;
+}
+
+static bool fail_subfolder(const struct loading *loading, const char *subfolder, const char *fault,
+                           struct error *error)
+{
+    return fail_key(error, "include", "%.400s %s", path_in(loading->place->label, subfolder).text,
+                    fault);
+}
+
+static bool check_subfolder(const struct loading *loading, const char *subfolder,
+                            struct error *error)
+{
+    const struct recipe_place *place = loading->place;
+    const struct entry_path path = path_in(place->path, subfolder);
+    char resolved[PATH_MAX], top[sizeof(struct file_path)];
+    struct stat found;
+    if (!stat_snapshot_add_path(place->snapshot, path.text, error))
+        return false;
+    if (!realpath(path.text, resolved) || stat(resolved, &found) != 0) {
+        if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENAMETOOLONG)
+            return fail_subfolder(loading, subfolder, "does not exist", error);
+        return fail_to_read(path_in(place->label, subfolder).text, error);
+    }
+    if (!path_is_within(place->root, resolved))
+        return fail_subfolder(
+            loading, subfolder,
+            "is a link out of the folder that holds the recipes; put a copy in its place", error);
+    if (!S_ISDIR(found.st_mode))
+        return fail_subfolder(loading, subfolder, "is not a folder", error);
+    snprintf(top, sizeof top, "%.*s", (int)strcspn(subfolder, "/"), subfolder);
+    return check_name(loading, top, error);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -311,16 +362,16 @@ static bool list_members(struct loading *loading, struct error *error)
         stat(loading->manifest, &loading->manifest_stat) != 0)
         return fail_to_read(place->label, error);
     loading->arrived = path_changed(place->root, place->path);
-    if (!stat_snapshot_add_path(place->snapshot, place->path, error))
+    if (!stat_snapshot_add_path(place->snapshot, place->path, error) ||
+        !list_folder(loading, "", error))
         return false;
-    DIR *listing = opendir(place->path);
-    if (!listing)
-        return fail_to_read(place->label, error);
-    const bool ok = list_entries(loading, listing, error);
-    closedir(listing);
-    if (ok && recipe->count > 0)
+    for (const char **subfolder = recipe->generated->include; subfolder && *subfolder; subfolder++)
+        if (!check_subfolder(loading, *subfolder, error) ||
+            !list_folder(loading, *subfolder, error))
+            return false;
+    if (recipe->count > 0)
         qsort(recipe->members, recipe->count, sizeof *recipe->members, compare_names);
-    return ok;
+    return true;
 }
 
 static bool load_members(const struct recipe_place *place, struct recipe_files *recipe,
@@ -358,7 +409,9 @@ struct folder *recipe_folder(const struct recipe_place *place, const struct fold
     recipe->folder.arena = (struct arena){0};
     recipe->folder.changed = place->changed;
     struct loading loading = {.place = place, .recipe = recipe};
-    if ((!place->path || list_members(&loading, error)) && load_members(place, recipe, error))
+    const bool ok =
+        place->path ? list_members(&loading, error) : check_no_include(generated, error);
+    if (ok && load_members(place, recipe, error))
         return &recipe->folder;
     folder_destroy(&recipe->folder);
     return NULL;

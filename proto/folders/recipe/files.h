@@ -17,13 +17,16 @@ struct recipe_place {
     const struct logger *warnings;  /* may be NULL */
 };
 
-/* The generated files and the static ones, each with its date. A static file that is less readable
- * than the manifest, or a link out of the root or into a hidden path, is left out with a warning.
+/* The generated files and the static ones, each with its date. The static files are those at the
+ * recipe's top and in the subfolders of generated->include. One that is less readable than the
+ * manifest, or a link out of the root or into a hidden path, is left out with a warning.
  * `generated` outlives the result, whose held_bytes count only what it adds. */
 struct folder *recipe_folder(const struct recipe_place *place, const struct folder *generated,
                              struct error *error);
 /* Makes it destroy `generated` with itself. */
 void recipe_folder_adopt(struct folder *recipe, struct folder *generated);
 
+/* For the folder of a manifest that is not a recipe's, and so has no subfolders to include. */
+bool check_no_include(const struct folder *generated, struct error *error);
 /* For a recipe's file that is named like a generated one. Returns false. */
 bool fail_name_clash(const char *label, const char *name, struct error *error);

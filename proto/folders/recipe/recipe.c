@@ -6,11 +6,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "kernels/base/job.h"
 #include "proto/folders/checkpoint.h"
 #include "proto/folders/dataset/dataset.h"
 #include "proto/folders/recipe/confinement.h"
 #include "proto/folders/recipe/files.h"
 #include "proto/manifest/resolver.h"
+#include "proto/manifest/sections.h"
 #include "proto/program/file.h"
 
 static struct folder *resolved_folder(struct resolver *resolver, struct error *error)
@@ -25,6 +27,20 @@ static struct folder *resolved_folder(struct resolver *resolver, struct error *e
     return checkpoint_folder(&manifest, text_of("model"), resolver->rules.shard_bytes, error);
 }
 
+/* It takes the folder, even if it fails. */
+static struct folder *with_include(struct folder *folder, const json_t *include,
+                                   struct error *error)
+{
+    const size_t before = folder->arena.held_bytes;
+    folder->include = read_include(include, &folder->arena, error);
+    folder->held_bytes += folder->arena.held_bytes - before;
+    if (folder->include)
+        return folder;
+    job_refund(folder->held_bytes);
+    folder_destroy(folder);
+    return NULL;
+}
+
 /* `name` is that of the text's file, for faults of its JSON, or NULL. */
 static struct folder *named_folder(struct text text, const char *name,
                                    const struct logger *warnings, struct error *error)
@@ -33,6 +49,8 @@ static struct folder *named_folder(struct text text, const char *name,
     struct folder *folder = NULL;
     if (resolver_open(&resolver, text, warnings, error))
         folder = resolved_folder(&resolver, error);
+    if (folder && resolver.rules.include)
+        folder = with_include(folder, resolver.rules.include, error);
     if (!folder && name && resolver.outline.is_faulty)
         error_add_context(error, "%s", name);
     resolver_close(&resolver);
@@ -130,7 +148,12 @@ struct folder *folder_load(const char *path, const struct logger *warnings, stru
     struct folder *folder =
         named_folder((struct text){source.text, source.length}, source.name, warnings, error);
     free(source.text);
-    return folder && source.is_recipe ? with_static_files(folder, path, warnings, error) : folder;
+    if (folder && source.is_recipe)
+        return with_static_files(folder, path, warnings, error);
+    if (!folder || check_no_include(folder, error))
+        return folder;
+    folder_destroy(folder);
+    return NULL;
 }
 
 bool recipe_check_checkpoint(const char *path, const struct manifest *manifest, struct error *error)

@@ -28,7 +28,7 @@ def table(text, title):
 
 
 def words(text):
-    return set(re.findall(r"-?\w[\w-]*", text))
+    return set(re.findall(r"[-$]?\w[\w-]*", text))
 
 
 def choices(*arguments, manifest=None):
@@ -36,7 +36,7 @@ def choices(*arguments, manifest=None):
     options = {"capture_output": True, "text": True, "timeout": TIMEOUT}
     done = subprocess.run([TENSORWELL, *arguments], input=json.dumps(manifest), **options)
     assert done.returncode == 2
-    found = re.search(r"[\w-]+(, [\w-]+)*(,| or| and) [\w-]+$", done.stderr.strip())
+    found = re.search(r"[\w-]+(, [\w-]+)*(,| or| and) \$?[\w-]+$", done.stderr.strip())
     return words(found[0]) - {"or", "and"}
 
 
@@ -67,7 +67,7 @@ def test_every_member_of_a_manifest(command):
     assert choices("ls", "-", manifest={"dataset": dataset, "tensors": FIELD}) <= words(
         members["format"]
     )
-    on_page = re.findall(r"^\.B (\w+)\n(.*)", MAN.split(".SS Members\n")[1].split(".SH")[0], re.M)
+    on_page = re.findall(r"^\.B (\S+)\n(.*)", MAN.split(".SS Members\n")[1].split(".SH")[0], re.M)
     assert dict(on_page) == members
 
 
