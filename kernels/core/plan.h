@@ -74,6 +74,9 @@ static inline uint64_t slice_length(const struct slice *slice)
 bool plan_create(struct plan *plan, const struct spec *spec, struct error *error);
 /* slice.c, for plan_create: resolves the spec's slices, and sets the output's shape and views. */
 bool plan_slice(struct plan *plan, struct error *error);
+/* slice.c: swaps the last two axes of a finished plan's output. Only the plan's spec keeps the
+ * shape from before. It refuses all but a whole tensor whose elements are independent. */
+bool plan_transpose(struct plan *plan, struct error *error);
 
 /* Whether the output is one run of consecutive indices. */
 static inline bool plan_is_contiguous(const struct plan *plan)

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "kernels/core/generator.h"
+
 static const struct slice whole_axis = {.kind = SLICE_RANGE, .step = 1};
 
 /* Leaves one slice for each axis. */
@@ -115,5 +117,35 @@ bool plan_slice(struct plan *plan, struct error *error)
     }
     plan->bytes = plan->count * plan->dtype->size;
     make_views(plan);
+    return true;
+}
+
+static void swap_last_two(uint64_t *axes, int rank)
+{
+    const uint64_t last = axes[rank - 1];
+    axes[rank - 1] = axes[rank - 2];
+    axes[rank - 2] = last;
+}
+
+bool plan_transpose(struct plan *plan, struct error *error)
+{
+    struct spec *spec = &plan->spec;
+    const int rank = plan->rank;
+    if (plan->quant.is_used || plan->overlay.is_used || plan->run_cost > 0 ||
+        !spec->generator->has_layers)
+        return fail_key(error, "transposed",
+                        "takes a simple dist such as normal or uniform, from generator philox, "
+                        "with no quant, overlay or packed dtype");
+    if (rank < 2 || rank != plan->whole_rank || plan->count != plan->whole_count)
+        return fail_key(error, "transposed", "takes a tensor of two axes or more, with no slice");
+    const struct slice last = spec->slices[rank - 1];
+    spec->slices[rank - 1] = spec->slices[rank - 2];
+    spec->slices[rank - 2] = last;
+    swap_last_two(plan->shape, rank);
+    swap_last_two(plan->whole_shape, rank);
+    swap_last_two(plan->strides, rank);
+    swap_last_two(plan->row_major_strides, rank);
+    make_view(plan, plan->row_major_strides, &plan->row_major_view);
+    make_view(plan, plan->strides, &plan->view);
     return true;
 }

@@ -210,8 +210,11 @@ static bool add_shard(struct checkpoint *checkpoint, size_t first, size_t end, s
         shard->arrays = array_lay_out(&safetensors_format, &contents, arena, error);
     if (!shard->arrays)
         return false;
-    for (size_t k = first; k < end; k++)
+    for (size_t k = first; k < end; k++) {
         identity_mix_string(&shard->identity, checkpoint->manifest.tensors[k].query);
+        if (checkpoint->manifest.tensors[k].is_transposed)
+            identity_mix_string(&shard->identity, "transposed");
+    }
     const struct span header = shard->arrays->header;
     identity_mix(&shard->identity, xxh3_128(header.data, header.length));
     return true;

@@ -24,7 +24,8 @@ bool manifest_plan(const struct manifest_tensor *tensor, struct plan *plan, stru
 {
     struct request request = {0};
     return decode_form(&request, text_of(tensor->query), error) &&
-           request_plan(&request, plan, error);
+           request_plan(&request, plan, error) &&
+           (!tensor->is_transposed || plan_transpose(plan, error));
 }
 
 struct tensor *manifest_open(const struct manifest_tensor *tensor, struct engine *engine,

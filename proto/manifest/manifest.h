@@ -16,7 +16,8 @@ struct manifest_tensor {
     const struct dtype *dtype;
     uint64_t *shape;
     int rank;
-    bool needs_device; /* the spec names a device, or the bytes depend on the device */
+    bool is_transposed; /* the query's last two axes are swapped */
+    bool needs_device;  /* the spec names a device, or the bytes depend on the device */
     uint64_t bytes;
 };
 

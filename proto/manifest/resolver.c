@@ -51,9 +51,14 @@ static struct manifest_tensor *add_row(struct resolver *resolver, struct error *
     return &manifest->tensors[manifest->count++];
 }
 
-static bool declare_tensor(json_t *keys, const struct plan *plan, struct stored_tensor *declared,
-                           struct error *error)
+static bool declare_tensor(json_t *keys, bool is_transposed, const struct plan *plan,
+                           struct stored_tensor *declared, struct error *error)
 {
+    if (is_transposed) { /* in a copy, since the query is written from the plan of the spec */
+        struct plan transposed = *plan;
+        return plan_transpose(&transposed, error) &&
+               declare_tensor(keys, false, &transposed, declared, error);
+    }
     json_t *stored = rules_stored(keys);
     if (stored)
         return read_stored(stored, plan, declared, error);
@@ -93,7 +98,8 @@ static bool resolve_tensor(struct resolver *resolver, struct manifest_tensor *te
     if (!rules_request(&resolver->rules, tensor->name, keys, &request, &sources, error))
         return false;
     if (!plan_tensor(resolver, tensor->name, &sources, &request, &plan, error) ||
-        !declare_tensor(keys, &plan, &declared, error))
+        !rules_transposed(keys, &tensor->is_transposed, error) ||
+        !declare_tensor(keys, tensor->is_transposed, &plan, &declared, error))
         return error_add_tensor(error, tensor->name);
     const size_t shape_bytes = (size_t)declared.rank * sizeof *tensor->shape;
     tensor->shape = arena_alloc(&resolver->manifest.arena, shape_bytes, error);

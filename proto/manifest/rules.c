@@ -11,7 +11,7 @@
 #define MAX_MATCH_STEPS ((uint64_t)1 << 37)
 
 /* The members that a tensor or a rule may have beside the keys of a spec. */
-static const char *const tensor_extras[] = {"data_offsets", "source", "stored", NULL};
+static const char *const tensor_extras[] = {"data_offsets", "source", "stored", "transposed", NULL};
 static const char *const rule_extras[] = {"match", "match_dtype", NULL};
 static const char *const no_extras[] = {NULL};
 
@@ -419,12 +419,14 @@ static bool take_source(struct request *request, json_t *keys, struct error *err
     return true;
 }
 
-static bool check_stored_once(const struct rules *rules, json_t *keys, struct error *error)
+/* A member that says how a checkpoint holds the tensor. */
+static bool check_storage(const struct rules *rules, json_t *keys, const char *name,
+                          struct error *error)
 {
     size_t matches = 0;
-    if (member(keys, "stored", &matches) && rules->dataset)
-        return fail_key(error, "stored", "is for the tensors of a checkpoint, not for fields");
-    return matches <= 1 || fail_key(error, "stored", "is given twice");
+    if (member(keys, name, &matches) && rules->dataset)
+        return fail_key(error, name, "is for the tensors of a checkpoint, not for fields");
+    return matches <= 1 || fail_key(error, name, "is given twice");
 }
 
 bool rules_request(struct rules *rules, const char *name, json_t *keys, struct request *request,
@@ -433,7 +435,8 @@ bool rules_request(struct rules *rules, const char *name, json_t *keys, struct r
     struct rule *rule = NULL;
     if (!read_keys(rules, request, keys, tensor_extras, error) ||
         !request_set(request, KEY_NAME, text_of(name), error) ||
-        !take_source(request, keys, error) || !check_stored_once(rules, keys, error))
+        !take_source(request, keys, error) || !check_storage(rules, keys, "stored", error) ||
+        !check_storage(rules, keys, "transposed", error))
         return error_add_tensor(error, name);
     if (!count_match(rules, name, error) ||
         !find_rule(rules, name, unruled_dtype(request, &rules->defaults), &rule, error))
@@ -451,4 +454,13 @@ json_t *rules_stored(json_t *keys)
 {
     size_t matches = 0;
     return member(keys, "stored", &matches);
+}
+
+bool rules_transposed(json_t *keys, bool *is_transposed, struct error *error)
+{
+    size_t matches = 0;
+    const json_t *value = member(keys, "transposed", &matches);
+    *is_transposed = json_is_true(value);
+    return !value || json_is_boolean(value) ||
+           fail_key(error, "transposed", "must be true or false");
 }

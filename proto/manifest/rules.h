@@ -49,3 +49,4 @@ bool rules_request(struct rules *rules, const char *name, json_t *keys, struct r
                    struct key_sources *sources, struct error *error);
 /* The member "stored" of keys that rules_request took, or NULL. */
 json_t *rules_stored(json_t *keys);
+bool rules_transposed(json_t *keys, bool *is_transposed, struct error *error);

@@ -5,8 +5,10 @@ import json
 import random
 import struct
 
+import numpy as np
 import pytest
 import safetensors
+from back_ends import BACK_ENDS, daemon_on
 from checkpoints import (
     MIXED,
     STORED_NAMES,
@@ -19,6 +21,7 @@ from checkpoints import (
     with_header,
     write_json,
 )
+from harness import Daemon
 from specs import assert_problem
 
 FOUR = {"defaults": {"shape": [25], "seed": 3}, "tensors": dict.fromkeys("abcd", {})}
@@ -191,6 +194,33 @@ def test_stored_changes_the_header_alone(daemon, dtype, stored, declared):
     assert file[start:] == daemon.get(spec | {"name": "w"}).content
 
 
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_transposed_swaps_the_last_two_axes(back_end):
+    specs = [
+        {"shape": shape, "dtype": "bfloat16", "dist": dist}
+        for shape in ([3, 70, 33], [64, 64], [2, 1, 5], [2, 0, 3], [2, 700, 900])
+        for dist in ("normal", "uniform", "identity", "exponential")
+    ]
+    with daemon_on(back_end) as daemon:
+        for spec in specs:
+            file = build(daemon, {"tensors": {"w": spec | {"transposed": True}}})
+            header, start = split_header(file)
+            whole = np.frombuffer(daemon.get(spec | {"name": "w"}).content, np.uint16)
+            expected = whole.reshape(spec["shape"]).swapaxes(-1, -2)
+            assert header["w"]["shape"] == list(expected.shape)
+            assert file[start:] == expected.tobytes()
+
+
+def test_a_transposed_square_is_another_file(tmp_path):
+    for name, is_transposed in ("a", False), ("b", True):
+        write_json(tmp_path / f"{name}.json", own(shape=[4, 4], transposed=is_transposed))
+    with Daemon("--device", "cpu", "--manifests", tmp_path) as daemon:
+        a, b = (daemon.request("GET", f"/v1/s3/{name}/model.safetensors") for name in "ab")
+    assert a.headers["ETag"] != b.headers["ETag"]
+    cli("verify", "-", "--manifest", tmp_path / "b.json", input=b.content)
+    cli("verify", "-", "--manifest", tmp_path / "b.json", input=a.content, status=1)
+
+
 def test_verify_expects_what_is_stored(daemon, tmp_path):
     manifest, file = write_json(tmp_path / "m.json", PARTS), build(daemon, PARTS)
     cli("verify", "-", "--manifest", manifest, input=file)
@@ -244,6 +274,13 @@ def own(**keys):
         (own(stored={"dtype": "complex128", "shape": 2}), "stored", "no complex128"),
         (own(stored={"dtype": "wide"}), "stored", "wide"),
         (own(stored={"seed": 1}), "stored", "dtype, shape"),
+        (own(transposed="yes"), "transposed", "true or false"),
+        (own(transposed=True, shape=8), "transposed", "two axes"),
+        (own(transposed=True, slice="1:"), "transposed", "no slice"),
+        (own(transposed=True, quant="fp8"), "transposed", "no quant"),
+        (own(transposed=True, triangle="lower"), "transposed", "overlay"),
+        (own(transposed=True, generator="jax", seed=1), "transposed", "philox"),
+        ({"defaults": {"transposed": True}}, "transposed", "own keys"),
     ],
 )
 def test_mistakes(daemon, manifest, field, words):
