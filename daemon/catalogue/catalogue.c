@@ -22,9 +22,12 @@ struct root {
     char resolved[PATH_MAX];
 };
 
+#define LABEL_BYTES (2 * NAME_MAX + 32)
+
+/* NAME may also be OWNER/NAME. */
 struct manifest_file {
-    char label[NAME_MAX + 32];           /* NAME.json or NAME/manifest.json */
-    char path[PATH_MAX + NAME_MAX + 32]; /* the label, under the root as given */
+    char label[LABEL_BYTES];           /* NAME.json or NAME/manifest.json */
+    char path[PATH_MAX + LABEL_BYTES]; /* the label, under the root as given */
     char resolved[PATH_MAX];
     char recipe[PATH_MAX]; /* the path of NAME/, or empty for NAME.json */
     time_t changed;        /* from path_changed */
@@ -72,13 +75,12 @@ static bool is_hidden(const struct manifest_file *file, const struct root *root)
     return leads_to_hidden(path, path);
 }
 
-/* Finds NAME.json, or else NAME/manifest.json. `snapshot` may be NULL. */
+/* Finds NAME.json, or else NAME/manifest.json. The caller has checked the name's parts with
+ * is_folder_name. `snapshot` may be NULL. */
 static bool find_manifest(struct manifest_file *file, const struct root *root, struct text name,
                           struct stat_snapshot *snapshot, struct error *error)
 {
     file->recipe[0] = '\0';
-    if (!is_folder_name(name))
-        return fail_no_folder(name, error);
     if (!find_as(file, root, name, ".json", snapshot, error)) {
         if (error->status != STATUS_NOT_FOUND ||
             !find_as(file, root, name, "/" RECIPE_MANIFEST, snapshot, error))
@@ -162,9 +164,24 @@ static const struct folder *open_generated(int fd, const char *label, enum check
 
 struct named_folder {
     const char *root;
-    struct text name;
+    struct text owner; /* empty if there is none */
+    const char *name;  /* with the owner */
     enum checkpoint_form form;
 };
+
+/* A folder with any entry called manifest.json counts as a recipe here, even a broken one. */
+static bool check_owner(const struct named_folder *named, struct stat_snapshot *snapshot,
+                        struct error *error)
+{
+    char path[PATH_MAX + LABEL_BYTES];
+    struct stat found;
+    if (named->owner.length == 0)
+        return true;
+    snprintf(path, sizeof path, "%s/%.*s/" RECIPE_MANIFEST, named->root, (int)named->owner.length,
+             named->owner.data);
+    return stat_snapshot_add_path(snapshot, path, error) &&
+           (lstat(path, &found) != 0 || fail_no_folder(text_of(named->name), error));
+}
 
 static struct folder *load_named(const void *context, struct stat_snapshot *snapshot,
                                  struct cache_entry **borrowed, struct error *error)
@@ -172,8 +189,8 @@ static struct folder *load_named(const void *context, struct stat_snapshot *snap
     const struct named_folder *named = context;
     struct root root;
     struct manifest_file file;
-    if (!find_root(&root, named->root, error) ||
-        !find_manifest(&file, &root, named->name, snapshot, error))
+    if (!find_root(&root, named->root, error) || !check_owner(named, snapshot, error) ||
+        !find_manifest(&file, &root, text_of(named->name), snapshot, error))
         return NULL;
     const int fd = open_resolved(file.resolved);
     if (fd < 0) {
@@ -187,7 +204,7 @@ static struct folder *load_named(const void *context, struct stat_snapshot *snap
     const struct recipe_place place = {
         .path = file.recipe[0] ? file.recipe : NULL,
         .changed = file.changed,
-        .label = basename(file.recipe),
+        .label = named->name,
         .root = root.resolved,
         .snapshot = snapshot,
         .warnings = &warning_log,
@@ -195,17 +212,38 @@ static struct folder *load_named(const void *context, struct stat_snapshot *snap
     return generated ? recipe_folder(&place, generated, error) : NULL;
 }
 
+/* `owner` may be NULL. */
+static const struct folder *open_named(const char *root, const struct text *owner, struct text name,
+                                       enum checkpoint_form form, struct cache_entry **held,
+                                       struct error *error)
+{
+    char full[LABEL_BYTES];
+    const struct named_folder named = {
+        .root = root, .owner = owner ? *owner : text_of(""), .name = full, .form = form};
+    snprintf(full, sizeof full, "%.*s%s%.*s", (int)named.owner.length, named.owner.data,
+             owner ? "/" : "", (int)name.length, name.data);
+    const struct loader loader = {
+        .key = key_of(text_of(full), true, form), .load = load_named, .context = &named};
+    *held = NULL;
+    if (!root)
+        fail(error, STATUS_NOT_FOUND, "this server was started without --manifests");
+    else if (!is_folder_name(name) || (owner && !is_folder_name(*owner)))
+        fail_no_folder(text_of(full), error);
+    else
+        return manifest_cache_acquire(&loader, held, error);
+    return NULL;
+}
+
 const struct folder *catalogue_open(const char *root, struct text name, enum checkpoint_form form,
                                     struct cache_entry **held, struct error *error)
 {
-    const struct named_folder named = {.root = root, .name = name, .form = form};
-    const struct loader loader = {
-        .key = key_of(name, true, form), .load = load_named, .context = &named};
-    if (root)
-        return manifest_cache_acquire(&loader, held, error);
-    *held = NULL;
-    fail(error, STATUS_NOT_FOUND, "this server was started without --manifests");
-    return NULL;
+    return open_named(root, NULL, name, form, held, error);
+}
+
+const struct folder *catalogue_open_owned(const char *root, struct text owner, struct text name,
+                                          struct cache_entry **held, struct error *error)
+{
+    return open_named(root, &owner, name, AS_MANIFEST_SAYS, held, error);
 }
 
 const struct folder *catalogue_open_text(struct text manifest, struct cache_entry **held,
@@ -258,6 +296,8 @@ static bool add_name(struct listing *listing, struct text name, struct error *er
 {
     struct catalogue *catalogue = listing->catalogue;
     struct manifest_file file;
+    if (!is_folder_name(name))
+        return true;
     if (!find_manifest(&file, &listing->root, name, NULL, error))
         return error->status != STATUS_BUSY;
     if (catalogue->count == listing->capacity) {

@@ -16,6 +16,10 @@ enum checkpoint_form {
  * STATUS_INVALID. */
 const struct folder *catalogue_open(const char *root, struct text name, enum checkpoint_form form,
                                     struct cache_entry **held, struct error *error);
+/* The folder NAME within the subfolder OWNER, as its manifest says. A recipe is no owner, so its
+ * own JSON files and subfolders are never taken for manifests. */
+const struct folder *catalogue_open_owned(const char *root, struct text owner, struct text name,
+                                          struct cache_entry **held, struct error *error);
 /* As catalogue_open, for a reply whose dates tell versions apart. After an edit it waits for the
  * second to end: the next edit then gets a later date than any that a client has seen. */
 const struct folder *catalogue_open_dated(const char *root, struct text name,

@@ -55,6 +55,7 @@ FOLDER_REQUESTS = {
     "s3-npy": "/v1/s3/npy/000/001.x.npy",
     "hub-model": "/v1/hub/api/models/tensorwell/model",
     "hub-tree": "/v1/hub/api/models/tensorwell/model/tree/main",
+    "hub-folders": "/v1/hub/api/datasets/tensorwell/tar/tree/main",
     "hub-commits": "/v1/hub/api/models/tensorwell/model/commits/main",
     "hub-file": "/v1/hub/tensorwell/model/resolve/main/model-00002-of-00002.safetensors",
 }
@@ -64,6 +65,12 @@ REQUESTS["hub-paths"] = (
     "/v1/hub/api/models/tensorwell/model/paths-info/main",
     "paths=config.json&paths=absent",
     {"Content-Type": "application/x-www-form-urlencoded"},
+)
+REQUESTS["hub-paths-json"] = (
+    "POST",
+    "/v1/hub/api/datasets/tensorwell/tar/paths-info/main",
+    '{"paths": ["000", "000/001.tar"]}',
+    {"Content-Type": "application/json"},
 )
 # A header longer than the 8 KiB with which a stream in memory starts.
 LONG_HEADER = {"metadata": {"note": "n" * 40_000}, "tensors": {"w": {"shape": [3]}}}

@@ -1,53 +1,14 @@
-/* /v1/hub/...: what a client of the Hugging Face Hub asks for in order to read a model. */
-#include <inttypes.h>
-#include <stdlib.h>
+/* /v1/hub/...: what a client of the Hugging Face Hub asks for in order to read a model or a
+ * dataset. */
+#include "daemon/routes/hub/hub.h"
 
 #include "daemon/catalogue/catalogue.h"
 #include "daemon/http/conditions.h"
 #include "daemon/http/reply_file.h"
 #include "daemon/routes/routes.h"
-#include "kernels/base/job.h"
-#include "proto/spec/form.h"
-#include "proto/wire/json_build.h"
 
-#define OWNER "tensorwell"
-#define ENTRY_BYTES 4096 /* at most, for one file in a document and in its text */
-
-/* The values of X-Error-Code that clients tell apart. */
-#define NO_REPO "RepoNotFound"
-#define NO_REVISION "RevisionNotFound"
-#define NO_ENTRY "EntryNotFound"
-
-/* 40 hex digits, as git has them. */
-struct object_id {
-    char text[41];
-};
-
-struct model {
-    struct exchange *exchange;
-    struct text name;
-    const struct folder *folder;
-    struct object_id commit;
-};
-
-static struct object_id object_id_of(struct hash128 identity)
-{
-    struct object_id id;
-    snprintf(id.text, sizeof id.text, "%016" PRIx64 "%016" PRIx64 "00000000", identity.high,
-             identity.low);
-    return id;
-}
-
-/* For a recipe that cannot be served until it is mended. With any code but NO_REVISION, a
- * client would quietly use its copy from before the edit. An error that is worth a retry gets no
- * code, since a client gives up at NO_REVISION. Returns false. */
-static bool set_recipe_code(struct error *error)
-{
-    if (error->status == STATUS_INVALID || error->status == STATUS_TOO_LARGE ||
-        error->status == STATUS_UNAVAILABLE)
-        return error_set_code(error, NO_REVISION);
-    return false;
-}
+/* What may follow a repo's id in /api. */
+#define API_ACTIONS "revision tree paths-info commits refs auth-check"
 
 void reply_hub_error(struct exchange *exchange, const struct error *error)
 {
@@ -63,7 +24,8 @@ void reply_hub_error(struct exchange *exchange, const struct error *error)
 static bool fail_route(struct error *error)
 {
     return fail(error, STATUS_NOT_FOUND,
-                "this Hub only reads models, as in /v1/hub/" OWNER "/NAME/resolve/main/FILE");
+                "this Hub only reads models and datasets, as in /v1/hub/" DEFAULT_OWNER
+                "/NAME/resolve/main/FILE");
 }
 
 static struct text take_segment(struct text *path)
@@ -73,220 +35,145 @@ static struct text take_segment(struct text *path)
     return part;
 }
 
-/* `absence` is the code to give if there is no such model. A download names a revision, and gets
- * NO_REVISION: after NO_REPO it would use its cached copy of a deleted model. */
-static bool open_model(struct model *model, struct text owner, const char *absence,
-                       struct error *error)
+static bool is_one_of(struct text word, const char *words)
 {
-    if (!text_equals(owner, OWNER)) {
-        fail(error, STATUS_NOT_FOUND, "every model here is called " OWNER "/NAME");
-        return error_set_code(error, NO_REPO);
-    }
-    struct exchange *exchange = model->exchange;
-    model->folder = catalogue_open(exchange->server->options.manifests, model->name,
-                                   AS_MANIFEST_SAYS, &exchange->cached, error);
-    if (!model->folder && error->status == STATUS_NOT_FOUND)
-        return error_set_code(error, absence);
-    if (!model->folder)
-        return set_recipe_code(error);
-    if (!model->folder->is_checkpoint) {
-        fail(error, STATUS_NOT_FOUND, QUOTED " is a dataset; read it from /v1/s3",
-             QUOTE(model->name));
-        return error_set_code(error, absence);
-    }
-    model->commit = object_id_of(model->folder->identity);
-    return true;
+    struct text item;
+    for (struct text rest = text_of(words); text_split(&rest, " ", &item);)
+        if (text_order(word, item) == 0)
+            return true;
+    return false;
 }
 
-static bool check_revision(const struct model *model, struct text revision, struct error *error)
+/* Takes the repo's id off the path. The id has no owner if its first segment is the path's last, or
+ * is followed by one of the `actions`. */
+static struct repo take_repo(struct exchange *exchange, struct text *path, const char *actions)
 {
-    if (text_equals(revision, "main") || text_equals(revision, model->commit.text))
-        return true;
-    fail(error, STATUS_NOT_FOUND,
-         "there is no revision " QUOTED "; only main is kept, which is now %s", QUOTE(revision),
-         model->commit.text);
-    return error_set_code(error, NO_REVISION);
+    const struct text first = take_segment(path);
+    struct text after_second = *path;
+    const struct text second = take_segment(&after_second);
+    struct repo repo = {.exchange = exchange, .id = first, .name = first};
+    if (second.length == 0 || (is_one_of(second, actions) && !text_equals(first, DEFAULT_OWNER)))
+        return repo;
+    repo.owner = first;
+    repo.name = second;
+    repo.id.length += 1 + second.length;
+    *path = after_second;
+    return repo;
 }
 
-static struct file *open_file(const struct model *model, uint64_t number, struct error *error)
+static bool reply_repo_file(const struct repo *repo, struct text path, struct error *error)
 {
-    struct file *file = folder_open(model->folder, number, &model->exchange->server->engine, error);
-    if (!file)
-        set_recipe_code(error);
-    return file;
-}
-
-static bool reply_model_file(const struct model *model, struct text path, struct error *error)
-{
-    struct exchange *exchange = model->exchange;
+    struct exchange *exchange = repo->exchange;
     uint64_t number = 0;
-    if (folder_find(model->folder, path, &number, error)) {
-        if (!reply_file(exchange, open_file(model, number, error), error))
+    if (folder_find(repo->folder, path, &number, error)) {
+        if (!reply_file(exchange, repo_open_file(repo, number, error), error))
             return false;
     } else {
         error_set_code(error, NO_ENTRY);
         reply_hub_error(exchange, error);
     }
     /* A client files the bytes under the commit, and a file's absence too. */
-    reply_header(exchange, "X-Repo-Commit", model->commit.text);
+    reply_header(exchange, "X-Repo-Commit", repo->commit.text);
     return true;
 }
 
-/* The two forms in which the protocol describes a file. */
-enum entry_form {
-    AS_SIBLING,
-    AS_TREE_ENTRY
-};
-
-static bool add_entry(json_t *list, const struct model *model, uint64_t number,
-                      enum entry_form form, struct error *error)
+/* [datasets/]ID/resolve/REVISION/FILE. An absent repo gets NO_REVISION, since after NO_REPO a
+ * client would use its cached copy: of a deleted model, or of the real Hub's. */
+static bool route_download(struct exchange *exchange, struct text path, struct error *error)
 {
-    struct folder_entry stat;
-    if (!job_poll(error) || !job_charge(ENTRY_BYTES, error) ||
-        !folder_stat(model->folder, number, &stat, error))
-        return false;
-    if (!text_is_utf8(text_of(stat.path.text))) {
-        fail(error, STATUS_INVALID,
-             "the name of the recipe's file " QUOTED " is not UTF-8, so a client could not ask for "
-             "it; rename it",
-             QUOTE(text_of(stat.path.text)));
-        return set_recipe_code(error);
-    }
-    json_t *entry = NULL;
-    if (form == AS_SIBLING) {
-        entry = json_pack("{s:s, s:I}", "rfilename", stat.path.text, "size", (json_int_t)stat.size);
-    } else {
-        struct file *file = open_file(model, number, error);
-        if (!file)
-            return false;
-        entry = json_pack("{s:s, s:s, s:I, s:s}", "type", "file", "path", stat.path.text, "size",
-                          (json_int_t)stat.size, "oid", object_id_of(file->identity).text);
-        file_close(file);
-    }
-    return json_array_append_new(list, entry) == 0 || fail_memory(error);
-}
-
-static json_t *list_files(const struct model *model, enum entry_form form, struct error *error)
-{
-    json_t *list = json_array();
-    for (uint64_t number = 0; number < model->folder->file_count; number++) {
-        if (!add_entry(list, model, number, form, error)) {
-            json_decref(list);
-            return NULL;
-        }
-    }
-    return list;
-}
-
-static bool reply_description(const struct model *model, struct error *error)
-{
-    char id[sizeof OWNER + sizeof(struct file_path)];
-    snprintf(id, sizeof id, OWNER "/%.*s", (int)model->name.length, model->name.data);
-    json_t *siblings = list_files(model, AS_SIBLING, error);
-    if (!siblings)
-        return false;
-    return reply_json(model->exchange,
-                      json_pack("{s:o, s:s, s:b, s:o}", "id", text_json(id), "sha",
-                                model->commit.text, "private", false, "siblings", siblings),
-                      error);
-}
-
-static bool reply_tree(const struct model *model, struct text below, struct error *error)
-{
-    if (below.length > 0) {
-        fail(error, STATUS_NOT_FOUND, "there is no folder " QUOTED "; a model has only files",
-             QUOTE(below));
-        return error_set_code(error, NO_ENTRY);
-    }
-    json_t *list = list_files(model, AS_TREE_ENTRY, error);
-    return list && reply_json(model->exchange, list, error);
-}
-
-struct paths_reply {
-    const struct model *model;
-    json_t *list;
-};
-
-/* Adds the file that a form's `paths` names, if there is such a file. */
-static bool add_named(void *context, struct text name, struct text path, struct error *error)
-{
-    const struct paths_reply *reply = context;
-    struct error absent;
-    uint64_t number = 0;
-    if (!text_is(name, "paths") || !path.data ||
-        !folder_find(reply->model->folder, path, &number, &absent))
-        return true;
-    return add_entry(reply->list, reply->model, number, AS_TREE_ENTRY, error);
-}
-
-static bool reply_paths(const struct model *model, struct error *error)
-{
-    const struct text form = model->exchange->body;
-    if (exchange_has_type(model->exchange, "application/json"))
-        return fail(error, STATUS_INVALID, "send the paths as a form: paths=A&paths=B");
-    char *scratch = malloc(form.length + 1);
-    if (!scratch)
-        return fail_memory(error);
-    struct paths_reply reply = {.model = model, .list = json_array()};
-    const bool ok = form_parse(form, scratch, add_named, &reply, error);
-    free(scratch);
-    if (ok)
-        return reply_json(model->exchange, reply.list, error);
-    json_decref(reply.list);
-    return false;
-}
-
-/* HfFileSystem asks for the history when it describes a model's root. */
-static bool reply_commits(const struct model *model, struct error *error)
-{
-    if (!catalogue_await(model->folder->changed, error))
-        return false;
-    return reply_json(model->exchange,
-                      json_pack("[{s:s, s:s, s:s, s:s, s:[]}]", "id", model->commit.text, "title",
-                                "The recipe as it is now", "message", "", "date",
-                                iso_date(not_after_now(model->folder->changed)).text, "authors"),
-                      error);
-}
-
-/* After the model's name: nothing, or ACTION/REVISION and perhaps a path. */
-static bool reply_api(const struct model *model, struct text rest, struct error *error)
-{
-    const struct text action = take_segment(&rest);
-    if (action.length > 0 && !text_names(action, "revision", "tree paths-info commits"))
+    const bool is_dataset = text_take_prefix(&path, "datasets/");
+    struct repo repo = take_repo(exchange, &path, "resolve");
+    repo.is_dataset = is_dataset;
+    if (!text_equals(take_segment(&path), "resolve") || exchange->method == METHOD_POST)
         return fail_route(error);
-    const bool takes_post = text_is(action, "paths-info");
-    if (takes_post != (model->exchange->method == METHOD_POST))
-        return fail(error, STATUS_INVALID, "paths-info takes a POST, and the rest a GET");
-    if (action.length > 0 && !check_revision(model, take_segment(&rest), error))
-        return false;
-    if (text_is(action, "tree"))
-        return reply_tree(model, rest, error);
-    if (text_is(action, "paths-info"))
-        return reply_paths(model, error);
-    if (text_is(action, "commits"))
-        return reply_commits(model, error);
-    return reply_description(model, error);
+    return repo_open(&repo, NO_REVISION, error) &&
+           repo_check_revision(&repo, take_segment(&path), error) &&
+           reply_repo_file(&repo, path, error);
 }
 
-/* snapshot_download first asks for the model's description at a revision. */
-static bool starts_a_download(struct text rest)
+/* HfFileSystem asks for the history when it describes a repo's root. */
+static bool reply_commits(const struct repo *repo, struct error *error)
 {
-    return text_equals(take_segment(&rest), "revision");
+    if (!catalogue_await(repo->folder->changed, error))
+        return false;
+    return reply_json(repo->exchange,
+                      json_pack("[{s:s, s:s, s:s, s:s, s:[]}]", "id", repo->commit.text, "title",
+                                "The recipe as it is now", "message", "", "date",
+                                iso_date(not_after_now(repo->folder->changed)).text, "authors"),
+                      error);
+}
+
+static bool reply_refs(const struct repo *repo, struct error *error)
+{
+    return reply_json(repo->exchange,
+                      json_pack("{s:[{s:s, s:s, s:s}], s:[], s:[], s:[]}", "branches", "name",
+                                "main", "ref", "refs/heads/main", "targetCommit", repo->commit.text,
+                                "tags", "converts", "pullRequests"),
+                      error);
+}
+
+/* The token has been checked by now. */
+static bool reply_auth_check(const struct repo *repo, struct text access, struct error *error)
+{
+    if (access.length > 0)
+        return fail(error, STATUS_FORBIDDEN, "this Hub is read-only");
+    return reply_json(repo->exchange, json_object(), error);
+}
+
+/* `hf auth login` reads the token's name and role. */
+static bool reply_whoami(struct exchange *exchange, struct error *error)
+{
+    return reply_json(exchange,
+                      json_pack("{s:s, s:s, s:[], s:{s:s, s:{s:s, s:s}}}", "type", "user", "name",
+                                DEFAULT_OWNER, "orgs", "auth", "type", "access_token",
+                                "accessToken", "displayName", DEFAULT_OWNER, "role", "read"),
+                      error);
+}
+
+/* `rest` follows the action: for most, a revision and perhaps a path. */
+static bool reply_action(const struct repo *repo, struct text action, struct text rest,
+                         struct error *error)
+{
+    if (text_equals(action, "refs"))
+        return reply_refs(repo, error);
+    if (text_equals(action, "auth-check"))
+        return reply_auth_check(repo, rest, error);
+    if (action.length > 0 && !repo_check_revision(repo, take_segment(&rest), error))
+        return false;
+    if (text_equals(action, "tree"))
+        return reply_repo_tree(repo, rest, error);
+    if (text_equals(action, "paths-info"))
+        return reply_paths_info(repo, error);
+    if (text_equals(action, "commits"))
+        return reply_commits(repo, error);
+    return reply_repo_info(repo, error);
+}
+
+/* whoami-v2, or models/ID or datasets/ID and perhaps an action. */
+static bool route_api(struct exchange *exchange, struct text path, struct error *error)
+{
+    const struct text type = take_segment(&path);
+    if (text_equals(type, "whoami-v2") && exchange->method != METHOD_POST)
+        return reply_whoami(exchange, error);
+    struct repo repo = take_repo(exchange, &path, API_ACTIONS);
+    repo.is_dataset = text_equals(type, "datasets");
+    const struct text action = take_segment(&path);
+    if (!is_one_of(type, "models datasets") || repo.id.length == 0 ||
+        (action.length > 0 && !is_one_of(action, API_ACTIONS)))
+        return fail_route(error);
+    if (text_equals(action, "paths-info") != (exchange->method == METHOD_POST))
+        return fail(error, STATUS_INVALID, "paths-info takes a POST, and the rest a GET");
+    /* snapshot_download starts by asking for the repo at a revision. */
+    const bool starts_a_download = text_equals(action, "revision");
+    return repo_open(&repo, starts_a_download ? NO_REVISION : NO_REPO, error) &&
+           reply_action(&repo, action, path, error);
 }
 
 bool route_hub(struct exchange *exchange, struct error *error)
 {
-    struct text rest = exchange->path;
-    text_take_prefix(&rest, "/v1/hub/");
-    const bool is_api = text_take_prefix(&rest, "api/models/");
-    const struct text owner = take_segment(&rest);
-    struct model model = {.exchange = exchange, .name = take_segment(&rest)};
-    if (is_api)
-        return open_model(&model, owner, starts_a_download(rest) ? NO_REVISION : NO_REPO, error) &&
-               reply_api(&model, rest, error);
-    if (!text_equals(take_segment(&rest), "resolve") || exchange->method == METHOD_POST)
-        return fail_route(error);
-    return open_model(&model, owner, NO_REVISION, error) &&
-           check_revision(&model, take_segment(&rest), error) &&
-           reply_model_file(&model, rest, error);
+    struct text path = exchange->path;
+    text_take_prefix(&path, "/v1/hub/");
+    if (text_take_prefix(&path, "api/"))
+        return route_api(exchange, path, error);
+    return route_download(exchange, path, error);
 }

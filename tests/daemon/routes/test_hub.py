@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ import pytest
 from checkpoints import cli, records, write_json
 from harness import TIMEOUT, Daemon
 from huggingface_hub import HfApi, HfFileSystem, constants, errors
+from huggingface_hub.hf_api import RepoFolder
 
 CONFIG = b'{"model_type": "llama"}\n'
 TENSORS = {f"layers.{k}.weight": {"shape": [16, 16], "dist": "normal"} for k in range(4)}
@@ -290,12 +292,18 @@ def test_a_range_past_the_end_is_clamped(server):
         ("api/models/tensorwell/absent", "RepoNotFound", "absent"),
         ("tensorwell/../resolve/main/config.json", "RevisionNotFound", ""),
         ("tensorwell/data/resolve/main/000.x.bin", "RevisionNotFound", "is a dataset"),
-        ("someone/tiny/resolve/main/config.json", "RepoNotFound", "tensorwell/NAME"),
-        ("api/models/tiny", "RepoNotFound", "tensorwell/NAME"),
+        ("datasets/tensorwell/tiny/resolve/main/config.json", "RevisionNotFound", "is a model"),
+        ("api/datasets/tensorwell/tiny", "RepoNotFound", "is a model"),
+        ("someone/tiny/resolve/main/config.json", "RevisionNotFound", "someone/tiny.json"),
+        ("api/models/someone/tiny", "RepoNotFound", "someone/tiny.json"),
+        ("api/models/absent", "RepoNotFound", "absent.json"),
+        (f"api/models/{MODEL}/tree/main/config.json", "EntryNotFound", "no folder"),
+        (f"api/models/{MODEL}/tree/main/{'x' * 1023}", "EntryNotFound", "no folder"),
         (f"api/models/{MODEL}/revision/v2", "RevisionNotFound", "'v2'"),
         (f"api/models/{MODEL}/tree/main/additional_chat_templates", "EntryNotFound", "no folder"),
         (f"api/models/{MODEL}/discussions", None, "only reads models"),
-        ("api/whoami-v2", None, "only reads models"),
+        ("api/models", None, "only reads models"),
+        (f"api/spaces/{MODEL}", None, "only reads models"),
         ("", None, "only reads models"),
     ],
 )
@@ -311,12 +319,128 @@ def test_what_is_absent_has_its_code_and_a_message(server, target, code, hint):
     [
         ("GET", None, "text/plain"),
         ("POST", "paths=%zz", "application/x-www-form-urlencoded"),
-        ("POST", json.dumps({"paths": ["empty"]}), "application/json"),
+        ("POST", json.dumps({"paths": ["empty", 1]}), "application/json"),
+        ("POST", json.dumps({"path": "empty"}), "application/json"),
+        ("POST", "paths=empty", "application/json"),
     ],
 )
 def test_a_bad_question_about_paths_is_refused(server, method, body, kind):
     target = f"/v1/hub/api/models/{MODEL}/paths-info/main"
     assert server.request(method, target, body, {"Content-Type": kind}).status == 400
+
+
+def test_paths_may_be_posted_as_json(server):
+    target = f"/v1/hub/api/models/{MODEL}/paths-info/main"
+    expected = server.request("POST", target, "paths=empty").json()
+    assert [entry["path"] for entry in expected] == ["empty"]
+    for paths in ["absent", "empty"], "empty":
+        body = json.dumps({"paths": paths, "expand": False})
+        reply = server.request("POST", target, body, {"Content-Type": "application/json"})
+        assert reply.json() == expected
+
+
+def test_refs_identity_and_access(api):
+    info = api.model_info(MODEL)
+    assert (info.downloads, info.likes, info.tags) == (0, 0, [])  # 0.23 requires these
+    refs = api.list_repo_refs(MODEL, include_pull_requests=True)
+    assert [(ref.name, ref.target_commit) for ref in refs.branches] == [("main", info.sha)]
+    assert api.whoami("any")["name"] == "tensorwell"
+    api.auth_check(MODEL)
+    with pytest.raises(errors.RepositoryNotFoundError):
+        api.auth_check("tensorwell/absent")
+    with pytest.raises(errors.HfHubHTTPError, match="read-only"):
+        api.auth_check(MODEL, write=True)
+
+
+def test_subfolders(api, recipe):
+    for name in "a/b/x", "a/b/y", "a/z", "a.txt":
+        (recipe / name).parent.mkdir(parents=True, exist_ok=True)
+        (recipe / name).write_text(name)
+    write_recipe(recipe, include=["a", "a/b"])
+
+    def shown(entries):
+        return [entry.path + "/" * isinstance(entry, RepoFolder) for entry in entries]
+
+    assert shown(api.list_repo_tree(MODEL)) == ["a.txt", "a/", *FILES]
+    assert shown(api.list_repo_tree(MODEL, "a")) == ["a/b/", "a/z"]
+    below = ["a/b/", "a/b/x", "a/b/y", "a/z"]
+    assert shown(api.list_repo_tree(MODEL, "a/", recursive=True)) == below
+    assert shown(api.list_repo_tree(MODEL, recursive=True)) == ["a.txt", "a/", *below, *FILES]
+    assert shown(api.get_paths_info(MODEL, ["a/b", "a/b/x", "a/c", ""])) == below[:2]
+    assert Path(api.snapshot_download(MODEL), "a/b/y").read_text() == "a/b/y"
+    system = HfFileSystem(endpoint=api.endpoint, token=False, skip_instance_cache=True)
+    assert system.info(f"{MODEL}/a/b", expand_info=True)["type"] == "directory"
+    assert system.glob(f"{MODEL}/**/x") == [f"{MODEL}/a/b/x"]
+    assert system.cat(f"{MODEL}/a/z") == b"a/z"
+
+
+def test_a_model_may_have_any_owner_or_none(api, server, recipe):
+    owner = recipe.parent / "meta-llama"
+    owner.mkdir()
+    write_recipe(owner / "Llama-3.1-8B")
+    write_json(owner / "whole.json", {"tensors": TENSORS, "defaults": {"seed": 1}})
+    expected = contents(api.snapshot_download(MODEL))
+    for model in "meta-llama/Llama-3.1-8B", "tiny":
+        assert api.model_info(model).id == model
+        assert api.list_repo_refs(model).branches
+        assert contents(api.snapshot_download(model)) == expected
+    assert api.model_info("meta-llama/whole").sha != api.model_info("tensorwell/whole").sha
+    # The cache, which now has it, does not lend it to the routes whose names have no owner.
+    assert server.request("GET", "/v1/checkpoints/meta-llama/whole/model.safetensors").status == 404
+    write_json(recipe.parent / "tree.json", {"tensors": TENSORS})
+    assert api.list_repo_files("tensorwell/tree") == api.list_repo_files("tree")
+
+
+def test_what_is_no_owner(server, recipe, tmp_path):
+    root = recipe.parent
+    for owner in recipe, root / ".hidden", tmp_path / "outside", root / "owner":
+        owner.mkdir(exist_ok=True)
+        write_recipe(owner / "inner")
+        write_json(owner / "plain.json", {"tensors": TENSORS})
+    (root / "out").symlink_to(tmp_path / "outside")
+    (root / "shown").symlink_to(".hidden")
+
+    def status(model):
+        return server.request("GET", f"/v1/hub/api/models/{model}").status
+
+    for owner in "tiny", ".hidden", "out", "..", ".", "%2E%2E%2Foutside", "":
+        assert status(f"{owner}/inner") == status(f"{owner}/plain") == 404
+    assert status("tiny/manifest") == status("tiny/config") == status("shown/plain") == 404
+    time.sleep(0.25)  # until the daemon trusts the files' times
+    assert status("owner/inner") == status("owner/plain") == 200
+    write_recipe(root / "owner")
+    assert status("owner/inner") == status("owner/plain") == 404
+
+
+def test_a_dataset(api, recipe, tmp_path):
+    expected = written(recipe.parent / "data.json", tmp_path / "written")
+    assert contents(api.snapshot_download("tensorwell/data", repo_type="dataset")) == expected
+    assert [file.rfilename for file in api.dataset_info("data").siblings] == sorted(expected)
+    system = HfFileSystem(endpoint=api.endpoint, token=False, skip_instance_cache=True)
+    assert system.cat("datasets/tensorwell/data/001.x.bin") == expected["001.x.bin"]
+
+
+def test_a_long_tree_has_pages_of_one_commit(api, server, recipe):
+    def write_dataset(files):
+        dataset = {"samples": files, "per_file": 1, "format": "raw"}
+        write_json(
+            recipe.parent / "data.json", {"dataset": dataset, "tensors": {"x": {"shape": 1}}}
+        )
+
+    write_dataset(10_500)
+    paths = [entry.path for entry in api.list_repo_tree("data", recursive=True, repo_type="dataset")]
+    files = [f"{k // 1000:03}/{k % 1000:03}.x.bin" for k in range(10_500)]
+    assert paths == sorted([*files, *(f"{k:03}" for k in range(11))])
+    tree = "/v1/hub/api/datasets/tensorwell/data/tree/main"
+    link = server.request("GET", f"{tree}?recursive=1", None, {"X-Forwarded-Proto": "https"})
+    origin = server.url.replace("http:", "https:")
+    (second,) = re.fullmatch(f'<{origin}(.*)>; rel="next"', link.headers["Link"]).groups()
+    assert server.request("GET", second + "000000").json() == []
+    assert server.request("GET", f"{tree}?cursor=7").status == 400
+    write_dataset(10**12)
+    assert server.request("GET", second).headers["X-Error-Code"] == "RevisionNotFound"
+    assert api.dataset_info("data").siblings is None
+    assert len(server.request("GET", f"{tree}/999/999").json()) == 1000
 
 
 def test_the_token_is_the_clients_hub_token(recipe, tmp_path, monkeypatch):
@@ -328,5 +452,6 @@ def test_the_token_is_the_clients_hub_token(recipe, tmp_path, monkeypatch):
             with pytest.raises(errors.HfHubHTTPError, match="401"):
                 client_of(daemon, tmp_path, monkeypatch, wrong).list_repo_files(MODEL)
             assert resolve(daemon, "config.json").status == 401
+            assert daemon.request("GET", "/v1/hub/api/whoami-v2").status == 401
         api = client_of(daemon, tmp_path, monkeypatch, token)
         assert sorted(contents(api.snapshot_download(MODEL))) == FILES
