@@ -53,7 +53,7 @@ void options_parse(struct options *options, int argc, char **argv)
          .help = "share buffers through this socket",
          .set = flag_text, .target = &options->share_socket},
         {.name = "manifests", .argument = "DIR",
-         .help = "serve the manifests and recipes in DIR as S3 buckets and Hub models",
+         .help = "serve the manifests and recipes in DIR as S3 buckets and Hub repos",
          .set = flag_text, .target = &options->manifests},
         {.name = "token-file", .argument = "FILE",
          .help = "require the bearer token in this file",

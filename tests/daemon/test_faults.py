@@ -56,6 +56,7 @@ FOLDER_REQUESTS = {
     "hub-model": "/v1/hub/api/models/tensorwell/model",
     "hub-tree": "/v1/hub/api/models/tensorwell/model/tree/main",
     "hub-folders": "/v1/hub/api/datasets/tensorwell/tar/tree/main",
+    "hub-include": "/v1/hub/api/models/owner/model/tree/main?recursive=true",
     "hub-commits": "/v1/hub/api/models/tensorwell/model/commits/main",
     "hub-file": "/v1/hub/tensorwell/model/resolve/main/model-00002-of-00002.safetensors",
 }
@@ -144,6 +145,8 @@ def rig(tmp_path):
 
     manifests = tmp_path / "manifests"
     write_recipe(manifests / "model", MANIFEST | {"shard_size": 50}, {"config.json": b"{}"})
+    write_recipe(manifests / "owner/model", MANIFEST | {"include": ["inner"]})
+    write_recipe(manifests / "owner/model/inner", {})
     for kind in "tar", "parquet", "safetensors", "npy":
         write_recipe(manifests / kind, dataset(6000, 2, kind, x={"shape": [3]}, y={"shape": []}))
 

@@ -428,7 +428,9 @@ def test_a_long_tree_has_pages_of_one_commit(api, server, recipe):
         )
 
     write_dataset(10_500)
-    paths = [entry.path for entry in api.list_repo_tree("data", recursive=True, repo_type="dataset")]
+    paths = [
+        entry.path for entry in api.list_repo_tree("data", recursive=True, repo_type="dataset")
+    ]
     files = [f"{k // 1000:03}/{k % 1000:03}.x.bin" for k in range(10_500)]
     assert paths == sorted([*files, *(f"{k:03}" for k in range(11))])
     tree = "/v1/hub/api/datasets/tensorwell/data/tree/main"
