@@ -54,9 +54,8 @@ FOLDER_REQUESTS = {
     "s3-safetensors": "/v1/s3/safetensors/000/001.safetensors",
     "s3-npy": "/v1/s3/npy/000/001.x.npy",
     "hub-model": "/v1/hub/api/models/tensorwell/model",
-    "hub-tree": "/v1/hub/api/models/tensorwell/model/tree/main",
+    "hub-tree": "/v1/hub/api/models/tensorwell/model/tree/main?recursive=true",
     "hub-folders": "/v1/hub/api/datasets/tensorwell/tar/tree/main",
-    "hub-include": "/v1/hub/api/models/owner/model/tree/main?recursive=true",
     "hub-commits": "/v1/hub/api/models/tensorwell/model/commits/main",
     "hub-file": "/v1/hub/tensorwell/model/resolve/main/model-00002-of-00002.safetensors",
 }
@@ -144,9 +143,9 @@ def rig(tmp_path):
     env = {"FAULT_COUNTER": str(tmp_path / "counter"), "STANDIN_FAULT_FILE": str(tmp_path / "cuda")}
 
     manifests = tmp_path / "manifests"
-    write_recipe(manifests / "model", MANIFEST | {"shard_size": 50}, {"config.json": b"{}"})
-    write_recipe(manifests / "owner/model", MANIFEST | {"include": ["inner"]})
-    write_recipe(manifests / "owner/model/inner", {})
+    model = MANIFEST | {"shard_size": 50, "include": ["inner"]}
+    write_recipe(manifests / "model", model, {"config.json": b"{}"})
+    write_recipe(manifests / "model/inner", {})
     for kind in "tar", "parquet", "safetensors", "npy":
         write_recipe(manifests / kind, dataset(6000, 2, kind, x={"shape": [3]}, y={"shape": []}))
 

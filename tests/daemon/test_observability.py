@@ -231,7 +231,7 @@ def test_openapi_and_info_have_all_that_a_manifest_takes(daemon, document, tmp_p
         done = subprocess.run(
             [TENSORWELL, "ls", tmp_path / "m.json"], capture_output=True, text=True, timeout=TIMEOUT
         )
-        listed = re.search(r"((?:\w+(?:, | and | or ))+\w+)$", done.stderr.strip())
+        listed = re.search(r"((?:\w+(?:, | and | or ))+\$?\w+)$", done.stderr.strip())
         assert listed, done.stderr
         return set(re.split(", | and | or ", listed[1]))
 
