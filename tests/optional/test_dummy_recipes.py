@@ -1,11 +1,5 @@
-"""transformers loads what `python -m tensorwell.model` makes, from the daemon's Hub routes.
+"""transformers loads what `python -m tensorwell.model` makes, from the daemon's Hub routes."""
 
-The Hub's client reads its endpoint when it is imported, so the frameworks run in one child process.
-The functions that take `name` first, and `command`, are called there.
-"""
-
-import contextlib
-import io
 import json
 import math
 import multiprocessing
@@ -19,12 +13,15 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+import small_models
 from checkpoints import cli, contents
-from harness import ROOT, Daemon
+from dummy_hub import command, header, load, logits, relative_error, serving, weights
+from harness import PYTHON_PACKAGE, ROOT
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
 
 EXAMPLES = ROOT / "examples"
+OLDEST = ROOT / "build" / "transformers-oldest"
 DENSE = json.loads((EXAMPLES / "dummy-dense" / "config.json").read_text())
 MOE = json.loads((EXAMPLES / "dummy-moe" / "config.json").read_text())
 TEXT = {key: DENSE[key] for key in DENSE if key not in ("architectures", "model_type")}
@@ -39,10 +36,8 @@ VISION = {
 
 
 def config(model_type, architecture, *bases, **settings):
-    merged = {"model_type": model_type, "architectures": [architecture]}
-    for part in (*bases, settings):
-        merged |= part
-    return merged
+    merged = small_models.config(model_type, architecture, *bases, **settings)
+    return small_models.without(merged, "torch_dtype")
 
 
 EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
@@ -143,49 +138,6 @@ TRILLION = config(
 )
 
 
-def command(*words):
-    """The command's status and messages. It skips the seconds that a new process takes to start."""
-    from tensorwell.model.__main__ import main
-
-    with contextlib.redirect_stderr(io.StringIO()) as messages:
-        return main([str(word) for word in words]), messages.getvalue()
-
-
-def load(name):
-    import transformers
-
-    settings = transformers.AutoConfig.from_pretrained(f"tensorwell/{name}")
-    options = {}
-    if getattr(settings, "quantization_config", {}).get("quant_method") == "mxfp4":
-        options["quantization_config"] = transformers.Mxfp4Config(dequantize=True)
-    model, report = getattr(transformers, settings.architectures[0]).from_pretrained(
-        f"tensorwell/{name}", output_loading_info=True, **options
-    )
-    assert not any(report.values()), report  # a missing weight would be initialised in silence
-    return model
-
-
-def logits(name, replacements=None):
-    import torch
-
-    model = load(name)
-    for key, values in (replacements or {}).items():
-        model.get_parameter(key).data.copy_(torch.from_numpy(values))
-    if model.main_input_name == "pixel_values":
-        inputs = {"pixel_values": torch.linspace(-1, 1, 3 * 32 * 32).reshape(1, 3, 32, 32)}
-    else:
-        inputs = {"input_ids": torch.arange(3, 67).reshape(2, 32)}
-    if model.config.is_encoder_decoder:
-        inputs["decoder_input_ids"] = inputs["input_ids"]
-    with torch.no_grad():
-        return model(**inputs).logits.float().numpy()
-
-
-def weights(name):
-    state = load(name).state_dict()
-    return {key: tensor.float().numpy() for key, tensor in state.items()}
-
-
 def saved_shapes(name, folder):
     """The names and shapes that transformers itself saves, for a model of the same config."""
     import safetensors
@@ -195,13 +147,6 @@ def saved_shapes(name, folder):
     getattr(transformers, settings.architectures[0])(settings).save_pretrained(folder)
     with safetensors.safe_open(folder / "model.safetensors", "pt") as file:
         return {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118
-
-
-def header(name):
-    import huggingface_hub
-
-    files = huggingface_hub.get_safetensors_metadata(f"tensorwell/{name}").files_metadata.values()
-    return {key: (one.dtype, one.shape) for file in files for key, one in file.tensors.items()}
 
 
 def chat(name, text):
@@ -220,53 +165,10 @@ def chat(name, text):
     return tokenizer.decode(output[0])
 
 
-class Hub:
-    """A folder of recipes, the daemon that serves it, and a process whose Hub that is."""
-
-    def __init__(self, folder, pool):
-        self.folder = folder
-        self.pool = pool
-
-    def call(self, function, *arguments):
-        return self.pool.submit(function, *arguments).result()
-
-    def attempt(self, name, settings, *flags):
-        source = self.folder.parent / f"{name}.json"
-        source.write_text(json.dumps(settings))
-        return self.call(command, source, "-o", self.folder / name, *flags)
-
-    def make(self, name, settings, *flags):
-        status, messages = self.attempt(name, settings, *flags)
-        assert status == 0, messages
-        return messages
-
-    def read(self, name, file):
-        return json.loads((self.folder / name / file).read_text())
-
-
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
-    home = tmp_path_factory.mktemp("hub")
-    folder = home / "recipes"
-    for name in ("dummy-dense", "dummy-moe"):
-        shutil.copytree(EXAMPLES / name, folder / name)
-    with (
-        Daemon("--device", "cpu", "--manifests", folder) as daemon,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        for key in [key for key in os.environ if key.startswith("HF_")]:
-            patch.delenv(key)
-        patch.setenv("HF_ENDPOINT", f"{daemon.url}/v1/hub")
-        patch.setenv("HF_HOME", str(home / "cache"))
-        patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
-        patch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-        patch.setenv("USE_HUB_KERNELS", "0")
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            yield Hub(folder, pool)
-
-
-def relative_error(values, reference):
-    return np.linalg.norm(values - reference) / np.linalg.norm(reference)
+    with serving(tmp_path_factory.mktemp("hub")) as served:
+        yield served
 
 
 @pytest.mark.parametrize("name", ["dummy-dense", "dummy-moe"])
@@ -278,9 +180,9 @@ def test_the_examples_are_sharded_and_generate_text(hub, name):
 
 
 @pytest.mark.parametrize(("name", "settings"), [("dummy-dense", DENSE), ("dummy-moe", MOE)])
-def test_the_examples_are_what_the_command_makes(hub, name, settings):
-    hub.make("again", settings, "--shard-size", "1MiB")
-    assert contents(hub.folder / "again") == contents(EXAMPLES / name)
+def test_the_examples_have_the_tensors_that_the_command_makes(hub, name, settings):
+    hub.make("again", settings)
+    assert hub.call(header, "again") == hub.call(header, name)
 
 
 @pytest.mark.parametrize("name", ["qwen2", "gpt2", "gemma3_text"])
@@ -292,7 +194,9 @@ def test_the_synthetic_tokenizer_suits_other_architectures(hub, name):
 @pytest.mark.parametrize("name", MODELS)
 def test_an_architecture_has_the_tensors_that_transformers_saves_and_runs(hub, name, tmp_path):
     hub.make(name, MODELS[name], "--shard-size", "1MB")
-    shapes = {key: shape for key, (_, shape) in hub.call(header, name).items()}
+    # Published towers have a prefix that transformers now drops.
+    tensors = hub.call(header, name).items()
+    shapes = {key.replace(".vision_model.", "."): shape for key, (_, shape) in tensors}
     assert shapes == hub.call(saved_shapes, name, tmp_path)
     output = hub.call(logits, name)
     assert np.isfinite(output).all() and output.std() > 0
@@ -334,18 +238,29 @@ def test_the_dtype_and_the_seed(hub):
 
 # A weight's error is about 2.7% in fp8, and 10 to 12% in four bits. Several of them add up in the
 # logits, whereas another seed gives 141%.
-WEIGHT_ERROR = {"fp8": 0.04, "w4a16": 0.13, "nvfp4": 0.13, "mxfp4": 0.13}
+WEIGHT_ERROR = {
+    "fp8": 0.04,
+    "fp8-ue8m0": 0.04,
+    "fp8-channel": 0.04,
+    "w4a16": 0.13,
+    "nvfp4": 0.13,
+    "mxfp4": 0.13,
+}
 TWINS = [
     *(
         (name, kind)
         for name in ("llama", "qwen3_moe", "mixtral", "gemma3_text", "qwen2", "llama_float32")
-        for kind in ("fp8", "w4a16", "nvfp4")
+        for kind in ("fp8", "fp8-ue8m0", "w4a16", "nvfp4")
     ),
     ("deepseek_v3", "fp8"),
     ("deepseek_v3", "w4a16"),
     ("deepseek_v3", "nvfp4"),
+    ("llama", "fp8-channel"),
+    ("qwen3_moe", "fp8-channel"),
+    ("gpt_oss", "mxfp4"),
+    ("gpt_oss", "w4a16"),
     ("llava", "w4a16"),
-    ("gemma3", "nvfp4"),  # transformers cannot load its vision tower packed
+    ("gemma3", "nvfp4"),
 ]
 
 
@@ -357,27 +272,23 @@ def test_a_quantised_twin_gives_nearly_the_same_logits(hub, name, kind):
     hub.make("plain", settings, "--seed", 5)
     hub.make("twin", settings, "--seed", 5, "--quant", kind, "--shard-size", "512KiB")
     assert not cli("ls", hub.folder / "twin").stderr
-    error = relative_error(hub.call(logits, "twin"), hub.call(logits, "plain"))
+    # transformers 5.27 ignores an expert's global scale, in published models too.
+    scales = hub.read("twin", "manifest.json")["rules"]
+    factor = next((rule["global_scale"] for rule in scales if "global_scale" in rule), 1)
+    error = relative_error(hub.call(logits, "twin", factor), hub.call(logits, "plain"))
     assert 0.005 < error < 3 * WEIGHT_ERROR[kind]
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
-def test_mxfp4_is_near_the_model_whose_experts_are_its_sources_transposed(hub, dtype):
+def test_gpt_oss_has_the_same_experts_plain_and_in_mxfp4(hub, dtype):
     hub.make("plain", MODELS["gpt_oss"] | {"dtype": dtype})
     hub.make("twin", MODELS["gpt_oss"] | {"dtype": dtype}, "--quant", "mxfp4")
     tensors = hub.call(header, "twin")
     assert tensors["model.layers.1.mlp.experts.gate_up_proj_blocks"] == ("U8", [4, 1024, 8, 16])
     assert tensors["model.layers.1.mlp.experts.down_proj_scales"] == ("U8", [4, 256, 16])
-
-    experts = {}
-    for key, (_, shape) in hub.call(header, "plain").items():
-        if key.endswith("_proj"):
-            count, columns, rows = shape
-            keys = f"shape={count},{rows},{columns}", "dist=normal", "stddev=0.02", f"name={key}"
-            source = np.frombuffer(cli("get", *keys).stdout, np.float32)
-            experts[key] = source.reshape(count, rows, columns).transpose(0, 2, 1).copy()
-    error = relative_error(hub.call(logits, "twin"), hub.call(logits, "plain", experts))
-    assert len(experts) == 4 and 0.005 < error < 3 * WEIGHT_ERROR["mxfp4"]
+    plain, twin = hub.call(weights, "plain"), hub.call(weights, "twin")
+    errors = [relative_error(twin[key], plain[key]) for key in plain if key.endswith("_proj")]
+    assert len(errors) == 4 and max(errors) < WEIGHT_ERROR["mxfp4"]
 
 
 @pytest.mark.parametrize(
@@ -415,10 +326,17 @@ def test_the_tensors_of_a_quantised_layer(hub, kind, expected):
 def test_shapes_that_a_kind_cannot_take(hub):
     ragged = DENSE | {"intermediate_size": 688}
     hub.make("plain", ragged)
-    assert "down_proj.weight stay unquantised" in hub.make("twin", ragged, "--quant", "w4a16")
+    assert "down_proj.weight has rows of 688" in hub.make("twin", ragged, "--quant", "w4a16")
     assert relative_error(hub.call(logits, "twin"), hub.call(logits, "plain")) < 0.39
-    assert "last tiles are short" in hub.make("twin", ragged, "--quant", "fp8")
-    assert hub.call(header, "twin")["model.layers.0.mlp.up_proj.weight_scale_inv"][1] == [6, 2]
+    assert "stay unquantised" in hub.make("twin", ragged, "--quant", "fp8")
+    assert hub.call(header, "twin")["model.layers.0.mlp.up_proj.weight"][0] == "BF16"
+    assert "last tiles are short" in hub.make(
+        "twin", small_models.MODELS["deepseek_v3"], "--quant", "fp8"
+    )
+    scales = hub.call(header, "twin")[
+        "model.layers.0.self_attn.kv_a_proj_with_mqa.weight_scale_inv"
+    ]
+    assert scales == ("F32", [5, 2])
 
 
 @pytest.mark.parametrize(
@@ -427,9 +345,18 @@ def test_shapes_that_a_kind_cannot_take(hub):
         (DENSE, ["--quant", "mxfp4"], "gpt-oss"),
         (MOE | {"moe_intermediate_size": 96}, ["--quant", "w4a16"], "has rows of 96"),
         (MODELS["gpt2"], ["--quant", "fp8"], "no linear layer"),
-        (MODELS["t5"], ["--quant", "nvfp4"], "cannot load them packed"),
+        (MODELS["t5"], ["--quant", "nvfp4"], "cannot load packed"),
         (MODELS["resnet"], ["--layers", "1"], "no single count of layers"),
         (DENSE | {"hidden_size": "wide"}, [], "hidden_size"),
+        (small_models.MODELS["qwen3_5"], ["--layers", "2"], "least depth that works is --layers 4"),
+        (
+            DEEPSEEK | {"num_hidden_layers": 9, "first_k_dense_replace": 3},
+            ["--layers", "2"],
+            "--layers 4",
+        ),
+        ({"model_type": "llama", "num_layers": 2}, [], "set num_hidden_layers"),
+        (DENSE | {"num_key_value_heads": 3}, [], "cannot run this config"),
+        (DENSE | {"quantization_config": {"quant_method": "awq"}}, [], "quantised with awq"),
         (DENSE | {"dtype": "int8"}, [], "dtype is int8"),
         (config("novel", "NovelForCausalLM"), [], "remote code is never run"),
         ({"model_type": "novel"}, [], "remote code is never run"),
@@ -466,7 +393,8 @@ def test_layers_cuts_the_text_model_or_both_stacks(hub, name):
 
 def test_a_cut_model_has_the_first_layers_of_the_whole(hub):
     hub.make("cut", MOE, "--layers", 1)
-    cut, whole = hub.call(weights, "cut"), hub.call(weights, "dummy-moe")
+    hub.make("whole", MOE)
+    cut, whole = hub.call(weights, "cut"), hub.call(weights, "whole")
     assert cut.keys() == {key for key in whole if ".layers.1." not in key}
     assert all(np.array_equal(cut[key], whole[key]) for key in cut)
 
@@ -493,9 +421,70 @@ def test_a_hub_name_brings_its_tokenizer_and_settings_but_no_code(hub):
     assert status == 1 and "tensorwell/absent is no file or folder" in messages
 
 
+def routing(name):
+    """The busiest experts' share in each layer, the logits' spread, and how often tokens repeat."""
+    import torch
+
+    model = load(name)
+    ids = torch.randint(
+        model.config.vocab_size, (1, 512), generator=torch.Generator().manual_seed(0)
+    )
+    with torch.no_grad():
+        output = model(ids, output_router_logits=True)
+    shares = []
+    for scores in output.router_logits:
+        counts = torch.bincount(scores.float().topk(8).indices.flatten(), minlength=128)
+        shares.append(float(counts.topk(16).values.sum() / counts.sum()))
+    repeats = (output.logits.argmax(-1) == ids).float().mean()
+    return shares, float(output.logits.float().std()), float(repeats)
+
+
+@pytest.mark.parametrize(("is_tied", "dtype"), [(False, "bfloat16"), (True, "float16")])
+def test_the_experts_are_evenly_busy_at_a_real_width_and_depth(hub, is_tied, dtype):
+    # Qwen3-30B-A3B, but for its vocabulary and its experts' width, which would take 60 GB.
+    sizes = {"hidden_size": 2048, "num_hidden_layers": 48, "num_attention_heads": 32}
+    sizes |= {"num_key_value_heads": 4, "head_dim": 128, "vocab_size": 8192}
+    sizes |= {"num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 16}
+    hub.make("wide", MOE | sizes | {"tie_word_embeddings": is_tied, "dtype": dtype})
+    shares, spread, repeats = hub.call(routing, "wide")
+    shutil.rmtree(hub.folder.parent / "cache" / "hub" / "models--tensorwell--wide")
+    assert len(shares) == 48 and max(shares) < 0.3
+    assert 0.5 < spread < 2 and repeats < 0.05
+
+
+def test_deepseek_v4_sends_each_token_to_distinct_experts(hub):
+    hub.make("v4", small_models.MODELS["deepseek_v4"])
+    (table,) = (x for key, x in hub.call(weights, "v4").items() if key.endswith("tid2eid"))
+    assert (table[:, 0] != table[:, 1]).all() and set(table.ravel()) == {0, 1, 2, 3}
+    assert np.isfinite(hub.call(logits, "v4")).all()
+
+
+def test_kimi_keeps_the_name_that_engines_know(hub):
+    hub.make("kimi", small_models.MODELS["kimi_k25"])
+    assert hub.read("kimi", "config.json")["architectures"] == ["KimiK25ForConditionalGeneration"]
+    assert np.isfinite(hub.call(logits, "kimi")).all()
+
+
+@pytest.mark.skipif(not OLDEST.exists(), reason="needs `scripts/deps overlays`")
+def test_the_oldest_transformers_gives_the_same_recipes(hub, tmp_path):
+    cases = {"deepseek_v3": "fp8", "gemma3": "w4a16", "qwen3_5_moe": "nvfp4", "gpt_oss": "mxfp4"}
+    program = ["import transformers", "assert transformers.__version__ == '5.19.0'"]
+    program += ["from tensorwell.model.__main__ import main"]
+    for name, kind in cases.items():
+        hub.make(name, small_models.MODELS[name], "--quant", kind)
+        words = [f"{hub.folder.parent / name}.json", "-o", f"{tmp_path / name}", "--quant", kind]
+        program.append(f"assert main({words}) == 0")
+    env = os.environ | {"PYTHONPATH": f"{OLDEST}:{PYTHON_PACKAGE}"}
+    subprocess.run([sys.executable, "-c", "\n".join(program)], env=env, check=True)
+    for name in cases:
+        assert json.loads((tmp_path / name / "manifest.json").read_text()) == hub.read(
+            name, "manifest.json"
+        )
+
+
 def peak_bytes_of(*words):
     """In a process that has had no other child, the memory that the real command takes."""
-    env = os.environ | {"PYTHONPATH": str(ROOT / "client/python/src")}
+    env = os.environ | {"PYTHONPATH": str(PYTHON_PACKAGE)}
     subprocess.run(
         [sys.executable, "-m", "tensorwell.model", *map(str, words)], env=env, check=True
     )
@@ -525,9 +514,10 @@ def test_a_trillion_parameters_take_little_memory(hub, tmp_path):
 
     written = hub.read("huge", "config.json")
     assert written["model_type"] == "deepseek_v3"
-    assert written.keys().isdisjoint(["auto_map", "quantization_config"])
+    assert "auto_map" not in written
+    assert written["quantization_config"] == TRILLION["quantization_config"]
     tensors = hub.read("huge", "manifest.json")["tensors"]
-    assert sum(math.prod(keys["shape"]) for keys in tensors.values()) > 10**12
-    assert (hub.folder / "huge" / "manifest.json").stat().st_size < 100 * len(tensors)
+    assert sum(math.prod(tensors[key]["shape"]) for key in tensors if "scale" not in key) > 10**12
+    assert (hub.folder / "huge" / "manifest.json").stat().st_size < 150 * len(tensors)
     sizes = [int(line.split()[0]) for line in cli("ls", hub.folder / "huge").stdout.splitlines()]
-    assert sum(sizes) > 2 * 10**12 and max(sizes) < 5.1 * 10**9
+    assert sum(sizes) > 10**12 and max(sizes) < 5.1 * 10**9

@@ -5,7 +5,6 @@ it, because vLLM adds its own config classes to transformers.
 """
 
 import contextlib
-import io
 import json
 import multiprocessing
 import os
@@ -15,7 +14,9 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 from checkpoints import cli
+from dummy_hub import command
 from harness import ROOT
+from published import headers_of, publish, with_predictor
 from small_models import MODELS, write_source
 
 VLLM = ROOT / "build" / "vllm"
@@ -32,19 +33,14 @@ METHODS = {
 }
 # Each case that the command must refuse, and words of its reason.
 REFUSALS = {(name, "mxfp4"): "gpt-oss" for name in MODELS if name != "gpt_oss"}
+REFUSALS |= {("gpt_oss", kind): "groups of 128" for kind in ("fp8", "fp8-ue8m0")}
+REFUSALS |= {
+    (name, kind): "try --quant fp8"
+    for name in ("llama4", "deepseek_v4")
+    for kind, method in METHODS.items()
+    if method == "compressed-tensors"
+}
 PREDICTOR_KEYS = ("num_nextn_predict_layers", "mtp_num_hidden_layers")
-NO_PREDICTOR_ON_A_CPU = {"deepseek_v4"}  # vLLM's class for it raises NotImplementedError
-
-
-def command(*words):
-    from tensorwell.model.__main__ import main
-
-    with contextlib.redirect_stderr(io.StringIO()) as messages:
-        try:
-            status = main([str(word) for word in words])
-        except SystemExit as bad_argument:
-            status = bad_argument.code
-    return status, messages.getvalue()
 
 
 def start_vllm(scratch):
@@ -123,10 +119,31 @@ def test_vllm_loads_every_parameter(write, load, name, kind):
     assert config["architectures"] == MODELS[name]["architectures"]
     assert config.get("quantization_config", {}).get("quant_method") == METHODS[kind]
     assert load(folder) == []
+    assert not any(config.get("text_config", config).get(key) for key in PREDICTOR_KEYS)
 
-    text = config.get("text_config", config)
-    if any(text.get(key) for key in PREDICTOR_KEYS) and name not in NO_PREDICTOR_ON_A_CPU:
-        assert load(folder, predictor=True) == []
+
+def test_deepseek_v4_keeps_its_two_schemes(run, load, tmp_path):
+    scheme = {"quant_method": "fp8", "activation_scheme": "dynamic", "scale_fmt": "ue8m0"}
+    own = {"quantization_config": scheme | {"weight_block_size": [128, 128]}, "expert_dtype": "fp4"}
+    (tmp_path / "v4.json").write_text(json.dumps(MODELS["deepseek_v4"] | own))
+    assert run(tmp_path / "v4.json", "-o", tmp_path / "recipe")[0] == 0
+    cli("write", tmp_path / "recipe", "-o", tmp_path / "model")
+    headers = headers_of(tmp_path / "recipe")
+    assert headers["layers.0.ffn.experts.0.w1.weight"] == ("I8", [128, 128])
+    assert headers["layers.0.attn.wq_a.scale"] == ("F8_E8M0", [1, 2])
+    assert load(tmp_path / "model") == []
+
+
+@pytest.mark.parametrize("kind", ["none", "fp8", "w4a16"])
+def test_a_published_predictor_follows_the_last_layer(run, load, tmp_path, kind):
+    source = write_source("deepseek_v3", tmp_path / "source")
+    assert run(source, "-o", tmp_path / "deep", "--layers", 4)[0] == 0
+    headers = with_predictor(headers_of(tmp_path / "deep"), 4)
+    config = MODELS["deepseek_v3"] | {"num_hidden_layers": 4}
+    published = publish(tmp_path / "published", config, headers)
+    assert run(published, "-o", tmp_path / "recipe", "--layers", 2, "--quant", kind)[0] == 0
+    cli("write", tmp_path / "recipe", "-o", tmp_path / "model")
+    assert load(tmp_path / "model") == load(tmp_path / "model", predictor=True) == []
 
 
 @pytest.mark.parametrize(("name", "kind"), REFUSALS)

@@ -1,17 +1,21 @@
 """The command: its arguments, and the steps from a source to a recipe."""
 
 import argparse
+import importlib.metadata
 import importlib.util
 import logging
 import os
 import re
 import signal
 import sys
+import warnings
 from fractions import Fraction
 
-from . import _manifest, _output, _quantise, _source, _tokenizer
+from . import _config, _output, _schemes, _source
 from ._messages import PROGRAM, Refusal, note
 
+OLDEST_TRANSFORMERS = (5, 19)
+INSTALL = "pip install 'tensorwell[model]'"
 SIZE = re.compile(r"(\d[\d_]*(?:\.\d*)?(?:e\+?\d\d?)?|\.\d+)\s*(?:([kmgtp])(i?))?(b?)", re.I)
 
 
@@ -50,13 +54,13 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "--quant",
         type=lambda text: text.strip().lower(),
-        choices=_quantise.KINDS,
-        help="store the linear layers' weights quantised",
+        choices=_schemes.KINDS,
+        help="how to store the linear layers' weights (as SOURCE does)",
     )
     parser.add_argument(
         "--layers",
         metavar="N",
-        type=lambda text: bounded_integer(text, 1, _source.MAX_LAYERS),
+        type=lambda text: bounded_integer(text, 1, _config.MAX_LAYERS),
         help="keep the first N layers",
     )
     parser.add_argument(
@@ -69,49 +73,47 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "--shard-size", metavar="N", type=size, help="the most data in one file (5GB)"
     )
+    parser.add_argument(
+        "--keep-code", action="store_true", help="copy SOURCE's Python files, which are not run"
+    )
+    parser.add_argument(
+        "--force", action="store_true", help="also replace RECIPE's files that you wrote or edited"
+    )
     return parser.parse_args(words)
+
+
+def check_frameworks() -> None:
+    for package in ("transformers", "torch"):
+        if not importlib.util.find_spec(package):
+            raise Refusal(f"{package} is not installed: {INSTALL}")
+    version = importlib.metadata.version("transformers")
+    if tuple(map(int, version.split(".")[:2])) < OLDEST_TRANSFORMERS:
+        oldest = "{}.{}".format(*OLDEST_TRANSFORMERS)
+        raise Refusal(f"this needs transformers {oldest} or later, not {version}: {INSTALL}")
 
 
 def make_recipe(arguments: argparse.Namespace) -> None:
     # Importing the frameworks takes seconds, so whatever can be refused without them comes first.
     local = _source.local_path(arguments.source)
     target = _output.check_target(arguments.output, local)
-    if local:
-        source = _source.read_local(local, arguments.layers)
-    for package in ("transformers", "torch"):
-        if not importlib.util.find_spec(package):
-            raise Refusal(f"{package} is not installed: pip install 'tensorwell[model]'")
     if not local:
-        source = _source.download(arguments.source, arguments.layers)
+        check_frameworks()
+    source = _source.read(arguments.source, local, arguments.keep_code)
+    _config.check_size(source.config, arguments.layers)
+    check_frameworks()
 
     # Otherwise some architectures fetch and import kernels from the Hub as they are built.
     os.environ["USE_HUB_KERNELS"] = "0"
     logging.disable(logging.WARNING)  # the frameworks' advice is about running a model
-    from . import _architecture
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        from . import _recipe
 
-    config = source.config
-    if former := _quantise.forget(config):
-        _architecture.default_dtype(config, "bfloat16")
-        if not arguments.quant:
-            note(f"the source is quantised ({former}), but without --quant the recipe is not")
-    model = _architecture.describe(config, arguments.layers)
-    tensors = {name: tensor.keys() for name, tensor in model.tensors.items()}
-    if arguments.quant:
-        config["quantization_config"] = _quantise.apply(arguments.quant, model, tensors)
-    if arguments.quant == "nvfp4" and model.dtype != "bfloat16":
-        _architecture.set_dtype(config, "bfloat16")
-        note("the config now asks to be loaded as bfloat16, into which transformers unpacks nvfp4")
-
-    files = dict(source.files)
-    if model.vocabulary and not source.has_tokenizer:
-        files = _tokenizer.synthetic(model.vocabulary) | files
-    files["config.json"] = _source.json_file(config)
-    files["manifest.json"] = _manifest.text(model, tensors, arguments.seed, arguments.shard_size)
-    _output.write(target, files)
-    note(
-        f"wrote {arguments.output}: {config['architectures'][0]}, "
-        f"{model.count():,} parameters in {len(tensors):,} tensors"
-    )
+        files, summary = _recipe.make(
+            source, arguments.quant, arguments.layers, arguments.seed, arguments.shard_size
+        )
+    _output.write(target, files, arguments.force)
+    note(f"wrote {arguments.output}: {summary}")
 
 
 def main(words: list[str]) -> int:

@@ -42,6 +42,10 @@ def resized(key: str, value: object, old: int, new: int) -> object:
     """A setting of a model with `old` layers, for one with `new`. A deeper model repeats them."""
     if key == "num_kv_shared_layers" and isinstance(value, int) and value:
         return max(0, value - (old - new))  # these are the last layers
+    if key == "num_blocks" and value == old:  # a second count of the layers
+        return new
+    if key == "num_layers_per_stack":  # if it is null, num_hidden_layers gives each stack's depth
+        return None
     if key == "per_layer_config" and isinstance(value, dict):
         return {index: layer for index, layer in value.items() if int(index) < new}
     if key == "attention_types" and isinstance(value, list):

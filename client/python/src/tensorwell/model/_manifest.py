@@ -1,24 +1,24 @@
 """Writes a manifest: a line for each tensor, and rules for the keys that several have in common."""
 
 import json
-import math
 import re
 from collections import defaultdict
 
+from ._entries import entries
 from ._messages import Refusal, note
-from ._model import Json, Model
+from ._model import Json, Tensors, stored_headers
 
 DEFAULT_SHARD_BYTES = 5 * 10**9
 HUB_CLIENT_MAX_BYTES = 50 * 10**9
 MAX_TENSORS = 2_000_000  # the limits of a manifest
 MAX_BYTES = 256 << 20
-OWN_KEYS = ("source", "shape", "stored")  # these never go into a rule
+OWN_KEYS = ("source", "shape", "slice", "stored", "transposed")  # these never go into a rule
 LAST_TWO_WORDS = re.compile(r"\.\w+\.\w+$", re.ASCII)
 
 
-def shard_bytes(model: Model, asked: int | None) -> int | None:
+def shard_bytes(tensors: Tensors, asked: int | None) -> int | None:
     """The manifest's `shard_size`. A small model is one file, unless shards were asked for."""
-    sizes = [math.prod(tensor.shape) * tensor.itemsize for tensor in model.tensors.values()]
+    sizes = [header.bytes() for header in stored_headers(tensors).values()]
     largest_file = max(*sizes, min(sum(sizes), asked or DEFAULT_SHARD_BYTES))
     if largest_file > HUB_CLIENT_MAX_BYTES:
         note("a file may pass 50 GB, which the Hub's client refuses to download")
@@ -45,32 +45,27 @@ def extract_rules(tensors: dict[str, Json]) -> list[Json]:
     return rules
 
 
-def text(model: Model, tensors: dict[str, Json], seed: int, shard_size: int | None) -> bytes:
-    """The manifest of `tensors`, whose entries it shortens in place."""
-    for keys in tensors.values():
-        if keys["dtype"] == model.dtype:
+def text(tensors: Tensors, defaults: Json, shard_size: int | None, sections: Json) -> bytes:
+    """The manifest. Of `sections`, which are further members, the empty ones are left out."""
+    specs: dict[str, Json] = {}
+    for name, tensor in tensors.items():
+        specs |= entries(name, tensor, defaults["stddev"])
+    for keys in specs.values():
+        if keys["dtype"] == defaults["dtype"]:
             del keys["dtype"]
-    rules = extract_rules(tensors)
-    defaults = {
-        "dtype": model.dtype,
-        "dist": "normal",
-        "stddev": model.stddev,
-        "seed": seed if abs(seed) < 2**53 else str(seed),  # JSON's readers round larger numbers
-    }
+    rules = extract_rules(specs)
 
-    members = []
-    if size := shard_bytes(model, shard_size):
-        members.append(f'"shard_size": {size}')
-    members.append(f'"defaults": {json.dumps(defaults)}')
+    sections = {"shard_size": shard_bytes(tensors, shard_size), **sections, "defaults": defaults}
+    members = [f'"{name}": {json.dumps(value)}' for name, value in sections.items() if value]
     if rules:
         lines = ",\n".join(f"    {json.dumps(rule)}" for rule in rules)
         members.append(f'"rules": [\n{lines}\n  ]')
-    lines = ",\n".join(f"    {json.dumps(n)}: {json.dumps(keys)}" for n, keys in tensors.items())
+    lines = ",\n".join(f"    {json.dumps(n)}: {json.dumps(keys)}" for n, keys in specs.items())
     members.append(f'"tensors": {{\n{lines}\n  }}')
     content = ("{\n  " + ",\n  ".join(members) + "\n}\n").encode()
-    if len(tensors) > MAX_TENSORS or len(content) > MAX_BYTES:
+    if len(specs) > MAX_TENSORS or len(content) > MAX_BYTES:
         raise Refusal(
-            f"the manifest would have {len(tensors):,} tensors in {len(content) >> 20} MiB, past "
+            f"the manifest would have {len(specs):,} tensors in {len(content) >> 20} MiB, past "
             f"the limit of {MAX_TENSORS:,} or {MAX_BYTES >> 20} MiB; try --layers"
         )
     return content

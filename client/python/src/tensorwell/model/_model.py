@@ -1,50 +1,81 @@
-"""What is known of a model once transformers has built it. Nothing here needs a framework."""
+"""What is known of a checkpoint's tensors. Nothing here needs a framework."""
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+from .._tables import DTYPES
 
 Json = dict[str, Any]
+Shape = tuple[int, ...]
+WIDE_FLOATS = ("float32", "bfloat16", "float16", "float64")
+
+
+class Header(NamedTuple):
+    """A tensor as a safetensors file declares it."""
+
+    shape: Shape
+    dtype: str
+
+    def bytes(self) -> int:
+        return math.prod(self.shape) * DTYPES[self.dtype].size
+
+
+@dataclass(frozen=True)
+class Packing:
+    """The tensors that stand for a quantised weight, by what follows the weight's stem."""
+
+    quant: str  # the key of a spec
+    block: tuple[int, int] | None  # None where one scale serves the whole weight
+    is_ceil: bool  # its scales are powers of two
+    parts: dict[str, Header]  # the codes, the scales, and then any others
+
+
+class Rows(NamedTuple):
+    """Where a matrix lies in a tensor that holds all of a layer's experts."""
+
+    source: str
+    shape: Shape
+    expert: int
+    start: int
 
 
 @dataclass
 class Tensor:
-    """A tensor as a checkpoint holds it."""
+    """A tensor of the plain model, and how the checkpoint stores it."""
 
-    shape: tuple[int, ...]
+    shape: Shape
     dtype: str
-    itemsize: int
     values: Json = field(default_factory=dict)  # keys of a spec; none for a normal weight
+    packing: Packing | None = None
+    is_transposed: bool = False  # its last two axes are [K, N], and its source's [N, K]
+    rows: Rows | None = None
 
-    def keys(self) -> Json:
-        """Its entry in a manifest."""
-        return {"shape": list(self.shape), "dtype": self.dtype, **self.values}
 
-
-@dataclass
-class Layer:
-    """A linear layer, or all the experts of a block. A loader quantises it whole or not at all."""
-
-    names: list[str]  # of the module, in transformers and, where that differs, in a checkpoint
-    weights: list[str]  # its [N, K] matrices in a checkpoint; none if they must stay as they are
-    is_experts: bool = False
-    needs_weight: bool = False  # transformers cannot load it without a tensor named `weight`
+Tensors = dict[str, Tensor]
 
 
 @dataclass
-class Vocabulary:
-    size: int
-    special_ids: dict[str, int]  # of "bos", "eos" and "pad", where the config has them
+class Modules:
+    """What transformers says of quantising a model. Modules go by their names in memory."""
+
+    owners: dict[str, str] = field(default_factory=dict)  # of a checkpoint's tensors
+    replaced: list[str] = field(default_factory=list)  # by a quantising loader, unless exempt
+    quantisable: set[str] = field(default_factory=set)
+    unpackable: set[str] = field(default_factory=set)  # these need a tensor named `weight`
+    splits_experts: bool = False  # transformers takes a matrix for each expert
 
 
-@dataclass
-class Model:
-    model_type: str
-    dtype: str
-    stddev: float
-    tensors: dict[str, Tensor]
-    layers: list[Layer]
-    vocabulary: Vocabulary | None
+def stem(name: str) -> str:
+    """What the names of a quantised weight's parts start with."""
+    return name.removesuffix("weight")
 
-    def count(self) -> int:
-        return sum(math.prod(tensor.shape) for tensor in self.tensors.values())
+
+def stored_headers(tensors: Tensors) -> dict[str, Header]:
+    headers: dict[str, Header] = {}
+    for name, tensor in tensors.items():
+        if tensor.packing:
+            headers |= {stem(name) + end: part for end, part in tensor.packing.parts.items()}
+        else:
+            headers[name] = Header(tensor.shape, tensor.dtype)
+    return headers

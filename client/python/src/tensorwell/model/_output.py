@@ -1,5 +1,7 @@
 """Puts a recipe in its place, whole or not at all."""
 
+import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -7,8 +9,10 @@ import signal
 import tempfile
 from pathlib import Path
 
+from ._folders import read_object
 from ._messages import Refusal, note
-from ._source import RECIPE_FILES
+
+RECORD = ".tensorwell.model"  # the digests of the files that the command wrote
 
 
 def is_model_recipe(folder: Path) -> bool:
@@ -29,7 +33,8 @@ def check_target(output: str, source: Path | None) -> Path:
         return target
     if not target.is_dir():
         raise Refusal(f"{output} is a file, and a recipe is a folder")
-    if source and target in (source.parent.resolve(), source.resolve().parent):
+    config = source / "config.json" if source and source.is_dir() else source
+    if config and target in (config.parent.resolve(), config.resolve().parent):
         raise Refusal(f"{output} holds SOURCE; give -o another folder")
     if any(target.iterdir()) and not is_model_recipe(target):
         raise Refusal(f"{output} is neither empty nor a model's recipe, so it is not replaced")
@@ -38,15 +43,43 @@ def check_target(output: str, source: Path | None) -> Path:
     return target
 
 
-def keep_additions(old: Path, new: Path) -> None:
-    """Links whatever the user has added to the old recipe into the new one."""
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def files_to_drop(old: Path, files: dict[str, bytes], force: bool) -> set[Path]:
+    """The old files that go: the command's own, unedited, and any that new ones replace."""
+    record = read_object(old / RECORD) if (old / RECORD).is_file() else {}
+    dropped, theirs = {old / RECORD}, []
+    for name in sorted(record.keys() | files.keys()):
+        path = old / name
+        found = digest(path.read_bytes()) if path.is_file() else ""
+        if found == record.get(name):
+            dropped.add(path)
+        elif name in files and os.path.lexists(path):
+            dropped.add(path)
+            if found != digest(files[name]):
+                theirs.append(name)
+    if theirs and not force:
+        raise Refusal(
+            f"{old} has files that this command did not write, or that were edited since: "
+            f"{', '.join(theirs)}; --force replaces them"
+        )
+    return dropped
+
+
+def keep_additions(old: Path, new: Path, dropped: set[Path]) -> None:
+    """Links the old recipe's other files into the new one."""
     shutil.copytree(
         old,
         new,
         symlinks=True,
-        ignore=lambda folder, names: RECIPE_FILES if Path(folder) == old else (),
+        ignore=lambda folder, names: [name for name in names if Path(folder, name) in dropped],
         copy_function=os.link,
     )
+    for folder in {new / path.parent.relative_to(old) for path in dropped} - {new}:
+        with contextlib.suppress(OSError):  # it has the user's files too
+            folder.rmdir()
 
 
 def swap(new: Path, target: Path, aside: Path) -> None:
@@ -61,17 +94,17 @@ def swap(new: Path, target: Path, aside: Path) -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def write(target: Path, files: dict[str, bytes]) -> None:
+def write(target: Path, files: dict[str, bytes], force: bool = False) -> None:
+    record = json.dumps({name: digest(content) for name, content in files.items()}).encode()
     target.parent.mkdir(parents=True, exist_ok=True)
     # Hidden, so that a daemon which serves the parent does not list it.
     with tempfile.TemporaryDirectory(prefix=".tensorwell-", dir=target.parent) as scratch:
         new = Path(scratch, "new")
         replaces = target.exists()
         if replaces:
-            keep_additions(target, new)
-        else:
-            new.mkdir()
-        for name, content in files.items():
+            keep_additions(target, new, files_to_drop(target, files, force))
+        for name, content in (files | {RECORD: record}).items():
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
             with (new / name).open("xb") as file:
                 file.write(content)
                 file.flush()

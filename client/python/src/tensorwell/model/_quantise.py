@@ -1,192 +1,257 @@
-"""The quantised kinds: the tensors that stand for a weight, and the config that announces them."""
+"""Chooses the weights to quantise as publishers do, and lists the rest in the config."""
 
-import math
-from collections.abc import Callable
+import copy
+import functools
+import re
+from collections import defaultdict
 
+from . import _names, _packing, _publishers, _schemes
 from ._messages import Refusal, note
-from ._model import Json, Layer, Model
+from ._model import Header, Json, Modules, Packing, Rows, Shape, Tensor, Tensors
+from ._schemes import Layout
 
-KINDS = ("fp8", "w4a16", "nvfp4", "mxfp4")
-FP8_TILE = 128
-GROUP = {"fp8": 1, "w4a16": 128, "nvfp4": 16, "mxfp4": 32}  # a row's length is a multiple of this
 SOURCE_DTYPES = ("float32", "bfloat16", "float16")
-NVFP4_RANGE = 448 * 6  # the greatest scale times the greatest code
-GREATEST_GLOBAL_SCALE = 2**53  # the greatest that every JSON reader keeps exact
-GREATEST_NORMAL = 7  # in standard deviations; a float32 normal stays below this
+NARROW_ROWS = 128
+# Engines join each of these into one matrix, so all of its members are quantised or none.
+JOINED = (
+    ("q_proj", "k_proj", "v_proj"),
+    ("query", "key", "value"),
+    ("gate_proj", "up_proj"),
+    ("w1", "w3"),
+    ("q_a_proj", "kv_a_proj_with_mqa"),
+    ("in_proj_qkv", "in_proj_z"),
+    ("in_proj_b", "in_proj_a"),
+)
+JOINED_UNLESS_TILED = ("wk", "weights_proj")
+# These are published with a short last tile, as DeepSeek's 576 rows and Mamba's input are.
+SHORT_TILED = ("kv_a_proj_with_mqa.weight", "in_proj.weight")
+COMPRESSOR = re.compile(r"\.compressor\.w(kv|gate)\.")  # DeepSeek-V4's, which engines keep plain
+# transformers gives Llama 4 other modules for compressed-tensors, and engines lack it for V4.
+FP8_ONLY = ("llama4", "llama4_text", "deepseek_v4")
+CACHE_SCALES = re.compile(r"\.(k|v|kv|q|prob)_scale$")
 
 
-def forget(config: Json) -> str | None:
-    """Removes the source's own quantisation, nested configs' too, and returns its method."""
-    method = None
-    for key in ("quantization_config", "compression_config"):
-        if settings := config.pop(key, None):
-            method = str(settings.get("quant_method", key)) if isinstance(settings, dict) else key
-    for value in config.values():
-        if isinstance(value, dict):
-            method = forget(value) or method
-    return method
+def module_of(name: str) -> str:
+    return name.rpartition(".")[0]
 
 
-def fp8_parts(name: str, model: Model) -> dict[str, Json]:
-    # Scales have their source's dtype, and loaders want them in float32.
-    source = {"shape": list(model.tensors[name].shape), "dtype": "float32", "quant": "fp8"}
-    return {name: source, f"{name}_scale_inv": {"source": name, **source, "part": "scales"}}
+def make_plain(tensors: Tensors) -> None:
+    for name in list(filter(CACHE_SCALES.search, tensors)):
+        del tensors[name]
+    for tensor in tensors.values():
+        tensor.packing = None
 
 
-def w4a16_parts(name: str, model: Model) -> dict[str, Json]:
-    rows, columns = shape = model.tensors[name].shape
-    source = {"source": name, **model.tensors[name].keys(), "quant": "int4"}
-    return {
-        f"{name}_packed": {**source, "stored": {"dtype": "int32", "shape": [rows, columns // 8]}},
-        f"{name}_scale": {**source, "part": "scales"},
-        f"{name}_shape": {"shape": [2], "dtype": "int64", "dist": "list", "values": list(shape)},
-    }
+def is_matrix(name: str, tensor: Tensor) -> bool:
+    return name.endswith(".weight") and len(tensor.shape) == 2 and "float" in tensor.dtype
 
 
-def nvfp4_parts(name: str, model: Model) -> dict[str, Json]:
-    if "expert" in name:
-        scale = 1  # transformers ignores an expert's global scale
-    else:
-        # The greatest power of two that clips nothing. Fused layers need the same scale.
-        ratio = NVFP4_RANGE / (GREATEST_NORMAL * model.stddev)
-        scale = 2 ** math.floor(math.log2(min(ratio, GREATEST_GLOBAL_SCALE)))
-    source = {"source": name, **model.tensors[name].keys(), "quant": "nvfp4", "global_scale": scale}
-    constant = {"shape": [1], "dtype": "float32", "dist": "constant", "value": scale}
-    return {
-        f"{name}_packed": {**source, "stored": {"dtype": "uint8"}},
-        f"{name}_scale": {**source, "part": "scales"},
-        f"{name}_global_scale": constant,
-    }
-
-
-def mxfp4_parts(name: str, model: Model) -> dict[str, Json]:
-    # Unquantised, these experts are [E, K, N]. Blocks run along K, so they are stored transposed.
-    tensor = model.tensors[name]
-    experts, columns, rows = tensor.shape
-    source = {"source": name, **tensor.keys(), "shape": [experts, rows, columns], "quant": "mxfp4"}
-    blocks = [experts, rows, columns // 32, 16]
-    return {
-        f"{name}_blocks": {**source, "stored": {"dtype": "uint8", "shape": blocks}},
-        f"{name}_scales": {**source, "part": "scales", "stored": {"dtype": "uint8"}},
-    }
-
-
-PARTS: dict[str, Callable[[str, Model], dict[str, Json]]] = {
-    "fp8": fp8_parts,
-    "w4a16": w4a16_parts,
-    "nvfp4": nvfp4_parts,
-    "mxfp4": mxfp4_parts,
-}
-
-
-def settings(kind: str, exempt: list[str]) -> Json:
-    """The config's `quantization_config`. `exempt` names the modules that stay unquantised."""
-    if kind == "fp8":
-        return {
-            "quant_method": "fp8",
-            "fmt": "e4m3",
-            "activation_scheme": "dynamic",
-            "weight_block_size": [FP8_TILE, FP8_TILE],
-            "modules_to_not_convert": exempt,
-        }
-    if kind == "mxfp4":
-        return {
-            "quant_method": "mxfp4",
-            "modules_to_not_convert": [
-                "model.layers.*.self_attn",
-                "model.layers.*.mlp.router",
-                "model.embed_tokens",
-                "lm_head",
-            ],
-        }
-    if kind == "w4a16":
-        layout, weights = "pack-quantized", {"type": "int", "strategy": "group"}
-    else:
-        layout, weights = "nvfp4-pack-quantized", {"type": "float", "strategy": "tensor_group"}
-    scheme = {"num_bits": 4, **weights, "group_size": GROUP[kind], "symmetric": True}
-    return {
-        "quant_method": "compressed-tensors",
-        "format": layout,
-        "quantization_status": "compressed",
-        "ignore": exempt,
-        "config_groups": {"group_0": {"targets": ["Linear"], "weights": scheme}},
-    }
-
-
-def gpt_oss_experts(model: Model) -> list[str]:
-    if model.model_type != "gpt_oss":
-        raise Refusal(
-            f"--quant mxfp4 is the layout of gpt-oss's experts, and this is {model.model_type}; "
-            "nvfp4 and w4a16 have 4 bits too"
-        )
-    names = [name for name in model.tensors if name.endswith((".gate_up_proj", ".down_proj"))]
-    for name in names:
-        if (columns := model.tensors[name].shape[1]) % GROUP["mxfp4"]:
-            raise Refusal(f"--quant mxfp4 takes rows in blocks of 32, and {name} has {columns}")
-    return names
-
-
-def fitting_layers(kind: str, model: Model) -> list[Layer]:
-    """The layers that `kind` can take. It says which others stay unquantised."""
-    # To load compressed-tensors, transformers gives this architecture other modules.
-    if kind != "fp8" and model.model_type.startswith("llama4"):
-        raise Refusal(f"--quant {kind} does not support the experts of {model.model_type}")
-    fitting, misfits, unpackable = [], [], []
-    for layer in model.layers:
-        if kind != "fp8" and layer.needs_weight:
-            unpackable += layer.weights
+def candidates(tensors: Tensors, modules: Modules) -> list[str]:
+    """The linear layers' weights in the main stacks of layers, and their like in MTP layers."""
+    stacks = _names.depths(tensors)
+    others = (_names.ROUTER, _names.HEAD, _names.EMBEDDING, COMPRESSOR)
+    chosen, unknown = [], []
+    for name, tensor in tensors.items():
+        at = _names.place(name)
+        if not at or not is_matrix(name, tensor) or any(other.search(name) for other in others):
             continue
-        odd = [name for name in layer.weights if model.tensors[name].shape[1] % GROUP[kind]]
-        if odd and layer.is_experts:  # transformers cannot load them unquantised beside the rest
-            raise Refusal(
-                f"--quant {kind} takes rows in groups of {GROUP[kind]}, "
-                f"and {odd[0]} has rows of {model.tensors[odd[0]].shape[1]}"
-            )
-        misfits += odd
-        if layer.weights and not odd:
-            fitting.append(layer)
-    if misfits:
-        note(
-            f"{len(misfits)} weights such as {misfits[0]} stay unquantised: "
-            f"their rows are not whole groups of {GROUP[kind]}"
-        )
-    if unpackable:
-        note(
-            f"{len(unpackable)} weights such as {unpackable[0]} stay unquantised: "
-            "transformers cannot load them packed"
-        )
-    if fused := [layer for layer in model.layers if layer.is_experts and not layer.weights]:
-        note(f"experts such as {fused[0].names[-1]} stay unquantised: they are stored fused")
-    return fitting
+        if at.stack not in stacks or at.rest.startswith("eh_proj"):
+            is_tower = _names.TOWER.search(at.stack)
+            unknown += [] if is_tower else [(name, _names.kind(at.rest))]
+        elif not modules.owners or modules.owners.get(name) in modules.quantisable:
+            chosen.append((name, _names.kind(at.rest)))
+        elif name not in modules.owners:
+            unknown.append((name, _names.kind(at.rest)))
+    kinds = {kind for _, kind in chosen}
+    return [name for name, kind in chosen + unknown if kind in kinds]
 
 
-def note_short_tiles(model: Model, names: list[str]) -> None:
-    for name in names:
-        shape = model.tensors[name].shape
-        if any(extent > FP8_TILE and extent % FP8_TILE for extent in shape):
+def split_experts(tensors: Tensors, modules: Modules) -> None:
+    """Stores each expert's matrices apart, as quantised checkpoints do."""
+    members = {"gate_up_proj": ("gate_proj", "up_proj"), "down_proj": ("down_proj",)}
+    for name in [name for name in tensors if module_of(name).endswith(".experts")]:
+        if not (parts := members.get(name.rpartition(".")[2])):
+            continue
+        fused = tensors.pop(name)
+        experts, rows, columns = fused.shape
+        rows //= len(parts)
+        for expert in range(experts):
+            for number, part in enumerate(parts):
+                new = f"{module_of(name)}.{expert}.{part}.weight"
+                window = Rows(name, fused.shape, expert, number * rows)
+                tensors[new] = Tensor((rows, columns), fused.dtype, fused.values, rows=window)
+                if name in modules.owners:
+                    modules.owners[new] = modules.owners[name]
+
+
+def is_tiled(layout: Layout) -> bool:
+    return bool(layout.block and layout.block[0] > 1)
+
+
+def misfit(name: str, shape: Shape, layout: Layout) -> str | None:
+    """Why a weight cannot have this layout."""
+    rows, columns = layout.block or (1, 1)
+    if shape[1] % (columns or (8 if layout.quant == "int4" else 1)):
+        return f"has rows of {shape[1]}, and the scheme takes groups of {columns or 8}"
+    if shape[0] % rows and not name.endswith(SHORT_TILED):
+        return f"has {shape[0]} rows, and the scheme takes tiles of {rows}"
+    return None
+
+
+def joined_with(name: str, layout: Layout) -> str:
+    """A name for the matrix that engines make of this weight and its siblings."""
+    if expert := _names.EXPERT.fullmatch(name):
+        return expert[1]
+    parent, _, leaf = module_of(name).rpartition(".")
+    groups = JOINED if is_tiled(layout) else (*JOINED, JOINED_UNLESS_TILED)
+    return next((f"{parent}.{group[0]}" for group in groups if leaf in group), module_of(name))
+
+
+def choose_layouts(
+    tensors: Tensors, settings: Json, config: Json, modules: Modules, dtype: str
+) -> dict[str, Layout]:
+    _, exempt = _schemes.exempt_list(settings)
+
+    @functools.cache
+    def layout_of(module: str, owner: str) -> Layout | None:
+        if any(_schemes.matches(settings, exempt, one) for one in (module, owner)):
+            return None
+        layout = _schemes.layout_for(settings, [module, owner], dtype)
+        if layout and config.get("model_type") == "deepseek_v4":
+            return _publishers.deepseek_v4_layout(module, layout, config)
+        return layout
+
+    layouts = {}
+    for name in candidates(tensors, modules):
+        module = re.sub(r"\.experts\.\d+\.", ".experts.0.", module_of(name))
+        if layout := layout_of(module, modules.owners.get(name, module)):
+            layouts[name] = layout
+    return layouts
+
+
+def drop_unfit(layouts: dict[str, Layout], tensors: Tensors, modules: Modules) -> list[str]:
+    """Takes out the weights that cannot be quantised. Returns reasons that a user should hear."""
+    if not layouts:
+        return []
+    groups = defaultdict(list)
+    some_layout = next(iter(layouts.values()))
+    for name, tensor in tensors.items():
+        if is_matrix(name, tensor):
+            groups[joined_with(name, some_layout)].append(name)
+
+    reasons = []
+    for names in groups.values():
+        shapes = [tensors[name].shape for name in names]
+        is_experts = _names.EXPERT.fullmatch(names[0])
+        is_narrow = all(rows < min(NARROW_ROWS, columns / 2) for rows, columns in shapes)
+        stays = not all(name in layouts for name in names) or (is_narrow and not is_experts)
+        for name in () if stays else names:
+            reason = misfit(name, tensors[name].shape, layouts[name])
+            if reason and is_experts:  # transformers cannot load them plain beside the rest
+                raise Refusal(f"{name} {reason}; --quant fp8-channel takes any shape")
+            if (
+                layouts[name].codes[0] != "weight"
+                and modules.owners.get(name) in modules.unpackable
+            ):
+                reason = "is one of those that transformers cannot load packed"
+            if reason:
+                reasons.append(f"{name} {reason}")
+                stays = True
+        for name in names if stays else ():
+            layouts.pop(name, None)
+    return reasons
+
+
+def pack_gpt_oss(tensors: Tensors, settings: Json) -> None:
+    experts = {name: tensor for name, tensor in tensors.items() if tensor.is_transposed}
+    if not experts:
+        raise Refusal(
+            "mxfp4 is the layout of gpt-oss's experts; --quant nvfp4 and w4a16 have 4 bits too"
+        )
+    for name, tensor in experts.items():
+        count, columns, rows = tensor.shape
+        if columns % 32:
+            raise Refusal(f"{name} has rows of {columns}, and mxfp4 takes blocks of 32")
+        parts = {
+            "_blocks": Header((count, rows, columns // 32, 16), "uint8"),
+            "_scales": Header((count, rows, columns // 32), "uint8"),
+        }
+        _, tensor.packing = _packing.recognise(name, parts, settings)
+
+
+def plain_modules(tensors: Tensors, modules: Modules) -> list[str]:
+    """The modules that a loader must not quantise, by their names in memory and in the files."""
+    packed = {modules.owners.get(name) for name, tensor in tensors.items() if tensor.packing}
+    names = [module for module in modules.replaced if module not in packed]
+    exempt = set(names)
+    for name, tensor in tensors.items():
+        if name in modules.owners:
+            is_listed = modules.owners[name] in exempt
+        else:
+            is_listed = is_matrix(name, tensor) and not _names.EMBEDDING.search(name)
+        if is_listed and not tensor.packing:
+            names.append(module_of(name))
+    return list(dict.fromkeys(names if modules.owners else [*names, "lm_head"]))
+
+
+def list_exempt(settings: Json, tensors: Tensors, modules: Modules) -> None:
+    key, exempt = _schemes.exempt_list(settings)
+    more = [m for m in plain_modules(tensors, modules) if not _schemes.matches(settings, exempt, m)]
+    if fused := [module for module in more if module.endswith(".experts")]:
+        note(f"experts such as {fused[0]} stay unquantised: they are stored as one tensor")
+        if settings["quant_method"] == _schemes.COMPRESSED:  # engines ask for experts.0.gate_proj
+            more.append(r"re:.*\.experts(\..*)?$")
+    # With no list at all, loaders leave the head and the routers plain.
+    if key in settings or not all(_names.HEAD.search(m) or _names.ROUTER.search(m) for m in more):
+        settings[key] = exempt + more
+
+
+def note_short_tiles(layouts: dict[str, Layout], tensors: Tensors) -> None:
+    for name, layout in layouts.items():
+        if layout.block and tensors[name].shape[0] % layout.block[0]:
             note(
-                f"{name} is {shape[0]}x{shape[1]}, so its last tiles are short. That is valid, but "
-                "transformers refuses or misreads such a weight when it loads fp8 on a CPU"
+                f"{name}'s last tiles are short, as published; on a CPU, transformers misreads them"
             )
             return
 
 
-def apply(kind: str, model: Model, tensors: dict[str, Json]) -> Json:
-    """Replaces weights in `tensors` with their parts, and returns the `quantization_config`."""
-    if model.dtype not in SOURCE_DTYPES:
-        raise Refusal(f"--quant takes a model of {', '.join(SOURCE_DTYPES)}, not {model.dtype}")
-    if kind == "mxfp4":
-        names = gpt_oss_experts(model)
-    else:
-        names = [name for layer in fitting_layers(kind, model) for name in layer.weights]
-    if not names:
-        raise Refusal(f"this {model.model_type} has no linear layer that --quant {kind} can take")
-    if kind == "fp8":
-        note_short_tiles(model, names)
+def add_cache_scales(tensors: Tensors) -> None:
+    for name in [name for name in tensors if name.endswith((".k_proj.weight", ".v_proj.weight"))]:
+        scale = name.removesuffix("_proj.weight") + "_scale"
+        tensors[scale] = Tensor((1,), tensors[name].dtype, {"dist": "constant", "value": 1})
 
-    for name in names:
-        del tensors[name]
-        tensors.update(PARTS[kind](name, model))
-    quantised = set(names)
-    exempt = [layer for layer in model.layers if quantised.isdisjoint(layer.weights)]
-    return settings(kind, [name for layer in exempt for name in layer.names])
+
+def apply(settings: Json, config: Json, tensors: Tensors, modules: Modules, dtype: str) -> Json:
+    """Gives weights their packing, and returns the `quantization_config`."""
+    if dtype not in SOURCE_DTYPES:
+        raise Refusal(f"a quantised model is made from {', '.join(SOURCE_DTYPES)}, not {dtype}")
+    if config.get("model_type") in FP8_ONLY and settings["quant_method"] == _schemes.COMPRESSED:
+        raise Refusal(
+            f"{config['model_type']} does not load in compressed-tensors; try --quant fp8"
+        )
+    settings = copy.deepcopy(settings)
+    if settings["quant_method"] == "mxfp4":
+        pack_gpt_oss(tensors, settings)
+        return settings
+
+    if modules.splits_experts:
+        split_experts(tensors, modules)
+    layouts = choose_layouts(tensors, settings, config, modules, dtype)
+    reasons = drop_unfit(layouts, tensors, modules)
+    if not layouts:
+        because = f": {reasons[0]}; --quant fp8-channel takes it" if reasons else ""
+        raise Refusal(f"this model has no linear layer that the scheme can take{because}")
+    if reasons:
+        note(f"some layers stay unquantised: {reasons[0]}")
+
+    @functools.cache
+    def packing(layout: Layout, shape: Shape) -> Packing:
+        return _packing.recognise("a weight", _schemes.parts(layout, shape), settings)[1]
+
+    for name, layout in layouts.items():
+        tensors[name].packing = packing(layout, tensors[name].shape)
+    note_short_tiles(layouts, tensors)
+    if settings.get("kv_cache_scheme"):
+        add_cache_scales(tensors)
+    list_exempt(settings, tensors, modules)
+    return settings

@@ -1,57 +1,43 @@
-"""Reads SOURCE: the config, and the files that go into the recipe as they are."""
+"""Reads SOURCE: the config, the headers, and the files that go into the recipe as they are."""
 
 import codecs
 import json
+import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ._messages import Refusal, cause, note
-from ._model import Json
+from . import _headers
+from ._folders import Folder, Repository, read_json, read_object
+from ._messages import Refusal, note
+from ._model import Header, Json
 
-MAX_CONFIG_BYTES = 64 << 20
-MAX_LAYERS = 10_000
-MAX_EXPERTS = 600_000  # in all layers; at three matrices each, about what a manifest holds
-LAYER_COUNT = re.compile(r"n_layer|(\w+_)?layers|depth")
-EXPERT_COUNT = re.compile(r"\w+_experts")
-LFS_POINTER = b"version https://git-lfs."
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+SUBFOLDER = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
 
 # A tokenizer has at least one of these.
-VOCABULARIES = (
-    "tokenizer.json",
-    "tokenizer.model",
-    "tekken.json",
-    "vocab.json",
-    "vocab.txt",
-    "spiece.model",
-    "spm.model",
-    "sentencepiece.model",
-    "sentencepiece.bpe.model",
-)
+VOCABULARIES = ("tokenizer.json", "tekken.json", "vocab.json", "vocab.txt", "*.model", "*.tiktoken")
 TOKENIZER_FILES = (
     *VOCABULARIES,
     "tokenizer_config.json",
+    "tokenizer.model.v*",
     "special_tokens_map.json",
     "added_tokens.json",
     "merges.txt",
     "normalizer.json",
-    "source.spm",
-    "target.spm",
-    "target_vocab.json",
-    "entity_vocab.json",
+    "*.spm",
+    "*_vocab.json",
     "bpe.codes",
 )
-OTHER_FILES = (
-    "chat_template.jinja",
-    "chat_template.json",
-    "generation_config.json",
-    "preprocessor_config.json",
-    "processor_config.json",
-    "video_preprocessor_config.json",
-)
-# Every name that the command may write.
-RECIPE_FILES = ("manifest.json", "config.json", *TOKENIZER_FILES, *OTHER_FILES)
+OTHER_FILES = ("*config.json", "config_*.json", "*.jinja", "chat_template.json", "modules.json")
+# These describe weights that the recipe does not have. Each of the last three names a scheme.
+LEFT_OUT = {
+    "adapter_config.json": "",
+    "hf_quant_config.json": "modelopt",
+    "quantize_config.json": "gptq",
+    "quant_config.json": "awq",
+}
 # These tokenizers work on bytes or characters, and have no file of words.
 BARE_TOKENIZERS = ("ByT5Tokenizer", "CanineTokenizer", "PerceiverTokenizer")
 
@@ -59,8 +45,13 @@ BARE_TOKENIZERS = ("ByT5Tokenizer", "CanineTokenizer", "PerceiverTokenizer")
 @dataclass
 class Source:
     config: Json
-    files: dict[str, bytes]
-    has_tokenizer: bool
+    files: dict[str, bytes] = field(default_factory=dict)
+    has_tokenizer: bool = False
+    has_code: bool = False  # its config names classes of its own
+    headers: dict[str, Header] = field(default_factory=dict)  # none for a bare config
+    metadata: Json = field(default_factory=dict)
+    # The weights in subfolders, such as a sentence embedder's last projection, by file.
+    modules: dict[str, dict[str, Header]] = field(default_factory=dict)
 
 
 def json_file(content: Json) -> bytes:
@@ -68,12 +59,8 @@ def json_file(content: Json) -> bytes:
 
 
 def local_path(source: str) -> Path | None:
-    """The config's file, or None if `source` is a name on the Hub."""
+    """The file or folder, or None if `source` is a name on the Hub."""
     path = Path(source).expanduser()
-    if source and path.is_dir():
-        if not (path / "config.json").exists():
-            raise Refusal(f"{source} has no config.json")
-        return path / "config.json"
     if source and path.exists():
         return path
     if source.lower().endswith(".json") or not HUB_NAME.fullmatch(source):
@@ -81,99 +68,107 @@ def local_path(source: str) -> Path | None:
     return None
 
 
-def read_object(path: Path) -> Json:
-    with path.open("rb") as file:
-        text = file.read(MAX_CONFIG_BYTES + 1)
-    if len(text) > MAX_CONFIG_BYTES:
-        raise Refusal(f"{path} is over {MAX_CONFIG_BYTES >> 20} MiB, so it is not a config")
-    try:
-        content = json.loads(text)  # from bytes, it takes a BOM and UTF-16 too
-    except (ValueError, RecursionError) as error:
-        raise Refusal(f"{path} is not JSON: {cause(error)}") from None
-    if not isinstance(content, dict):
-        raise Refusal(f"{path} is not a JSON object")
-    return content
+def is_among(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(posixpath.basename(name), pattern) for pattern in patterns)
 
 
-def without_code(path: Path) -> bytes:
-    """A file's bytes. A config loses its `auto_map`, whose code is left behind."""
-    if path.name.endswith("_config.json"):
-        content = read_object(path)
-        if content.pop("auto_map", None):
-            return json_file(content)
-    if path.suffix in (".json", ".jinja"):  # transformers does not expect an editor's BOM
+def content(path: Path, name: str, keeps_code: bool) -> bytes:
+    """A file's bytes. A config loses its `auto_map` if the code is left behind."""
+    if name.endswith("_config.json") and not keeps_code:
+        settings = read_json(path)
+        if isinstance(settings, dict) and settings.pop("auto_map", None):
+            return json_file(settings)
+    if name.endswith((".json", ".jinja")):  # transformers does not expect an editor's BOM
         return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     return path.read_bytes()
 
 
-def has_content(path: Path) -> bool:
-    """False if a file is absent, or only the stand-in that a clone without Git LFS has."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        is_pointer = file.read(len(LFS_POINTER)) == LFS_POINTER
-    if is_pointer:
-        note(f"{path} is only a Git LFS pointer, so it is left out")
-    return not is_pointer
-
-
-def has_tokenizer(folder: Path, present: set[str]) -> bool:
-    if "tokenizer.json" in present:
+def has_tokenizer(folder: Folder | Repository, names: list[str], keeps_code: bool) -> bool:
+    if "tokenizer.json" in names:
         return True
-    if "tokenizer_config.json" in present:
-        settings = read_object(folder / "tokenizer_config.json")
-        if settings.get("auto_map"):
-            note("the source's tokenizer needs code of its own, so the recipe has a synthetic one")
+    if "tokenizer_config.json" in names:
+        settings = read_object(folder.path("tokenizer_config.json"))
+        if settings.get("auto_map") and not keeps_code:
+            note("the source's tokenizer needs --keep-code, so the recipe has a synthetic one")
             return False
         if settings.get("tokenizer_class") in BARE_TOKENIZERS:
             return True
-    return not present.isdisjoint(VOCABULARIES)
+    return any(is_among(name, VOCABULARIES) for name in names)
 
 
-def check_size(config: Json, layers: int | None) -> None:
-    """Refuses a model that would take hours to build. `layers` is the depth asked for, if any."""
-    counts = {key: value for key, value in config.items() if isinstance(value, int)}
-    depth = max((counts[key] for key in counts if LAYER_COUNT.fullmatch(key)), default=1)
-    experts = max((counts[key] for key in counts if EXPERT_COUNT.fullmatch(key)), default=0)
-    if depth > MAX_LAYERS:
-        raise Refusal(f"the config has {depth:,} layers, and the limit is {MAX_LAYERS:,}")
-    if (total := (layers or depth) * experts) > MAX_EXPERTS:
-        raise Refusal(f"the model has {total:,} experts in all, and the limit is {MAX_EXPERTS:,}")
-    for value in config.values():
-        if isinstance(value, dict):
-            check_size(value, layers)
+def subfolders(folder: Folder | Repository) -> list[str]:
+    """Those of chat templates, and of the modules that sentence-transformers adds to a model."""
+    paths = ["additional_chat_templates"]
+    if "modules.json" in folder.files():
+        modules = read_json(folder.path("modules.json"))
+        if not isinstance(modules, list) or not all(isinstance(one, dict) for one in modules):
+            raise Refusal("modules.json is not a list of modules")
+        paths += [str(module["path"]) for module in modules if module.get("path")]
+    for path in paths:
+        if not SUBFOLDER.fullmatch(path):
+            raise Refusal(f"modules.json names {path!r}, which is no plain subfolder")
+    return paths
 
 
-def read_local(path: Path, layers: int | None = None) -> Source:
+def read_small_files(source: Source, folder: Folder | Repository, keeps_code: bool) -> None:
+    wanted = TOKENIZER_FILES + OTHER_FILES + (("*.py",) if keeps_code else ())
+    names = [name for name in folder.files() if is_among(name, wanted)]
+    names = folder.usable([name for name in names if name not in ("config.json", *LEFT_OUT)])
+    source.has_tokenizer = has_tokenizer(folder, names, keeps_code)
+    if not source.has_tokenizer:
+        names = [name for name in names if not is_among(name, TOKENIZER_FILES)]
+
+    for path in subfolders(folder):
+        inside = folder.files(path)
+        names += [name for name in inside if is_among(name, wanted)]
+        if (weights := f"{path}/model.safetensors") in inside:
+            source.modules[weights], _ = _headers.read([weights], folder.header)
+        elif f"{path}/pytorch_model.bin" in inside:
+            raise Refusal(f"{path} has weights, but no model.safetensors to imitate")
+    source.files = {name: content(folder.path(name), name, keeps_code) for name in names}
+
+
+def read_headers(source: Source, folder: Folder | Repository) -> None:
+    names = folder.files()
+    index = read_object(folder.path(_headers.INDEX)) if _headers.INDEX in names else {}
+    weights = folder.usable([name for name in names if name.endswith(".safetensors")])
+    files = _headers.checkpoint_files(weights, index)
+    source.headers, source.metadata = _headers.read(files, folder.header)
+
+
+def read_config(path: Path, keeps_code: bool) -> Source:
     config = read_object(path)
-    if not config.get("model_type") and not config.get("architectures"):
-        raise Refusal(f'{path} is not a model\'s config: it has no "model_type" or "architectures"')
-    check_size(config, layers)
-    config.pop("auto_map", None)
+    source = Source(config, has_code="auto_map" in config)
+    if not keeps_code:
+        config.pop("auto_map", None)
     config.pop("transformers_weights", None)  # it names a file of the source
-
-    # A config under another name is not in a model's folder, so the files beside it are unrelated.
-    if path.name != "config.json":
-        return Source(config, files={}, has_tokenizer=False)
-    folder = path.parent
-    present = {name for name in TOKENIZER_FILES + OTHER_FILES if has_content(folder / name)}
-    found = has_tokenizer(folder, present)
-    names = TOKENIZER_FILES + OTHER_FILES if found else OTHER_FILES
-    files = {name: without_code(folder / name) for name in names if name in present}
-    return Source(config, files, has_tokenizer=found)
+    return source
 
 
-def download(name: str, layers: int | None) -> Source:
-    """Fetches the small files of a model on the Hub: no weights, and no code."""
-    import huggingface_hub
+def read_folder(folder: Folder | Repository, name: str, keeps_code: bool) -> Source:
+    names = folder.files()
+    if "config.json" not in names:
+        raise Refusal(f"{name} has no config.json")
+    source = read_config(folder.path("config.json"), keeps_code)
+    read_small_files(source, folder, keeps_code)
+    for file, method in LEFT_OUT.items():
+        if method and file in names:
+            source.config.setdefault("quantization_config", {"quant_method": method})
+    return source
 
-    wanted = ["config.json", *TOKENIZER_FILES, *OTHER_FILES]
-    try:
-        folder = Path(str(huggingface_hub.snapshot_download(name, allow_patterns=wanted)))
-    except Exception as error:  # the client's own errors and those of its HTTP library
-        raise Refusal(
-            f"{name} is no file or folder, and the Hub did not give it: {cause(error)}"
-        ) from None
-    if not (folder / "config.json").is_file():
-        raise Refusal(f"{name} on the Hub has no config.json")
-    return read_local(folder / "config.json", layers)
+
+def read(name: str, local: Path | None, keeps_code: bool = False) -> Source:
+    """A config's file is bare. A folder or a Hub name has headers, if it has safetensors files."""
+    if not local or local.is_dir():
+        folder = Folder(local) if local else Repository(name)
+        source = read_folder(folder, name, keeps_code)
+        read_headers(source, folder)
+    elif local.name == "config.json":
+        source = read_folder(Folder(local.parent), name, keeps_code)
+    else:  # a config under another name is not in a model's folder, so its neighbours are unrelated
+        source = read_config(local, keeps_code)
+    if not (
+        source.headers or source.config.get("model_type") or source.config.get("architectures")
+    ):
+        raise Refusal(f'{name} is not a model\'s config: it has no "model_type" or "architectures"')
+    return source

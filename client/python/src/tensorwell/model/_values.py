@@ -13,6 +13,7 @@ import torch
 from transformers import PreTrainedModel
 
 from .._tables import MAX_LIST
+from ._guesses import constant
 from ._model import Json
 
 MAX_ELEMENTS = 1 << 20  # of a tensor that is initialised
@@ -118,20 +119,6 @@ def initialise(model: PreTrainedModel) -> set[int]:
     return random
 
 
-def constant(value: float) -> Json:
-    return {"dist": "constant", "value": value}
-
-
-def guess(name: str, tensor: torch.Tensor) -> Json:
-    """For a tensor that was not initialised."""
-    *_, module, leaf = ["", *name.lower().split(".")]
-    if not tensor.is_floating_point() or leaf in ("bias", "running_mean"):
-        return constant(0)
-    if leaf == "running_var" or ("norm" in module and tensor.dim() == 1):
-        return constant(1)
-    return {}
-
-
 def numbers(tensor: torch.Tensor) -> list[float]:
     """The values as JSON's numbers, with the digits that a float32 needs."""
     if not tensor.is_floating_point():
@@ -156,12 +143,12 @@ def pattern(tensor: torch.Tensor) -> Json | None:
     return None
 
 
-def keys(name: str, tensor: torch.Tensor, is_random: bool) -> Json:
-    """The keys for a tensor's values. None at all stand for a normal weight."""
+def keys(tensor: torch.Tensor, is_random: bool) -> Json | None:
+    """The keys for a tensor's values, or None if it was not initialised."""
     if tensor.is_meta or tensor.is_complex() or tensor.numel() == 0:
-        return guess(name, tensor)
+        return None
     if not tensor.isfinite().all():
-        return guess(name, tensor)
+        return None
     low, high = numbers(torch.stack([tensor.min(), tensor.max()]))
     if is_random and tensor.is_floating_point() and (low < 0 < high or tensor.numel() == 1):
         return {}
