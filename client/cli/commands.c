@@ -90,6 +90,7 @@ void explain_manifest(void)
          "  tensors         each tensor's keys, by name; in a dataset, those of one sample\n"
          "  source          in a tensor: the name to take its stream from, in place of its own\n"
          "  stored          in a tensor: another dtype or shape to declare for the same bytes\n"
+         "  transposed      in a tensor: true to store it with its last two axes swapped\n"
          "  defaults        keys for every tensor\n"
          "  rules           a list of keys for some tensors; the first that matches counts\n"
          "  match           in a rule: a glob over the tensor's name\n"

@@ -8,6 +8,7 @@ from transformers import PreTrainedConfig
 
 from ._messages import Refusal
 from ._model import Json
+from ._names import TEXT_CONFIGS
 
 # Where a config has an encoder and a decoder, each has a count of its own.
 COUNTS = (
@@ -18,7 +19,6 @@ COUNTS = (
     "num_encoder_layers",
     "num_decoder_layers",
 )
-TEXT_CONFIGS = ("text_config", "language_config", "llm_config")
 NAMES_LAYERS = re.compile("layer|block|pattern")
 NAMES_INDICES = re.compile(r"(layer|block).*_(ids?|idxs?|indices|indexes)$|_layers$")
 NOT_PER_LAYER = re.compile("token|architectures|label|^mtp_")

@@ -5,9 +5,9 @@ import difflib
 
 from transformers import PreTrainedConfig
 
-from ._layers import TEXT_CONFIGS
 from ._messages import Refusal
 from ._model import Json
+from ._names import TEXT_CONFIGS
 
 # What architectures call one size. Where a class has several of a row, the first is meant.
 SYNONYMS = (

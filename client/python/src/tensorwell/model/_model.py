@@ -63,6 +63,8 @@ class Modules:
     replaced: list[str] = field(default_factory=list)  # by a quantising loader, unless exempt
     quantisable: set[str] = field(default_factory=set)
     unpackable: set[str] = field(default_factory=set)  # these need a tensor named `weight`
+    converted: list[str] = field(default_factory=list)  # weights that it joins or permutes
+    splits_weights: bool = False  # it makes several layers of one stored weight
     splits_experts: bool = False  # transformers takes a matrix for each expert
 
 

@@ -26,8 +26,9 @@ JOINED_UNLESS_TILED = ("wk", "weights_proj")
 # These are published with a short last tile, as DeepSeek's 576 rows and Mamba's input are.
 SHORT_TILED = ("kv_a_proj_with_mqa.weight", "in_proj.weight")
 COMPRESSOR = re.compile(r"\.compressor\.w(kv|gate)\.")  # DeepSeek-V4's, which engines keep plain
-# transformers gives Llama 4 other modules for compressed-tensors, and engines lack it for V4.
-FP8_ONLY = ("llama4", "llama4_text", "deepseek_v4")
+# With compressed-tensors, transformers gives Llama 4 other modules, and mixes the dtypes of CTRL
+# and HY-V4. Engines lack it for DeepSeek-V4.
+FP8_ONLY = ("llama4", "llama4_text", "ctrl", "hy_v4", "deepseek_v4")
 CACHE_SCALES = re.compile(r"\.(k|v|kv|q|prob)_scale$")
 
 
@@ -179,6 +180,27 @@ def pack_gpt_oss(tensors: Tensors, settings: Json) -> None:
         _, tensor.packing = _packing.recognise(name, parts, settings)
 
 
+def is_packed(tensor: Tensor) -> bool:
+    return bool(tensor.packing and "weight_packed" in tensor.packing.parts)
+
+
+def check_loading(settings: Json, config: Json, tensors: Tensors, modules: Modules) -> None:
+    """Refuses a quantised model that would not load."""
+    model_type = config.get("model_type")
+    if modules.splits_weights:
+        raise Refusal(
+            f"transformers splits weights of {model_type} as it loads them, and so loads no "
+            "quantised one; give --quant none"
+        )
+    if model_type in FP8_ONLY and settings["quant_method"] == _schemes.COMPRESSED:
+        raise Refusal(f"{model_type} does not load in compressed-tensors; try --quant fp8")
+    if modules.converted and any(map(is_packed, tensors.values())):
+        raise Refusal(
+            f"beside packed weights, transformers cannot join {modules.converted[0]}; "
+            "try --quant fp8 or fp8-channel"
+        )
+
+
 def plain_modules(tensors: Tensors, modules: Modules) -> list[str]:
     """The modules that a loader must not quantise, by their names in memory and in the files."""
     packed = {modules.owners.get(name) for name, tensor in tensors.items() if tensor.packing}
@@ -225,10 +247,6 @@ def apply(settings: Json, config: Json, tensors: Tensors, modules: Modules, dtyp
     """Gives weights their packing, and returns the `quantization_config`."""
     if dtype not in SOURCE_DTYPES:
         raise Refusal(f"a quantised model is made from {', '.join(SOURCE_DTYPES)}, not {dtype}")
-    if config.get("model_type") in FP8_ONLY and settings["quant_method"] == _schemes.COMPRESSED:
-        raise Refusal(
-            f"{config['model_type']} does not load in compressed-tensors; try --quant fp8"
-        )
     settings = copy.deepcopy(settings)
     if settings["quant_method"] == "mxfp4":
         pack_gpt_oss(tensors, settings)
@@ -250,6 +268,7 @@ def apply(settings: Json, config: Json, tensors: Tensors, modules: Modules, dtyp
 
     for name, layout in layouts.items():
         tensors[name].packing = packing(layout, tensors[name].shape)
+    check_loading(settings, config, tensors, modules)
     note_short_tiles(layouts, tensors)
     if settings.get("kv_cache_scheme"):
         add_cache_scales(tensors)

@@ -82,6 +82,8 @@ def quantise(checkpoint: Checkpoint, settings: Json) -> None:
     checkpoint.config["quantization_config"] = written
     if "nvfp4" in str(written.get("format")) and checkpoint.dtype != "bfloat16":
         _config.set_dtype(checkpoint.config, "bfloat16")
+        if reference:
+            reference.try_running("bfloat16")
         note("the config now asks to be loaded as bfloat16, into which transformers unpacks nvfp4")
 
 

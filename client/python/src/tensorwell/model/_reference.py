@@ -116,9 +116,9 @@ class Reference:
         if not self.shapes:
             raise Refusal(f"{model_class.__name__} has no tensors")
 
-    def try_running(self) -> None:
+    def try_running(self, dtype: str | None = None) -> None:
         with refusing("run"):
-            _trial.run(build(self.model_class, self.config, self.dtype))
+            _trial.run(build(self.model_class, self.config, dtype or self.dtype))
 
     def saved(self) -> Tensors:
         """The tensors that save_pretrained would write, as they are published."""
@@ -200,10 +200,15 @@ class Reference:
             if module in needy:
                 found.unpackable.add(name)
 
+        found.splits_weights = any(
+            len(step.target_patterns) > 1 and "weight" in step.source_patterns[0]
+            for step in self.transforms
+            if isinstance(step, core_model_loading.WeightConverter)
+        )
         for name, target in self.targets(tensors).items():
             found.owners[name] = owner = target.name.rpartition(".")[0]
-            if target.is_converted and not owner.endswith(".experts"):
-                found.quantisable.discard(owner)
+            if target.is_converted and name.endswith(".weight") and not _names.EXPERT.match(name):
+                found.converted.append(name)
             if name.endswith(".experts.down_proj") and not target.is_converted:
                 one_expert = name.removesuffix("down_proj") + "0.down_proj.weight"
                 found.splits_experts = self.target(one_expert) is not None
