@@ -180,13 +180,8 @@ def pack_gpt_oss(tensors: Tensors, settings: Json) -> None:
         _, tensor.packing = _packing.recognise(name, parts, settings)
 
 
-def is_packed(tensor: Tensor) -> bool:
-    return bool(tensor.packing and "weight_packed" in tensor.packing.parts)
-
-
-def check_loading(settings: Json, config: Json, tensors: Tensors, modules: Modules) -> None:
-    """Refuses a quantised model that would not load."""
-    model_type = config.get("model_type")
+def check_loading(settings: Json, model_type: str, modules: Modules) -> None:
+    """Refuses a scheme in which this model would not load."""
     if modules.splits_weights:
         raise Refusal(
             f"transformers splits weights of {model_type} as it loads them, and so loads no "
@@ -194,9 +189,9 @@ def check_loading(settings: Json, config: Json, tensors: Tensors, modules: Modul
         )
     if model_type in FP8_ONLY and settings["quant_method"] == _schemes.COMPRESSED:
         raise Refusal(f"{model_type} does not load in compressed-tensors; try --quant fp8")
-    if modules.converted and any(map(is_packed, tensors.values())):
+    if modules.converted and "pack" in settings.get("format", ""):
         raise Refusal(
-            f"beside packed weights, transformers cannot join {modules.converted[0]}; "
+            f"beside packed weights, transformers cannot load {modules.converted[0]}; "
             "try --quant fp8 or fp8-channel"
         )
 
@@ -247,6 +242,7 @@ def apply(settings: Json, config: Json, tensors: Tensors, modules: Modules, dtyp
     """Gives weights their packing, and returns the `quantization_config`."""
     if dtype not in SOURCE_DTYPES:
         raise Refusal(f"a quantised model is made from {', '.join(SOURCE_DTYPES)}, not {dtype}")
+    check_loading(settings, str(config.get("model_type")), modules)
     settings = copy.deepcopy(settings)
     if settings["quant_method"] == "mxfp4":
         pack_gpt_oss(tensors, settings)
@@ -268,7 +264,6 @@ def apply(settings: Json, config: Json, tensors: Tensors, modules: Modules, dtyp
 
     for name, layout in layouts.items():
         tensors[name].packing = packing(layout, tensors[name].shape)
-    check_loading(settings, config, tensors, modules)
     note_short_tiles(layouts, tensors)
     if settings.get("kv_cache_scheme"):
         add_cache_scales(tensors)

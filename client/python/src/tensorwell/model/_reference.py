@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 from transformers import PreTrainedConfig, PreTrainedModel, conversion_mapping, core_model_loading
+from transformers.core_model_loading import WeightConverter, WeightRenaming
 
 from . import _names, _publishers, _trial, _values
 from ._classes import INSTALLED
@@ -23,7 +24,7 @@ class Target(NamedTuple):
     """Where transformers loads a checkpoint's tensor."""
 
     name: str
-    is_converted: bool  # it is joined, split or permuted on the way
+    converter: str  # the pattern of the step that joins, splits or permutes it, if any does
 
 
 @contextlib.contextmanager
@@ -107,7 +108,9 @@ class Reference:
             self.parsed = parse(config)
             self.model = build(model_class, config, dtype)
             widen_kept_tensors(self.model)
-            self.transforms = conversion_mapping.get_model_conversion_mapping(self.model)
+            steps = conversion_mapping.get_model_conversion_mapping(self.model)
+        self.renamings = [step for step in steps if isinstance(step, WeightRenaming)]
+        self.converters = [step for step in steps if isinstance(step, WeightConverter)]
         self.state = self.model.state_dict()
         self.shapes: dict[str, Shape] = {
             name: tuple(tensor.shape) for name, tensor in saved_tensors(self.model).items()
@@ -138,13 +141,11 @@ class Reference:
         return tensors
 
     def find_target(self, name: str) -> Target | None:
-        kinds = core_model_loading.WeightRenaming, core_model_loading.WeightConverter
-        renamings, converters = ([t for t in self.transforms if isinstance(t, k)] for k in kinds)
         prefix = self.model.base_model_prefix
-        for steps in ((renamings, converters), ([], [])):
+        for steps in ((self.renamings, self.converters), ([], [])):
             target, pattern = core_model_loading.rename_source_key(name, *steps, prefix, self.state)
             if target in self.state:
-                return Target(target, pattern is not None)
+                return Target(target, pattern or "")
         return None
 
     def targets(self, tensors: Tensors) -> dict[str, Target]:
@@ -158,7 +159,7 @@ class Reference:
         """Refuses tensors that do not fit the model, as beside a config that was edited."""
         sizes: Counter[str] = Counter()
         for name, target in self.targets(tensors).items():
-            if not target.is_converted:
+            if not target.converter:
                 sizes[target.name] = math.prod(tensors[name].shape)
             elif ".experts." in target.name:
                 sizes[target.name] += math.prod(tensors[name].shape)
@@ -175,7 +176,7 @@ class Reference:
         advice, first_names = {}, dict[int, str]()
         for name, target in self.targets(tensors).items():
             tensor, keys = state[target.name], initial[target.name]
-            fits = tensors[name].shape == tensor.shape and not target.is_converted
+            fits = tensors[name].shape == tensor.shape and not target.converter
             if keys is not None and (fits or keys.get("dist") in ("constant", "uniform")):
                 advice[name] = keys
             if fits and (first := first_names.setdefault(id(tensor), name)) != name:
@@ -201,15 +202,16 @@ class Reference:
                 found.unpackable.add(name)
 
         found.splits_weights = any(
-            len(step.target_patterns) > 1 and "weight" in step.source_patterns[0]
-            for step in self.transforms
-            if isinstance(step, core_model_loading.WeightConverter)
+            len(step.target_patterns) > 1 and step.source_patterns[0].endswith(".weight")
+            for step in self.converters
         )
         for name, target in self.targets(tensors).items():
             found.owners[name] = owner = target.name.rpartition(".")[0]
-            if target.is_converted and name.endswith(".weight") and not _names.EXPERT.match(name):
+            if target.converter and not owner.endswith(".experts"):
+                found.quantisable.discard(owner)
+            if target.converter.endswith(".weight") and not _names.EXPERT.match(name):
                 found.converted.append(name)
-            if name.endswith(".experts.down_proj") and not target.is_converted:
+            if name.endswith(".experts.down_proj") and not target.converter:
                 one_expert = name.removesuffix("down_proj") + "0.down_proj.weight"
                 found.splits_experts = self.target(one_expert) is not None
         return found
