@@ -452,6 +452,15 @@ def test_the_experts_are_evenly_busy_at_a_real_width_and_depth(hub, is_tied, dty
     assert 0.5 < spread < 2 and repeats < 0.05
 
 
+@pytest.mark.parametrize("model_type", ["lfm2_moe", "qwen3_next"])
+def test_a_tied_head_keeps_its_logits_in_range_under_other_last_norms(hub, model_type):
+    kinds = ["conv" if model_type == "lfm2_moe" else "linear_attention", "full_attention"]
+    settings = {"model_type": model_type, "architectures": None, "tie_word_embeddings": True}
+    settings |= {"hidden_size": 2048, "layer_types": kinds, "num_dense_layers": 1}
+    hub.make("tied", MOE | settings)
+    assert 0.5 < hub.call(logits, "tied").std() < 2
+
+
 def test_deepseek_v4_sends_each_token_to_distinct_experts(hub):
     hub.make("v4", small_models.MODELS["deepseek_v4"])
     (table,) = (x for key, x in hub.call(weights, "v4").items() if key.endswith("tid2eid"))

@@ -176,12 +176,35 @@ def test_layers_cuts_published_tensors_and_keeps_the_predictor(hub, imitate, lay
         ({"hidden_size": 128}, [], "does not fit the headers"),
         ({"num_experts": 2}, [], "does not fit the headers"),
         ({"quantization_config": {"quant_method": "fp8"}}, [], "the config says fp8"),
+        ({"quantization_config": {"quant_method": "fp8", "weight_block_size": 128}}, [], "are bad"),
+        ({"model_type": "gpt2", "architectures": ["GPT2Model"]}, [], "has none of their tensors"),
     ],
 )
 def test_a_config_that_was_edited_beside_its_weights(hub, imitate, edit, flags, message):
     _, headers = made(hub, MODELS["qwen3_moe"])
     status, messages = imitate(MODELS["qwen3_moe"] | edit, headers, *flags)
     assert status == 1 and message in messages
+
+
+def test_only_layers_that_are_alike_are_repeated(hub, imitate):
+    assert imitate(*made(hub, MODELS["llama"], "--quant", "fp8"), "--layers", 5)[0] == 0
+    assert np.isfinite(hub.call(logits, "dummy")).all()
+    status, messages = imitate(*made(hub, MODELS["deepseek_v3"]), "--layers", 5)
+    assert status == 1 and "published layers differ" in messages
+
+
+def test_a_list_keeps_the_predictors_entry_at_its_end(hub):
+    ratios = {"num_hidden_layers": 5, "compress_ratios": [0, 4, 128, 4, 128, 0]}
+    config, _ = made(hub, MODELS["deepseek_v4"] | ratios, "--layers", 3)
+    assert config["compress_ratios"] == [0, 4, 128, 0]
+    _, headers = made(hub, MODELS["deepseek_v4"], "--layers", 6)
+    assert [name for name in headers if "tid2eid" in name] == ["layers.0.ffn.gate.tid2eid"]
+
+
+def test_a_class_keeps_its_published_letter_case(hub):
+    named = {"model_type": "phimoe", "architectures": ["PhiMoEForCausalLM"]}
+    config, _ = made(hub, MODELS["mixtral"] | named)
+    assert config["architectures"] == named["architectures"]
 
 
 def test_a_head_that_is_tied_and_stored_equals_the_embedding(hub, imitate):

@@ -102,6 +102,13 @@ def test_a_refusal_changes_nothing(tmp_path, monkeypatch, capsys, source, output
     assert contents(tmp_path) == before
 
 
+def test_a_recipe_is_not_made_from_its_own_dummy(tmp_path, monkeypatch, capsys):
+    recipe = shutil.copytree(DENSE, tmp_path / "acme" / "chat")
+    monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:7470/v1/hub")
+    assert main(["acme/chat", "-o", str(recipe)]) == 1
+    assert "unset it" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     "sizes",
     [{"n_layer": 10**9}, {"text_config": {"num_hidden_layers": 61, "n_routed_experts": 10**4}}],

@@ -10,6 +10,7 @@ import signal
 import sys
 import warnings
 from fractions import Fraction
+from pathlib import Path
 
 from . import _config, _output, _schemes, _source
 from ._messages import PROGRAM, Refusal, note
@@ -92,11 +93,25 @@ def check_frameworks() -> None:
         raise Refusal(f"this needs transformers {oldest} or later, not {version}: {INSTALL}")
 
 
+def check_endpoint(name: str, target: Path) -> None:
+    """With HF_ENDPOINT left at a daemon, a model's name leads to its own dummy."""
+    if not os.environ.get("HF_ENDPOINT", "").rstrip("/").endswith("/v1/hub"):
+        return
+    if target.match(name.removeprefix("tensorwell/")) and target.exists():
+        raise Refusal(
+            f"HF_ENDPOINT is a Tensorwell daemon, so {name} would be this very recipe; "
+            "unset it to read the published model"
+        )
+    if not name.startswith("tensorwell/"):
+        note(f"HF_ENDPOINT is a Tensorwell daemon, so {name} is read from there")
+
+
 def make_recipe(arguments: argparse.Namespace) -> None:
     # Importing the frameworks takes seconds, so whatever can be refused without them comes first.
     local = _source.local_path(arguments.source)
     target = _output.check_target(arguments.output, local)
     if not local:
+        check_endpoint(arguments.source, target)
         check_frameworks()
     source = _source.read(arguments.source, local, arguments.keep_code)
     _config.check_size(source.config, arguments.layers)

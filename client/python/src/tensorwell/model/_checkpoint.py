@@ -37,7 +37,7 @@ def try_depth(whole: Reference, layers: int) -> Reference:
     return reference
 
 
-def resized(whole: Reference, layers: int) -> Reference:
+def at_depth(whole: Reference, layers: int) -> Reference:
     """The model at another depth. A refusal names the least greater depth that works."""
     try:
         return try_depth(whole, layers)
@@ -60,20 +60,20 @@ def depth_of(names: list[str], layers: int | None) -> int:
     return max([layers or 1, *_depth.ordinary_depths(names).values()])
 
 
-def from_config(config: Json, layers: int | None) -> Checkpoint:
+def from_config(config: Json, default_dtype: str, layers: int | None) -> Checkpoint:
     with refusing("build"):
         try:
             model_class = _classes.find(config)
         except Refusal as refusal:
             raise Refusal(
                 f"{refusal}, and remote code is never run; "
-                "a folder or a Hub name with safetensors files needs no class"
+                "only safetensors headers, plain or in a known scheme, can do without the class"
             ) from None
-    dtype = _config.default_dtype(config, "float32")
+    dtype = _config.default_dtype(config, default_dtype)
     whole = reference = Reference(model_class, config, dtype)
     _misspelt.check(config, whole.parsed)
     if layers:
-        reference = resized(whole, layers)
+        reference = at_depth(whole, layers)
     else:
         reference.try_running()
     depth = depth_of(list(whole.shapes), layers)
@@ -91,9 +91,10 @@ def main_dtype(headers: dict[str, Header], config: Json) -> str:
 
 def check_agreement(reference: Reference, tensors: Tensors) -> None:
     loaded = {name: target.name for name, target in reference.targets(tensors).items()}
-    predictors = _names.setting(reference.config, *_config.MTP_COUNTS)
-    spare = predictors if isinstance(predictors, int) else 0
+    spare = _config.mtp_layers(reference.config)
     try:
+        if not loaded:
+            raise Refusal(f"{reference.model_class.__name__} has none of their tensors")
         _depth.check_layers(loaded, tensors, reference.shapes, spare)
         reference.check_sizes(tensors)
     except Refusal as refusal:
@@ -119,11 +120,13 @@ def adviser(source: Source, tensors: Tensors, dtype: str) -> Reference | None:
             raise
         note(f"{refusal}; so the tensors' names choose their values")
         return None
+    if missing := reference.missing(tensors):
+        note(f"the headers lack {len(missing)} of the class's tensors, such as {min(missing)}")
     return reference
 
 
 def cut_with_class(whole: Checkpoint, reference: Reference, layers: int) -> Checkpoint:
-    small = resized(reference, layers)
+    small = at_depth(reference, layers)
     before, after = _names.depths(reference.shapes), _names.depths(small.shapes)
     depths = {depth for stack, depth in before.items() if after.get(stack) == layers}
     stacks = _depth.stacks_of(whole.tensors, depths)
@@ -146,11 +149,14 @@ def cut_with_class(whole: Checkpoint, reference: Reference, layers: int) -> Chec
 
 def resize_unknown(config: Json, depths: set[int], layers: int) -> None:
     """Edits the config of a class that transformers lacks, whose stacks have these depths."""
+    spare = _config.mtp_layers(config)
     for level in _names.levels(config):
         counts = [key for key in level if _config.DEPTH.fullmatch(key) and level[key] in depths]
         if counts:
             old = level[counts[0]]
-            level.update({key: _layers.resized(key, level[key], old, layers) for key in level})
+            level.update(
+                {key: _layers.resized(key, level[key], old, layers, spare) for key in level}
+            )
             level.update(dict.fromkeys(counts, layers))
 
 
@@ -158,8 +164,6 @@ def cut_without_class(whole: Checkpoint, layers: int) -> Checkpoint:
     levels = _names.levels(whole.config)
     stated = {depth for level in levels for depth in _config.counts(level, _config.DEPTH)}
     stacks = _depth.stacks_of(whole.tensors, stated)
-    if layers > (depth := min(stacks.values())):
-        raise Refusal(f"without the model's class, --layers can be at most its depth, {depth}")
     tensors = _depth.cut(whole.tensors, stacks, layers)
     if lost := _depth.first_lost(whole.tensors, tensors):
         raise Refusal(

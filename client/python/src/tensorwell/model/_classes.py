@@ -28,12 +28,21 @@ def usual_names(config: Json) -> list[str]:
 
 
 def current_name(name: str, config: Json) -> str:
-    """Early files have LLaMAForCausalLM and T5WithLMHeadModel, which no engine knows now."""
+    """Early files have LLaMAForCausalLM and T5WithLMHeadModel, which loaders no longer know."""
+    if name.endswith("WithLMHeadModel") and not hasattr(transformers, name):
+        return next(iter(usual_names(config)), name)
+    return name.replace("LLaMAFor", "LlamaFor")
+
+
+def own_spelling(name: str, config: Json) -> str:
+    """transformers' name for a published class: in other letter case, or the type's same head."""
     if hasattr(transformers, name):
         return name
-    if name.endswith("WithLMHeadModel"):
-        return next(iter(usual_names(config)), name)
-    return next((known for known in dir(transformers) if known.lower() == name.lower()), name)
+    alike = [known for known in dir(transformers) if known.lower() == name.lower()]
+    if "For" in name:
+        head = name[name.rindex("For") :]
+        alike += [usual for usual in usual_names(config) if usual.endswith(head)]
+    return next(iter(alike), name)
 
 
 def find(config: Json) -> type[PreTrainedModel]:
@@ -43,10 +52,8 @@ def find(config: Json) -> type[PreTrainedModel]:
         raise Refusal("the config names no class of transformers")
     if not named:
         raise Refusal(f"{INSTALLED} has no model of type {config.get('model_type')!r}")
-    published = name = current_name(str(named[0] if isinstance(named, list) else named), config)
-    if not hasattr(transformers, name) and "For" in name:  # its own spelling of the same head
-        head = name[name.rindex("For") :]
-        name = next((usual for usual in usual_names(config) if usual.endswith(head)), name)
+    published = current_name(str(named[0] if isinstance(named, list) else named), config)
+    name = own_spelling(published, config)
 
     found: Any = getattr(transformers, name, None)
     if getattr(found, "is_dummy", False):

@@ -62,9 +62,14 @@ def stddev(config: Json) -> float:
     return found
 
 
+def mtp_layers(config: Json) -> int:
+    count = setting(config, *MTP_COUNTS)
+    return count if isinstance(count, int) else 0
+
+
 def drop_mtp(config: Json, complete: Json) -> None:
     """Says that there are no layers for multi-token prediction. `complete` has the defaults too."""
-    if not setting(config, *MTP_COUNTS) and not setting(complete, *MTP_COUNTS):
+    if not mtp_layers(config) and not mtp_layers(complete):
         return
     keys = [(level, key) for level in levels(config) for key in MTP_COUNTS if level.get(key)]
     for level, key in keys:

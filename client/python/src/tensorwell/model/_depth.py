@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from . import _names, _schemes
 from ._messages import Refusal
-from ._model import Json, Tensors
+from ._model import Header, Json, Tensors, stored_headers
 from ._names import place
 
 
@@ -51,7 +51,8 @@ def renumber_exempt(settings: Json, stacks: dict[str, int], layers: int) -> None
     """Edits the list of modules that stay plain, as `cut` moves and repeats their layers."""
     key, modules = _schemes.exempt_list(settings)
     if modules:
-        settings[key] = [new for module in modules for new in new_names(module, stacks, layers)]
+        names = (new for one in modules for new in new_names(f"{one}.weight", stacks, layers))
+        settings[key] = [name.removesuffix(".weight") for name in names]
 
 
 def new_names(name: str, stacks: dict[str, int], layers: int) -> list[str]:
@@ -74,8 +75,23 @@ def stacks_of(tensors: Tensors, depths: Collection[int]) -> dict[str, int]:
     return stacks
 
 
+def are_alike(tensors: Tensors, stack: str, depth: int) -> bool:
+    """Whether all the layers of a stack store the same tensors."""
+    layers: list[dict[str, Header]] = [{} for _ in range(depth)]
+    for name, header in stored_headers(tensors).items():
+        if (at := place(name)) and at.stack == stack and at.number < depth:
+            layers[at.number][at.rest] = header
+    return all(layer == layers[0] for layer in layers)
+
+
 def cut(tensors: Tensors, stacks: dict[str, int], layers: int) -> Tensors:
     """The first layers of each stack. A deeper model repeats them."""
+    for stack, depth in stacks.items():
+        if layers > depth and not are_alike(tensors, stack, depth):
+            raise Refusal(
+                f"--layers {layers}: the {depth} published layers differ, so they are not "
+                "repeated. To go by the config alone, give the path of config.json"
+            )
     return {
         new: dataclasses.replace(tensor)
         for name, tensor in tensors.items()

@@ -15,7 +15,7 @@ INPUT_GLOBAL_SCALE = 64
 PACKED_ZERO_POINTS = -0x77777778  # 0x88888888 as an int32: eight zeros, each stored as 8
 
 
-def constant(header: Header, value: float) -> Json:
+def filled(header: Header, value: float) -> Json:
     return {"shape": list(header.shape), "dtype": header.dtype, "dist": "constant", "value": value}
 
 
@@ -60,7 +60,7 @@ def with_one_scale(name: str, tensor: Tensor, packing: Packing, stddev: float) -
     factor = fitted_factor(FP8_RANGE, stddev)
     scale = 127 - round(math.log2(factor)) if scales.dtype == "uint8" else 1 / factor
     scaled = source_keys(name, tensor) | {"dtype": codes.dtype, "stddev": stddev * factor}
-    return [scaled, constant(scales, scale)]
+    return [scaled, filled(scales, scale)]
 
 
 def with_blocks(name: str, tensor: Tensor, packing: Packing, stddev: float) -> list[Json]:
@@ -100,12 +100,12 @@ def other_part(end: str, header: Header, tensor: Tensor, stddev: float) -> Json:
         keys = {"shape": list(header.shape), "dtype": header.dtype}
         return keys | {"dist": "list", "values": list(tensor.shape[-2:])}
     if end.endswith("zero_point"):
-        return constant(header, PACKED_ZERO_POINTS if header.dtype == "int32" else 0)
+        return filled(header, PACKED_ZERO_POINTS if header.dtype == "int32" else 0)
     if end.endswith("input_global_scale"):
-        return constant(header, INPUT_GLOBAL_SCALE)
+        return filled(header, INPUT_GLOBAL_SCALE)
     if end.endswith("global_scale"):
-        return constant(header, fitted_factor(NVFP4_RANGE, stddev))
-    return constant(header, INPUT_SCALE)
+        return filled(header, fitted_factor(NVFP4_RANGE, stddev))
+    return filled(header, INPUT_SCALE)
 
 
 def entries(name: str, tensor: Tensor, stddev: float) -> dict[str, Json]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
+from ._config import mtp_layers
 from ._messages import Refusal
 from ._model import Json
 from ._names import TEXT_CONFIGS
@@ -19,7 +20,7 @@ COUNTS = (
     "num_encoder_layers",
     "num_decoder_layers",
 )
-NAMES_LAYERS = re.compile("layer|block|pattern")
+NAMES_LAYERS = re.compile("layer|block|pattern|ratios")
 NAMES_INDICES = re.compile(r"(layer|block).*_(ids?|idxs?|indices|indexes)$|_layers$")
 NOT_PER_LAYER = re.compile("token|architectures|label|^mtp_")
 SHORT_LIST = 4  # up to this length, a list may be as long as the model is deep by chance
@@ -38,8 +39,11 @@ def is_per_layer(key: str, value: list[Any], depth: int) -> bool:
     return depth > SHORT_LIST or bool(NAMES_LAYERS.search(key))
 
 
-def resized(key: str, value: object, old: int, new: int) -> object:
-    """A setting of a model with `old` layers, for one with `new`. A deeper model repeats them."""
+def resized(key: str, value: object, old: int, new: int, spare: int = 0) -> object:
+    """A setting of a model with `old` layers, for one with `new`. A deeper model repeats them.
+
+    A list may end with `spare` entries, for the layers of multi-token prediction.
+    """
     if key == "num_kv_shared_layers" and isinstance(value, int) and value:
         return max(0, value - (old - new))  # these are the last layers
     if key == "num_blocks" and value == old:  # a second count of the layers
@@ -59,8 +63,8 @@ def resized(key: str, value: object, old: int, new: int) -> object:
         if is_list_of_indices(key, items):
             kept = [index for index in items if index < new]
             return value if kept == items else kept
-        if is_per_layer(key, items, old):
-            return list(itertools.islice(itertools.cycle(items), new))
+        if len(items) in (old, old + spare) and is_per_layer(key, items[:old], old):
+            return [*itertools.islice(itertools.cycle(items[:old]), new), *items[old:]]
     return value
 
 
@@ -78,11 +82,14 @@ def resize_own(written: Json, parsed: PreTrainedConfig, layers: int) -> bool:
 
     changes = {}
     for key, value in (complete | written).items():
-        if (changed := resized(key, value, old, layers)) != value:
+        if (changed := resized(key, value, old, layers, mtp_layers(complete))) != value:
             changes[key] = changed
     if not counts and not changes and old != layers:  # else a list of layers gives the count
         return False
-    written.update(changes)
+    # For a deeper model, a class that works out a list from counts must do so again.
+    written.update(
+        {key: changes[key] for key in changes if layers <= old or key in written or not counts}
+    )
     if "stage_names" in complete and old != layers:  # a backbone's outputs: now its last layer
         for key in ("stage_names", "out_features", "out_indices"):
             written.pop(key, None)

@@ -14,6 +14,7 @@ TOWER = re.compile(r"vision|visual|audio|image|projector|connector|merger|patch_
 ROUTER = re.compile(r"(^|\.)(gate|router|\w*_router|shared_expert_gate)(\.|$)")
 HEAD = re.compile(r"(^|[._])head(\.|$)|embed_out")
 EMBEDDING = re.compile(r"(^|[._])(embed|embeddings?|wte|shared)(_tokens|_in)?\.weight$")
+NORM = re.compile(r"(norm\w*|ln_f)\.weight$")
 EXPERT = re.compile(r"(.*\.experts)\.\d+\.\w+\.weight")
 # Multi-token prediction: modules of their own, or layers after the last that have an `eh_proj`.
 MTP = re.compile(r"(^|[._])(mtp|nextn)([._]|$)")

@@ -24,7 +24,7 @@ JOINED = (
 )
 JOINED_UNLESS_TILED = ("wk", "weights_proj")
 # These are published with a short last tile, as DeepSeek's 576 rows and Mamba's input are.
-SHORT_TILED = ("kv_a_proj_with_mqa.weight", "in_proj.weight")
+SHORT_TILED = ("kv_a_proj_with_mqa.weight", "mamba.in_proj.weight")
 COMPRESSOR = re.compile(r"\.compressor\.w(kv|gate)\.")  # DeepSeek-V4's, which engines keep plain
 # With compressed-tensors, transformers gives Llama 4 other modules, and mixes the dtypes of CTRL
 # and HY-V4. Engines lack it for DeepSeek-V4.
@@ -180,20 +180,21 @@ def pack_gpt_oss(tensors: Tensors, settings: Json) -> None:
         _, tensor.packing = _packing.recognise(name, parts, settings)
 
 
-def check_loading(settings: Json, model_type: str, modules: Modules) -> None:
-    """Refuses a scheme in which this model would not load."""
+def loading_fault(settings: Json, model_type: str, modules: Modules) -> str | None:
+    """Why the model would not load in this scheme, and what would."""
     if modules.splits_weights:
-        raise Refusal(
+        return (
             f"transformers splits weights of {model_type} as it loads them, and so loads no "
             "quantised one; give --quant none"
         )
     if model_type in FP8_ONLY and settings["quant_method"] == _schemes.COMPRESSED:
-        raise Refusal(f"{model_type} does not load in compressed-tensors; try --quant fp8")
-    if modules.converted and "pack" in settings.get("format", ""):
-        raise Refusal(
+        return f"{model_type} does not load in compressed-tensors; try --quant fp8"
+    if modules.converted and "pack" in str(settings.get("format")):
+        return (
             f"beside packed weights, transformers cannot load {modules.converted[0]}; "
             "try --quant fp8 or fp8-channel"
         )
+    return None
 
 
 def plain_modules(tensors: Tensors, modules: Modules) -> list[str]:
@@ -223,12 +224,14 @@ def list_exempt(settings: Json, tensors: Tensors, modules: Modules) -> None:
         settings[key] = exempt + more
 
 
-def note_short_tiles(layouts: dict[str, Layout], tensors: Tensors) -> None:
+def note_misreadings(layouts: dict[str, Layout], tensors: Tensors) -> None:
+    """Tells of published layouts that engines take, and that transformers gets wrong."""
     for name, layout in layouts.items():
         if layout.block and tensors[name].shape[0] % layout.block[0]:
-            note(
-                f"{name}'s last tiles are short, as published; on a CPU, transformers misreads them"
-            )
+            note(f"{name}'s last tiles are short, which transformers refuses or misreads on a CPU")
+            return
+        if layout.quant == "nvfp4" and _names.EXPERT.match(name):
+            note("engines need the experts' global scales, which transformers 5.27 ignores")
             return
 
 
@@ -242,7 +245,6 @@ def apply(settings: Json, config: Json, tensors: Tensors, modules: Modules, dtyp
     """Gives weights their packing, and returns the `quantization_config`."""
     if dtype not in SOURCE_DTYPES:
         raise Refusal(f"a quantised model is made from {', '.join(SOURCE_DTYPES)}, not {dtype}")
-    check_loading(settings, str(config.get("model_type")), modules)
     settings = copy.deepcopy(settings)
     if settings["quant_method"] == "mxfp4":
         pack_gpt_oss(tensors, settings)
@@ -264,7 +266,7 @@ def apply(settings: Json, config: Json, tensors: Tensors, modules: Modules, dtyp
 
     for name, layout in layouts.items():
         tensors[name].packing = packing(layout, tensors[name].shape)
-    note_short_tiles(layouts, tensors)
+    note_misreadings(layouts, tensors)
     if settings.get("kv_cache_scheme"):
         add_cache_scales(tensors)
     list_exempt(settings, tensors, modules)

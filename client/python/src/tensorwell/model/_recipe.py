@@ -13,6 +13,7 @@ from . import (
     _guesses,
     _manifest,
     _names,
+    _packing,
     _processor,
     _publishers,
     _quantise,
@@ -21,70 +22,88 @@ from . import (
     _tokenizer,
 )
 from ._checkpoint import Checkpoint
-from ._messages import Refusal, cause, note
-from ._model import Header, Json, Modules, Tensor, stored_headers
+from ._messages import Refusal, note
+from ._model import Header, Json, Modules, Shape, Tensor, stored_headers
 from ._source import Source, json_file
 
 MAX_MODULE_BYTES = 1 << 30
 
 
-def source_scheme(source: Source, quant: str | None) -> Json:
-    """The source's own `quantization_config`. Headers in an unknown scheme are set aside."""
-    settings = _schemes.find(source.config)
-    if not settings:
-        return {}
-    try:
-        _schemes.check(settings, bool(source.headers))
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        name = f"{_schemes.name_of(settings)}, with settings that make no sense ({cause(error)})"
-    except Refusal as refusal:
-        name = str(refusal)
-    else:
-        return settings
-    if not quant:
+def find_checkpoint(source: Source, quant: str | None, layers: int | None) -> Checkpoint:
+    """The source's tensors. Headers in a scheme that cannot be read give way to the config."""
+    headers = source.headers
+    if settings := _schemes.find(source.config):
+        try:
+            _schemes.check(settings, bool(headers))
+        except Refusal as scheme:
+            if not quant:
+                raise Refusal(
+                    f"the source is quantised with {scheme}, which this command cannot make; "
+                    "give --quant none for the plain model, or another --quant"
+                ) from None
+            if headers:
+                note(f"the headers are in {scheme}, so the tensors come from the config")
+            headers = {}
+    if not headers:
+        return _checkpoint.from_config(source.config, "bfloat16" if settings else "float32", layers)
+
+    is_packed = any(_packing.parts_of(name, headers) for name in headers)
+    if not quant and is_packed != bool(settings):
         raise Refusal(
-            f"the source is quantised with {name}, which this command cannot make; "
-            "give --quant none for the plain model, or another --quant"
+            f"the config says {_schemes.name_of(settings) if settings else 'no quantisation'}, "
+            "but the headers do not agree; give --quant none, or another --quant"
         )
-    if source.headers:
-        note(f"the headers are in {name}, so the tensors come from the config")
-    source.headers = {}
-    return {}
+    return _checkpoint.from_headers(source, layers)
 
 
-def ending(name: str) -> str:
-    return ".".join(name.split(".")[-2:])
+def role(name: str, tensor: Tensor) -> tuple[str, Shape]:
+    """What a tensor has in common with those that should get the same values."""
+    is_norm = _names.NORM.search(name)
+    return "norm" if is_norm else ".".join(name.split(".")[-2:]), tensor.shape
 
 
 def choose_values(checkpoint: Checkpoint, complete: Json) -> None:
     tensors = checkpoint.tensors
     advice = checkpoint.reference.advise(tensors) if checkpoint.reference else {}
-    # A layer that transformers does not load, as for MTP, has norms like those of the others.
-    by_ending = {
-        (ending(name), tensors[name].shape): keys
-        for name, keys in advice.items()
-        if "source" not in keys
+    # A layer that transformers does not load, as for MTP, takes after the others.
+    by_role = {
+        role(name, tensors[name]): keys for name, keys in advice.items() if "source" not in keys
     }
     for name, tensor in tensors.items():
         keys = _guesses.expert_table(name, tensor, complete)
         if keys is None:
-            keys = advice.get(name, by_ending.get((ending(name), tensor.shape)))
+            keys = advice.get(name, by_role.get(role(name, tensor)))
         tensor.values = _guesses.guess(name, tensor) if keys is None else keys
     _publishers.mark_transposed(tensors, str(complete.get("model_type")))
     if not checkpoint.reference and _names.setting(complete, "tie_word_embeddings"):
         _guesses.tie_head(tensors)
 
 
-def quantise(checkpoint: Checkpoint, settings: Json) -> None:
-    reference, tensors = checkpoint.reference, checkpoint.tensors
+def quantise(checkpoint: Checkpoint, settings: Json, is_published: bool) -> None:
+    config, reference, tensors = checkpoint.config, checkpoint.reference, checkpoint.tensors
     modules = reference.modules(tensors) if reference else Modules()
-    written = _quantise.apply(settings, checkpoint.config, tensors, modules, checkpoint.dtype)
-    checkpoint.config["quantization_config"] = written
-    if "nvfp4" in str(written.get("format")) and checkpoint.dtype != "bfloat16":
-        _config.set_dtype(checkpoint.config, "bfloat16")
+    if fault := _quantise.loading_fault(settings, str(config.get("model_type")), modules):
+        if not is_published:
+            raise Refusal(fault)
+        note(fault)
+    config["quantization_config"] = _quantise.apply(
+        settings, config, tensors, modules, checkpoint.dtype
+    )
+    if "nvfp4" in str(settings.get("format")) and checkpoint.dtype != "bfloat16":
+        _config.set_dtype(config, "bfloat16")
         if reference:
             reference.try_running("bfloat16")
         note("the config now asks to be loaded as bfloat16, into which transformers unpacks nvfp4")
+
+
+def requantise(checkpoint: Checkpoint, quant: str) -> None:
+    """Puts the scheme of `--quant` in place of the source's."""
+    _schemes.forget(checkpoint.config)
+    _quantise.make_plain(checkpoint.tensors)
+    if settings := _schemes.KINDS[quant]:
+        if checkpoint.config.get("model_type") == "deepseek_v4":
+            checkpoint.config["expert_dtype"] = "fp8"
+        quantise(checkpoint, settings, is_published=False)
 
 
 def module_file(path: str, headers: dict[str, Header], defaults: Json) -> bytes:
@@ -112,15 +131,9 @@ def make(
     source: Source, quant: str | None, layers: int | None, seed: int, shard_size: int | None
 ) -> tuple[dict[str, bytes], str]:
     """The recipe's files, and a line that describes its model."""
-    was_quantised = bool(_schemes.find(source.config))
-    own_scheme = source_scheme(source, quant)
-    if source.headers:
-        checkpoint = _checkpoint.from_headers(source, layers)
-    else:
-        if was_quantised:
-            _config.default_dtype(source.config, "bfloat16")
-        checkpoint = _checkpoint.from_config(source.config, layers)
-
+    checkpoint = find_checkpoint(source, quant, layers)
+    if source.has_code and not checkpoint.reference and "auto_map" not in checkpoint.config:
+        note("the source's code is left out; for a loader that needs it, give --keep-code")
     config, tensors = checkpoint.config, checkpoint.tensors
     complete = checkpoint.reference.parsed.to_dict() if checkpoint.reference else config
     stddev = _config.stddev(complete)
@@ -130,19 +143,9 @@ def make(
         _config.drop_mtp(config, complete)
 
     if quant:
-        _schemes.forget(config)
-        if quant.startswith("fp8") and config.get("model_type") == "deepseek_v4":
-            config["expert_dtype"] = "fp8"
-        _quantise.make_plain(tensors)
-        if _schemes.KINDS[quant]:
-            quantise(checkpoint, _schemes.KINDS[quant])
-    elif own_scheme and not source.headers:
-        quantise(checkpoint, own_scheme)
-    elif own_scheme and not any(tensor.packing for tensor in tensors.values()):
-        raise Refusal(
-            f"the config says {_schemes.name_of(own_scheme)}, but the headers have no weight in a "
-            "known form of it; give --quant none, or another --quant"
-        )
+        requantise(checkpoint, quant)
+    elif not source.headers and (settings := _schemes.find(config)):
+        quantise(checkpoint, settings, is_published=True)
 
     defaults = {
         "dtype": checkpoint.dtype,

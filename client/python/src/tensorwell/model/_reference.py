@@ -70,7 +70,7 @@ def saved_tensors(model: PreTrainedModel) -> dict[str, torch.Tensor]:
     }
 
 
-def widen_kept_tensors(model: PreTrainedModel) -> None:
+def widen_kept_vectors(model: PreTrainedModel) -> None:
     """Makes float32 the vectors that the architecture keeps so, as published checkpoints do."""
     for pattern in model._keep_in_fp32_modules_strict or ():
         for name, tensor in model.state_dict(keep_vars=True).items():
@@ -107,11 +107,11 @@ class Reference:
         with refusing("build"):
             self.parsed = parse(config)
             self.model = build(model_class, config, dtype)
-            widen_kept_tensors(self.model)
+            widen_kept_vectors(self.model)
             steps = conversion_mapping.get_model_conversion_mapping(self.model)
         self.renamings = [step for step in steps if isinstance(step, WeightRenaming)]
         self.converters = [step for step in steps if isinstance(step, WeightConverter)]
-        self.state = self.model.state_dict()
+        self.state = self.model.state_dict(keep_vars=True)
         self.shapes: dict[str, Shape] = {
             name: tuple(tensor.shape) for name, tensor in saved_tensors(self.model).items()
         }
@@ -152,8 +152,15 @@ class Reference:
         return {name: target for name in tensors if (target := self.target(name))}
 
     def missing(self, tensors: Tensors) -> set[str]:
-        """The model's tensors that none of these is loaded into."""
-        return self.shapes.keys() - {target.name for target in self.targets(tensors).values()}
+        """The model's tensors that none of these is loaded into, and that it cannot do without."""
+        targets = self.targets(tensors).values()
+        loaded = {id(self.state[target.name]) for target in targets}
+        optional = list(self.model._keys_to_ignore_on_load_missing or ())
+        for step in self.converters:  # of a weight that is split, only the first target is known
+            if len(step.target_patterns) > 1:
+                optional += step.target_patterns
+        absent = {name for name in self.shapes if id(self.state[name]) not in loaded}
+        return {name for name in absent if not any(re.search(one, name) for one in optional)}
 
     def check_sizes(self, tensors: Tensors) -> None:
         """Refuses tensors that do not fit the model, as beside a config that was edited."""

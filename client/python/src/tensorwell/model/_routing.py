@@ -13,7 +13,6 @@ from ._model import Json, Tensors
 MARGIN = 2  # the embedding's deviation, over that of the sum of all layers' outputs
 MIXTURE = re.compile(r"expert|moe")
 OUTPUT_NORM = re.compile(r"post_(feedforward|mlp|moe|self_attn)_\w*norm")
-FINAL_NORM = re.compile(r"(norm\w*|ln_f)\.weight$")
 BFLOAT16_STEP = 2**-8  # just above -1
 
 
@@ -39,17 +38,13 @@ def unsettle_head(tensors: Tensors, names: list[str], width: int, ratio: float) 
 
     The logits then have their usual spread, and a token's own does not dwarf the rest.
     """
-    for name in names:
+    norms = [name for name in names if tensors[name].shape == (width,) and _names.NORM.search(name)]
+    for name in [name for name in norms if not re.search("emb|encoder", name)] or norms:
         norm = tensors[name]
-        if (
-            norm.shape == (width,)
-            and FINAL_NORM.search(name)
-            and not re.search("emb|encoder", name)
-        ):
-            if norm.values.get("value") == 0:  # it multiplies by 1 + weight
-                norm.values = {"mean": -1, "stddev": max(ratio, BFLOAT16_STEP)}
-            else:
-                norm.values = {"stddev": ratio}
+        if norm.values.get("value") == 0:  # it multiplies by 1 + weight
+            norm.values = {"mean": -1, "stddev": max(ratio, BFLOAT16_STEP)}
+        else:
+            norm.values = {"stddev": ratio}
 
 
 def balance(tensors: Tensors, config: Json, stddev: float, depth: int) -> None:

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from ._messages import Refusal
+from ._messages import Refusal, cause
 from ._model import Header, Json, Shape
 from ._names import levels
 
@@ -129,6 +130,8 @@ def compressed_layout(group: Json, settings: Json, dtype: str) -> Layout:
     if weights.get("actorder") in (True, "group", "dynamic"):
         raise Refusal(f"{COMPRESSED} with groups in activation order")
     if (bits, number) == (8, "float"):
+        if block == (1, 32):  # MXFP8, whose scales are exponents
+            scales = ("weight_scale", "uint8")
         return Layout("fp8", block, ("weight", "float8_e4m3fn"), scales, tuple(others))
     if (bits, number) == (8, "int") and block and not is_packed:
         return Layout("int8", block, ("weight", "int8"), scales, tuple(others))
@@ -152,14 +155,26 @@ def compressed_layout(group: Json, settings: Json, dtype: str) -> Layout:
 
 def check(settings: Json, has_headers: bool) -> None:
     """Raises a Refusal that is just the scheme's name, if the command cannot make it."""
+    try:
+        check_method(settings, has_headers)
+        patterns = exempt_list(settings)[1]
+        for group in groups(settings):
+            compressed_layout(group, settings, "bfloat16")
+            patterns += group["targets"]
+        matches(settings, patterns, "")
+        if not all(type(extent) is int and extent > 0 for extent in tile(settings)):
+            raise ValueError(f"blocks of {list(tile(settings))}")
+    except (KeyError, TypeError, AttributeError, ValueError, re.error) as error:
+        raise Refusal(f"{name_of(settings)} whose settings are bad ({cause(error)})") from None
+
+
+def check_method(settings: Json, has_headers: bool) -> None:
     if settings.get("quant_method") not in (METHODS if has_headers else BUILT_METHODS):
         raise Refusal(name_of(settings))
     if (settings.get("sparsity_config") or {}).get("format", "dense") != "dense":
         raise Refusal(f"{COMPRESSED} with sparse weights")
     if settings.get("transform_config"):
         raise Refusal(f"{COMPRESSED} with transforms")
-    for group in groups(settings):
-        compressed_layout(group, settings, "bfloat16")
 
 
 def matches(settings: Json, patterns: Iterable[str], module: str) -> bool:
@@ -170,9 +185,7 @@ def matches(settings: Json, patterns: Iterable[str], module: str) -> bool:
         elif settings["quant_method"] == COMPRESSED:
             found = pattern == module
         else:  # a run of whole words, any of which may be `*`
-            found = f".{pattern}." in f".{module}." or (
-                "*" in pattern and bool(re.match(pattern, module))
-            )
+            found = fnmatchcase(f".{module}.", f"*.{pattern}.*")
         if found:
             return True
     return False

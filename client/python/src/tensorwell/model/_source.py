@@ -31,13 +31,13 @@ TOKENIZER_FILES = (
     "bpe.codes",
 )
 OTHER_FILES = ("*config.json", "config_*.json", "*.jinja", "chat_template.json", "modules.json")
-# These describe weights that the recipe does not have. Each of the last three names a scheme.
-LEFT_OUT = {
-    "adapter_config.json": "",
+# Early quantisers name their scheme only by a file of settings.
+SCHEME_FILES = {
     "hf_quant_config.json": "modelopt",
     "quantize_config.json": "gptq",
     "quant_config.json": "awq",
 }
+LEFT_OUT = ("config.json", "adapter_config.json", *SCHEME_FILES)
 # These tokenizers work on bytes or characters, and have no file of words.
 BARE_TOKENIZERS = ("ByT5Tokenizer", "CanineTokenizer", "PerceiverTokenizer")
 
@@ -113,7 +113,7 @@ def subfolders(folder: Folder | Repository) -> list[str]:
 def read_small_files(source: Source, folder: Folder | Repository, keeps_code: bool) -> None:
     wanted = TOKENIZER_FILES + OTHER_FILES + (("*.py",) if keeps_code else ())
     names = [name for name in folder.files() if is_among(name, wanted)]
-    names = folder.usable([name for name in names if name not in ("config.json", *LEFT_OUT)])
+    names = folder.usable([name for name in names if name not in LEFT_OUT])
     source.has_tokenizer = has_tokenizer(folder, names, keeps_code)
     if not source.has_tokenizer:
         names = [name for name in names if not is_among(name, TOKENIZER_FILES)]
@@ -151,8 +151,8 @@ def read_folder(folder: Folder | Repository, name: str, keeps_code: bool) -> Sou
         raise Refusal(f"{name} has no config.json")
     source = read_config(folder.path("config.json"), keeps_code)
     read_small_files(source, folder, keeps_code)
-    for file, method in LEFT_OUT.items():
-        if method and file in names:
+    for file, method in SCHEME_FILES.items():
+        if file in names:
             source.config.setdefault("quantization_config", {"quant_method": method})
     return source
 

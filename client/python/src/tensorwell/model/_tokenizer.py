@@ -79,7 +79,9 @@ def text_levels(config: Json) -> list[Json]:
 def vocabulary_size(config: Json) -> int:
     """The number of tokens of the text model, or 0 if there is none."""
     for level in reversed(text_levels(config)):
-        size = level.get("vocab_size") or level.get("tgt_vocab_size")
+        size = (
+            level.get("vocab_size") or level.get("padded_vocab_size") or level.get("tgt_vocab_size")
+        )
         if isinstance(size, int) and size > 0:
             if size > MAX_VOCABULARY:
                 raise Refusal(
