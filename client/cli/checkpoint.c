@@ -99,11 +99,10 @@ static bool load(struct manifest *manifest, const char *path, const char *like, 
         like = path;
         path = NULL;
     }
-    if (!inputs_add(path, error) || !inputs_add(like, error))
-        return false;
     struct loader loader;
-    const bool ok =
-        loader_open(&loader, path, error) && loader_load(&loader, like, manifest, error);
+    const bool ok = loader_open(&loader, path, error) &&
+                    inputs_add_manifest(path, loader.resolver.rules.subfolders, error) &&
+                    inputs_add(like, error) && loader_load(&loader, like, manifest, error);
     loader_close(&loader);
     return ok;
 }

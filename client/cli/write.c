@@ -32,15 +32,6 @@ static bool check_usage(int count, const char *output, struct error *error)
     return true;
 }
 
-static bool add_subfolders_to_inputs(const char *recipe, const struct folder *folder,
-                                     struct error *error)
-{
-    for (const char **subfolder = folder->include; subfolder && *subfolder; subfolder++)
-        if (!inputs_add(tree_path(&(struct tree){.name = recipe}, *subfolder).text, error))
-            return false;
-    return true;
-}
-
 static int run(const struct command *command, int argc, char **argv)
 {
     static struct engine engine;
@@ -72,14 +63,13 @@ static int run(const struct command *command, int argc, char **argv)
     if (!check_usage(argc - first, job.tree.name, &error))
         return report(&error);
     const char *manifest = argv[first];
-    struct folder *folder =
-        inputs_add(manifest, &error) ? folder_load(manifest, &warning_log, &error) : NULL;
+    struct folder *folder = folder_load(manifest, &warning_log, &error);
     if (!folder)
         return report(&error);
     job.tree.folder = folder;
     job.manifest = manifest_hash(folder);
     job.recipe = is_folder(manifest) ? manifest : NULL;
-    const bool ok = add_subfolders_to_inputs(manifest, folder, &error) &&
+    const bool ok = inputs_add_manifest(manifest, folder->include, &error) &&
                     node_files(node, folder, &job.tree.files, &error) &&
                     open_local_engine(&engine, options, &error) && writer_run(&job, &error);
     engine_close(&engine);

@@ -62,6 +62,14 @@ bool inputs_add(const char *path, struct error *error)
     return add_inode(&found, error) && (!S_ISDIR(found.st_mode) || add_recipe_files(path, error));
 }
 
+bool inputs_add_manifest(const char *path, const char **subfolders, struct error *error)
+{
+    for (; subfolders && *subfolders && is_folder(path); subfolders++)
+        if (!inputs_add(path_below(path, *subfolders).text, error))
+            return false;
+    return inputs_add(path, error);
+}
+
 bool fail_input(const char *name, struct error *error)
 {
     return fail(error, STATUS_INVALID,

@@ -6,9 +6,11 @@
 #include "proto/formats/stored.h"
 
 /* Protects a file from the writer. Inputs are known by inode, and so under any name. "-" is
- * standard input, and a folder is a recipe, which stands for itself and its files. A path that is
- * NULL or leads nowhere is ignored. */
+ * standard input, and a folder stands for itself and its files. A path that is NULL or leads
+ * nowhere is ignored. */
 bool inputs_add(const char *path, struct error *error);
+/* Protects a manifest, or a recipe with the subfolders that it includes, which may be NULL. */
+bool inputs_add_manifest(const char *path, const char **subfolders, struct error *error);
 bool inputs_include(const struct stat *file);
 /* The refusal to replace or remove an input. Returns false. */
 bool fail_input(const char *name, struct error *error);

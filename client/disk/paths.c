@@ -46,17 +46,44 @@ struct path path_beside(const char *path, const char *name)
     return beside;
 }
 
+struct path path_below(const char *folder, const char *path)
+{
+    const int cause = errno;
+    struct path joined;
+    snprintf(joined.text, sizeof joined.text, "%s%s%s", folder, *basename(folder) ? "/" : "", path);
+    errno = cause;
+    return joined;
+}
+
 struct path folder_of(const char *path)
 {
     return path_beside(path, strchr(path, '/') ? "" : "./");
 }
 
-bool make_folders_of(int directory, const char *path)
+mode_t widest_mode(const char *recipe, const char *path)
+{
+    struct stat source;
+    if (!recipe || stat(path_below(recipe, path).text, &source) != 0)
+        return 0777;
+    mode_t mode = (source.st_mode & 0077) | 0700 | (source.st_mode & 0044) >> 1;
+    struct path above = path_below(recipe, path);
+    char *below = above.text + strlen(path_below(recipe, "").text);
+    for (char *slash; (slash = strrchr(below, '/'));) {
+        *slash = '\0';
+        if (stat(above.text, &source) == 0)
+            mode &= 0700 | (source.st_mode & S_IXGRP ? S_IRWXG : 0) |
+                    (source.st_mode & S_IXOTH ? S_IRWXO : 0);
+    }
+    return mode;
+}
+
+bool make_folders_of(int directory, const char *path, const char *recipe)
 {
     struct path folder = folder_of(path);
     for (char *slash = folder.text; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        if (mkdirat(directory, folder.text, 0777) != 0 && errno != EEXIST)
+        if (mkdirat(directory, folder.text, widest_mode(recipe, folder.text)) != 0 &&
+            errno != EEXIST)
             return false;
         *slash = '/';
     }

@@ -25,11 +25,16 @@ enum format format_of_path(const char *path);
 
 /* The path with its last component replaced by `name`. */
 struct path path_beside(const char *path, const char *name);
+/* FOLDER/PATH, or PATH if the folder's name is empty. errno is kept. */
+struct path path_below(const char *folder, const char *path);
 /* The folder that holds a path's last component. It ends with '/'. */
 struct path folder_of(const char *path);
-/* Makes folder_of(path) and its parents, under a descriptor or AT_FDCWD. Other processes may be
- * making them too. False, with errno, on failure. */
-bool make_folders_of(int directory, const char *path);
+/* The mask that keeps a copy of RECIPE/PATH from those who cannot read it, or cannot enter one of
+ * PATH's folders. 0777 if `recipe` is NULL or lacks the path. */
+mode_t widest_mode(const char *recipe, const char *path);
+/* Makes folder_of(path) and its parents, under a descriptor or AT_FDCWD, each with widest_mode.
+ * Other processes may be making them too. False, with errno, on failure. */
+bool make_folders_of(int directory, const char *path, const char *recipe);
 /* Makes the changes to folder_of(path) last through a crash. */
 bool sync_folder_of(const char *path, struct error *error);
 

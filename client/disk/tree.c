@@ -48,12 +48,7 @@ struct single_folder single_folder(const char *name, uint64_t size, const struct
 
 struct path tree_path(const struct tree *tree, const char *path)
 {
-    const int cause = errno;
-    struct path joined;
-    snprintf(joined.text, sizeof joined.text, "%s%s%s", tree->name,
-             *basename(tree->name) ? "/" : "", path);
-    errno = cause;
-    return joined;
+    return path_below(tree->name, path);
 }
 
 bool tree_fail_write(const struct tree *tree, const char *path, struct error *error)
@@ -142,6 +137,8 @@ static void walk_entry(struct walk *walk)
     if (first < end && is_directory(walk, tree->follows_links ? 0 : AT_SYMLINK_NOFOLLOW)) {
         const bool has_own = first < tree->files.end && end > tree->files.first &&
                              tree->files.first < tree->files.end;
+        if (has_own)
+            visit(walk, (struct tree_entry){.kind = ENTRY_DIRECTORY});
         if (has_own && !walk_directory(walk))
             visit(walk, (struct tree_entry){.kind = ENTRY_UNLISTED});
         return;

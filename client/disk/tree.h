@@ -70,10 +70,11 @@ void tree_remove_empty(const struct tree *tree, const char *path);
 
 struct tree_entry {
     enum {
-        ENTRY_OWN,      /* has the name of one of this node's files */
-        ENTRY_HIDDEN,   /* its name starts with a dot */
-        ENTRY_EXTRA,    /* the folder does not have it */
-        ENTRY_UNLISTED, /* a directory of the folder's that cannot be listed: see errno */
+        ENTRY_OWN,       /* has the name of one of this node's files */
+        ENTRY_HIDDEN,    /* its name starts with a dot */
+        ENTRY_EXTRA,     /* the folder does not have it */
+        ENTRY_DIRECTORY, /* holds some of this node's files, which are visited next */
+        ENTRY_UNLISTED,  /* a directory of the folder's that cannot be listed: see errno */
     } kind;
     const char *path;
     uint64_t number; /* of an ENTRY_OWN */

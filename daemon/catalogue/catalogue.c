@@ -180,7 +180,10 @@ static bool check_owner(const struct named_folder *named, struct stat_snapshot *
     snprintf(path, sizeof path, "%s/%.*s/" RECIPE_MANIFEST, named->root, (int)named->owner.length,
              named->owner.data);
     return stat_snapshot_add_path(snapshot, path, error) &&
-           (lstat(path, &found) != 0 || fail_no_folder(text_of(named->name), error));
+           (lstat(path, &found) != 0 ||
+            fail(error, STATUS_NOT_FOUND,
+                 QUOTED " has a " RECIPE_MANIFEST ", so it is a recipe and cannot be an owner",
+                 QUOTE(named->owner)));
 }
 
 static struct folder *load_named(const void *context, struct stat_snapshot *snapshot,

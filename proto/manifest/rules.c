@@ -327,7 +327,8 @@ bool rules_read(struct rules *rules, json_t *document, struct error *error)
     rules->tensors = sections[SECTION_TENSORS];
     rules->dataset = sections[SECTION_DATASET];
     rules->include = sections[SECTION_INCLUDE];
-    if (rules->include && !read_include(rules->include, &rules->arena, error))
+    rules->subfolders = rules->include ? read_include(rules->include, &rules->arena, error) : NULL;
+    if (rules->include && !rules->subfolders)
         return false;
     if (sections[SECTION_SHARD_SIZE] &&
         !read_shard_size(sections[SECTION_SHARD_SIZE], &rules->shard_bytes, error))

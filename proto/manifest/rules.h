@@ -22,6 +22,7 @@ struct rule {
 struct rules {
     json_t *tensors, *dataset; /* NULL if absent */
     json_t *include;           /* which read_include accepts; NULL if absent */
+    const char **subfolders;   /* what read_include makes of it */
     uint64_t shard_bytes;      /* 0 for one file */
     char *metadata;            /* as read_metadata gives it; NULL if absent */
     struct request defaults;

@@ -145,6 +145,10 @@ static bool normalise_include(struct text given, char path[MAX_INCLUDE_BYTES + 1
         end = mempcpy(end, part.data, part.length);
     }
     *end = '\0';
+    if (strspn(path, "0123456789") == 3 && strcspn(path, "/") == 3)
+        return fail_key(error, "include",
+                        QUOTED " is named like a dataset's numbered folder; rename it",
+                        QUOTE(given));
     return end > path || fail_key(error, "include", QUOTED " names no subfolder", QUOTE(given));
 }
 

@@ -42,6 +42,17 @@ static bool is_input(const struct write_job *job, const char *path, const struct
     return fstatat(job->tree.fd, path, &target, 0) == 0 && inputs_include(&target);
 }
 
+bool check_not_in_recipe(const struct tree *tree, const char *path, struct error *error)
+{
+    struct stat found;
+    if (fstatat(tree->fd, path, &found, AT_EMPTY_PATH) != 0 || !inputs_include(&found))
+        return true;
+    return fail(error, STATUS_INVALID,
+                "%.400s is the recipe itself or a subfolder that it includes, and the new files "
+                "would become part of it; write to another folder",
+                *path ? tree_path(tree, path).text : tree_directory(tree));
+}
+
 /* The one rule for replacing or removing anything. `harm` says why the file cannot stay. */
 static bool check_may_go(struct pass *pass, const char *path, const struct stat *found,
                          bool needs_force, const char *harm)
@@ -189,10 +200,13 @@ static bool judge_own_name(struct pass *pass, uint64_t number)
     if (!folder_stat(job->tree.folder, number, &file.wanted, pass->error))
         return false;
     if (fstatat(job->tree.fd, path, &file.found, AT_SYMLINK_NOFOLLOW) != 0)
-        return errno == ENOENT || tree_fail_write(&job->tree, path, pass->error);
+        /* For ENOTDIR, judge_directory_name will name the file that is in the way. */
+        return errno == ENOENT || errno == ENOTDIR ||
+               tree_fail_write(&job->tree, path, pass->error);
     if (!S_ISREG(found->st_mode) && !S_ISLNK(found->st_mode))
         return fail(pass->error, STATUS_INTERNAL,
-                    "cannot write %.400s: it is there, and is not a file",
+                    "cannot write %.400s: it is there, and is not a file; delete it, or write to "
+                    "another place",
                     tree_path(&job->tree, path).text);
     struct old_range range = {.first = number,
                               .end = number + 1,
@@ -250,8 +264,10 @@ static bool judge_directory_name(const struct pass *pass, const char *path)
         return fail(pass->error, STATUS_INVALID,
                     "%.400s is a link to a folder; --follow-links writes there",
                     tree_path(tree, path).text);
-    errno = ENOTDIR;
-    return tree_fail_write(&pass->job->tree, path, pass->error);
+    return fail(pass->error, STATUS_INTERNAL,
+                "cannot write %.400s: Not a directory, and the new files need one of that name; "
+                "delete it, or write to another place",
+                tree_path(tree, path).text);
 }
 
 static bool judge_other_name(struct pass *pass, const char *path)
@@ -289,6 +305,8 @@ static bool visit_entry(struct pass *pass, const struct tree_entry *entry)
         return judge_other_name(pass, entry->path);
     if (pass->removes)
         return true;
+    if (entry->kind == ENTRY_DIRECTORY)
+        return check_not_in_recipe(&pass->tree, entry->path, pass->error);
     if (entry->kind == ENTRY_HIDDEN)
         remove_if_leftover(pass->job, &pass->old->records->families, entry->path);
     /* A checkpoint's files were looked up by name, so its directory need not be readable. */

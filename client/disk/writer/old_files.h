@@ -43,6 +43,9 @@ struct old_files {
     struct space kept, replaced, removed;
 };
 
+/* Refuses a directory to write in that is an input. `path` is empty for the top of the tree. */
+bool check_not_in_recipe(const struct tree *tree, const char *path, struct error *error);
+
 /* It also removes the leftovers that it meets. */
 bool old_files_find(struct old_files *old, struct records *records, struct error *error);
 /* NULL if no old file has this file's name. */

@@ -10,7 +10,6 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "client/disk/input.h"
 #include "client/disk/progress.h"
 #include "client/disk/workers.h"
 #include "client/disk/writer/old_files.h"
@@ -61,22 +60,12 @@ static void discard(const struct writer *writer, uint64_t number, const char *pa
 
 /* Temporary files */
 
-/* The copy of a recipe's file is no more readable than its source. */
-static mode_t widest_mode(const struct write_job *job, const char *path)
+static int create(const struct write_job *job, const char *path, mode_t mode)
 {
-    if (!job->recipe)
-        return 0777;
-    struct stat source;
-    if (stat(tree_path(&(struct tree){.name = job->recipe}, path).text, &source) != 0)
-        return 0777;
-    return (source.st_mode & 0077) | 0700 | (source.st_mode & 0044) >> 1;
-}
-
-static int create(int directory, const char *path, mode_t mode)
-{
+    const int directory = job->tree.fd;
     const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
     const int fd = openat(directory, path, flags, mode);
-    if (fd >= 0 || errno != ENOENT || !make_folders_of(directory, path))
+    if (fd >= 0 || errno != ENOENT || !make_folders_of(directory, path, job->recipe))
         return fd;
     return openat(directory, path, flags, mode);
 }
@@ -105,8 +94,8 @@ static bool begin_file(void *context, struct worker_file *file, struct error *er
         return true;
     }
     const bool keeps_mode = old && S_ISREG(old->mode);
-    const mode_t mode = (keeps_mode ? old->mode : 0666) & widest_mode(writer->job, path);
-    file->disk.fd = create(writer->tree->fd, temporary_of(writer, file->number, path).text, mode);
+    const mode_t mode = (keeps_mode ? old->mode : 0666) & widest_mode(writer->job->recipe, path);
+    file->disk.fd = create(writer->job, temporary_of(writer, file->number, path).text, mode);
     if (file->disk.fd < 0)
         return tree_fail_write(writer->tree, path, error);
     if (keeps_mode) {
@@ -410,7 +399,7 @@ static bool open_directory(struct write_job *job, struct error *error)
         /* A directory is made only once the job is known to be possible. */
         if (!check_space(job, &(struct old_files){0}, error))
             return false;
-        if (make_folders_of(AT_FDCWD, tree_path(tree, "").text))
+        if (make_folders_of(AT_FDCWD, tree_path(tree, "").text, NULL))
             tree->fd = open(tree->name, flags);
     }
     return tree->fd >= 0 || fail_write(tree_directory(tree), error);
@@ -420,13 +409,7 @@ static bool check_not_recipe(const struct writer *writer, struct error *error)
 {
     const bool may_clash = writer->job->scope == SCOPE_FOLDER ||
                            families_have(&writer->records.families, family_of("model.safetensors"));
-    struct stat directory;
-    if (!may_clash || fstat(writer->tree->fd, &directory) != 0 || !inputs_include(&directory))
-        return true;
-    return fail(error, STATUS_INVALID,
-                "%.400s is the recipe itself, and would no longer be one with the generated "
-                "files in it; write to another folder",
-                tree_directory(writer->tree));
+    return !may_clash || check_not_in_recipe(writer->tree, "", error);
 }
 
 bool writer_run(struct write_job *job, struct error *error)

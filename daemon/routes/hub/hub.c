@@ -35,6 +35,13 @@ static struct text take_segment(struct text *path)
     return part;
 }
 
+static struct text take_revision(struct text *path)
+{
+    text_take_prefix(path, "refs/heads/");
+    return take_segment(path);
+}
+
+/* Unlike text_names, this minds the case of letters, so that a model may be called Tree. */
 static bool is_one_of(struct text word, const char *words)
 {
     struct text item;
@@ -87,7 +94,7 @@ static bool route_download(struct exchange *exchange, struct text path, struct e
     if (!text_equals(take_segment(&path), "resolve") || exchange->method == METHOD_POST)
         return fail_route(error);
     return repo_open(&repo, NO_REVISION, error) &&
-           repo_check_revision(&repo, take_segment(&path), error) &&
+           repo_check_revision(&repo, take_revision(&path), error) &&
            reply_repo_file(&repo, path, error);
 }
 
@@ -138,7 +145,7 @@ static bool reply_action(const struct repo *repo, struct text action, struct tex
         return reply_refs(repo, error);
     if (text_equals(action, "auth-check"))
         return reply_auth_check(repo, rest, error);
-    if (action.length > 0 && !repo_check_revision(repo, take_segment(&rest), error))
+    if (action.length > 0 && !repo_check_revision(repo, take_revision(&rest), error))
         return false;
     if (text_equals(action, "tree"))
         return reply_repo_tree(repo, rest, error);

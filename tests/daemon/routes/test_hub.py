@@ -412,6 +412,34 @@ def test_what_is_no_owner(server, recipe, tmp_path):
     assert status("owner/inner") == status("owner/plain") == 404
 
 
+def test_the_default_owner_may_have_a_folder(api, server, recipe):
+    owner = recipe.parent / "tensorwell"
+    owner.mkdir()
+    write_recipe(owner / "inner")
+    write_json(owner / "tiny.json", {"tensors": TENSORS})
+    assert api.list_repo_files("tensorwell/inner") == api.list_repo_files(MODEL) == FILES
+    assert server.request("GET", "/v1/hub/api/models/inner").status == 404
+    write_json(recipe.parent / "inner.json", {"tensors": TENSORS})
+    assert api.list_repo_files("tensorwell/inner") == ["model.safetensors"]
+
+
+@pytest.mark.parametrize("owner", ["someone", "tensorwell"])
+def test_the_error_says_that_a_recipe_is_no_owner(server, recipe, owner):
+    write_recipe(recipe.parent / owner)
+    write_recipe(recipe.parent / owner / "inner")
+    reply = server.request("GET", f"/v1/hub/api/models/{owner}/inner")
+    assert reply.status == 404 and "cannot be an owner" in reply.headers["X-Error-Message"]
+
+
+def test_the_branchs_ref_is_a_revision(api):
+    (branch,) = api.list_repo_refs(MODEL).branches
+    assert api.list_repo_files(MODEL, revision=branch.ref) == FILES
+    assert Path(api.hf_hub_download(MODEL, "config.json", revision=branch.ref)).exists()
+    assert sorted(contents(api.snapshot_download(MODEL, revision=branch.ref))) == FILES
+    with pytest.raises(errors.RevisionNotFoundError):
+        api.model_info(MODEL, revision="refs/heads/other")
+
+
 def test_a_dataset(api, recipe, tmp_path):
     expected = written(recipe.parent / "data.json", tmp_path / "written")
     assert contents(api.snapshot_download("tensorwell/data", repo_type="dataset")) == expected

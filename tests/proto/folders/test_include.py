@@ -135,6 +135,62 @@ def test_a_copy_is_no_more_readable_than_its_source(recipe, tmp_path):
     assert (tmp_path / "1_Pooling/config.json").stat().st_mode & 0o077 == 0
 
 
+def test_nor_than_the_folders_of_its_source(recipe, tmp_path):
+    (recipe / "manifest.json").chmod(0o600)
+    (recipe / "1_Router").chmod(0o700)
+    (recipe / "1_Pooling").chmod(0o750)
+    (tmp_path / "1_Pooling").mkdir()
+    cli("write", recipe, "-o", tmp_path)
+
+    def mode(name):
+        return (tmp_path / name).stat().st_mode & 0o777
+
+    assert mode("1_Router") == mode("1_Router/query_0") == 0o700
+    assert mode("1_Router/query_0/manifest.json") == 0o600
+    usual = mode("model.safetensors")
+    assert mode("1_Pooling/config.json") == usual & 0o770 and mode("2_Dense/vocabulary") == usual
+
+
+def test_checkpoint_harms_no_included_file(recipe):
+    (recipe / "1_Pooling/extra.safetensors").write_text("mine")
+    before = contents(recipe)
+    for name in "1_Pooling/extra.safetensors", "2_Dense/model.safetensors":
+        cli("checkpoint", recipe, "-o", recipe / name, "--force", status=2)
+    assert contents(recipe) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "manifest"), [("1_Pooling", MODEL), ("1_Router", MODEL), ("000", DATASET)]
+)
+def test_no_subfolder_of_the_output_may_be_the_recipe(recipe, tmp_path, name, manifest):
+    include(recipe, INCLUDE, manifest)
+    inner = shutil.copytree(recipe, tmp_path / name)
+    before = contents(tmp_path)
+    refusal = cli("write", inner, "-o", tmp_path, "--force", status=2).stderr.decode()
+    assert f"{inner} is the recipe itself" in refusal and contents(tmp_path) == before
+
+
+def test_nor_a_link_to_an_included_subfolder(recipe, tmp_path):
+    (tmp_path / "1_Pooling").symlink_to(recipe / "2_Dense")
+    for output in tmp_path, recipe / "2_Dense":
+        refusal = cli("write", recipe, "-o", output, "--follow-links", status=2).stderr
+        assert b"a subfolder that it includes" in refusal
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["file-first", "folder-first"])
+def test_write_says_what_to_delete_if_a_file_and_a_folder_trade_places(tmp_path, order):
+    flat, nested, output = tmp_path / "flat", tmp_path / "nested", tmp_path / "out"
+    for file, paths in (flat / "p", []), (nested / "p/c.json", ["p"]):
+        file.parent.mkdir(parents=True)
+        file.write_text("{}")
+        include(nested if paths else flat, paths)
+    first, second = [flat, nested][::order]
+    cli("write", first, "-o", output)
+    refusal = cli("write", second, "-o", output, "--force", status=1).stderr.decode()
+    assert f"{output}/p: " in refusal and "delete it" in refusal
+    cli("verify", output, "--manifest", first)
+
+
 def test_the_rules_on_links_and_modes_hold(daemon, root, recipe, tmp_path):
     (tmp_path / "secret").write_text("outside")
     (root / ".env").write_text("hidden")
@@ -196,6 +252,9 @@ def test_the_cache_notices_edits(daemon, recipe):
         (["./"], "names no subfolder"),
         (["x" * 513], "at most 512 bytes"),
         (["x"] * 1001, "at most 1000"),
+        (["001"], "numbered folder"),
+        (["./001/x"], "numbered folder"),
+        (["0001"], "0001 does not exist"),
         (["absent"], "absent does not exist"),
         (["1_Pooling.txt"], "1_Pooling.txt is not a folder"),
         (["outside"], "outside is a link out of"),
