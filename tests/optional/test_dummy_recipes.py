@@ -149,6 +149,15 @@ def saved_shapes(name, folder):
         return {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118
 
 
+def weights_after_use(name):
+    """compressed-tensors unpacks a model's weights in its first forward pass."""
+    import torch
+
+    model = load(name)
+    model(input_ids=torch.arange(7, 11)[None])
+    return {key: tensor.float().numpy() for key, tensor in model.state_dict().items()}
+
+
 def chat(name, text):
     import transformers
 
@@ -459,6 +468,17 @@ def test_a_tied_head_keeps_its_logits_in_range_under_other_last_norms(hub, model
     settings |= {"hidden_size": 2048, "layer_types": kinds, "num_dense_layers": 1}
     hub.make("tied", MOE | settings)
     assert 0.5 < hub.call(logits, "tied").std() < 2
+
+
+@pytest.mark.parametrize("kind", ["fp8", "w4a16"])
+@pytest.mark.parametrize("settings", [small_models.MODELS["olmo_hybrid"], small_models.MINIMAX_M3])
+def test_weights_that_transformers_joins_as_it_loads_them(hub, settings, kind):
+    hub.make("plain", settings)
+    hub.make("twin", settings, "--quant", kind)
+    assert np.isfinite(hub.call(logits, "twin")).all()
+    plain, twin = hub.call(weights, "plain"), hub.call(weights_after_use, "twin")
+    joined = [key for key in plain if key.endswith(("conv1d.weight", "gate_up_proj.weight"))]
+    assert max(relative_error(twin[key], plain[key]) for key in joined) < WEIGHT_ERROR[kind]
 
 
 def test_deepseek_v4_sends_each_token_to_distinct_experts(hub):

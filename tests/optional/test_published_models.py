@@ -177,7 +177,7 @@ def test_layers_cuts_published_tensors_and_keeps_the_predictor(hub, imitate, lay
         ({"num_experts": 2}, [], "does not fit the headers"),
         ({"quantization_config": {"quant_method": "fp8"}}, [], "the config says fp8"),
         ({"quantization_config": {"quant_method": "fp8", "weight_block_size": 128}}, [], "are bad"),
-        ({"model_type": "gpt2", "architectures": ["GPT2Model"]}, [], "has none of their tensors"),
+        ({"model_type": "gpt2", "architectures": ["GPT2Model"]}, [], "hardly any of their tensors"),
     ],
 )
 def test_a_config_that_was_edited_beside_its_weights(hub, imitate, edit, flags, message):

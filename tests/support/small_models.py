@@ -212,6 +212,18 @@ WITH_EXPERTS = {
     ),
 }
 HYBRID = {
+    # transformers joins its three convolutions as it loads them.
+    "olmo_hybrid": config(
+        "olmo_hybrid",
+        "OlmoHybridForCausalLM",
+        TEXT,
+        num_key_value_heads=2,
+        pad_token_id=0,
+        layer_types=["linear_attention", "full_attention"],
+        linear_key_head_dim=128,
+        linear_value_head_dim=128,
+        linear_allow_neg_eigval=False,  # vLLM has only a GPU's kernel for it
+    ),
     "qwen3_next": config("qwen3_next", "Qwen3NextForCausalLM", QWEN_HYBRID, QWEN_SHARED_EXPERTS),
     "falcon_h1": config("falcon_h1", "FalconH1ForCausalLM", GROUPED, MAMBA2, mamba_d_ssm=512),
     "nemotron_h": config(
@@ -330,6 +342,21 @@ MULTIMODAL = {
         tie_word_embeddings=False,
     ),
 }
+# transformers joins its gate_proj and up_proj as it loads them. vLLM's class needs CUDA.
+MINIMAX_M3 = config(
+    "minimax_m3_vl",
+    "MiniMaxM3SparseForConditionalGeneration",
+    text_config=(GROUPED | LOCAL_EXPERTS)
+    | {
+        "dense_intermediate_size": 512,
+        "shared_intermediate_size": 128,
+        "moe_layer_freq": [0, 1],
+    },
+    vision_config=TOWER,
+    projector_hidden_size=256,
+    image_token_index=5,
+    video_token_index=6,
+)
 MODELS = DENSE | WITH_EXPERTS | HYBRID | MULTIMODAL
 
 # What is published beside a config, where vLLM cannot build the model without it.

@@ -93,8 +93,8 @@ def check_agreement(reference: Reference, tensors: Tensors) -> None:
     loaded = {name: target.name for name, target in reference.targets(tensors).items()}
     spare = _config.mtp_layers(reference.config)
     try:
-        if not loaded:
-            raise Refusal(f"{reference.model_class.__name__} has none of their tensors")
+        if len(loaded) < len(tensors) / 10:
+            raise Refusal(f"{reference.model_class.__name__} has hardly any of their tensors")
         _depth.check_layers(loaded, tensors, reference.shapes, spare)
         reference.check_sizes(tensors)
     except Refusal as refusal:

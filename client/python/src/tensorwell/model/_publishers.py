@@ -13,6 +13,10 @@ RENAMINGS = {
         (r"^hc_head\.hc_", "hc_head_"),
         (r"\.attn\.norm\.", ".attn.kv_norm."),
     ],
+    "olmo_hybrid": [
+        ("attention_layer_norm", "input_layernorm"),
+        ("feedforward_layer_norm", "post_attention_layernorm"),
+    ],
     "kimi_k25": [
         (r"^model\.mm_", "mm_"),
         (r"^language_model\.model\.blocks", "language_model.model.layers"),
@@ -31,6 +35,11 @@ def published_name(name: str, model_type: str) -> str:
     for pattern, replacement in RENAMINGS.get(model_type, [TOWER_RENAMING]):
         name = re.sub(pattern, replacement, name, count=1)
     return name
+
+
+def engine_module(module: str) -> str:
+    """The name under which vLLM looks for a module in the list of plain ones. OLMo's differ."""
+    return re.sub(r"linear_attn\.(?=[ab]_proj$)", "linear_attn.in_proj_ba.", module)
 
 
 def lay_out_experts(tensors: Tensors, model_type: str) -> None:

@@ -189,7 +189,7 @@ def loading_fault(settings: Json, model_type: str, modules: Modules) -> str | No
         )
     if model_type in FP8_ONLY and settings["quant_method"] == _schemes.COMPRESSED:
         return f"{model_type} does not load in compressed-tensors; try --quant fp8"
-    if modules.converted and "pack" in str(settings.get("format")):
+    if modules.converted and _schemes.is_packed(settings):
         return (
             f"beside packed weights, transformers cannot load {modules.converted[0]}; "
             "try --quant fp8 or fp8-channel"
@@ -208,7 +208,7 @@ def plain_modules(tensors: Tensors, modules: Modules) -> list[str]:
         else:
             is_listed = is_matrix(name, tensor) and not _names.EMBEDDING.search(name)
         if is_listed and not tensor.packing:
-            names.append(module_of(name))
+            names += [module_of(name), _publishers.engine_module(module_of(name))]
     return list(dict.fromkeys(names if modules.owners else [*names, "lm_head"]))
 
 

@@ -11,6 +11,7 @@ from . import (
     _config,
     _depth,
     _guesses,
+    _joins,
     _manifest,
     _names,
     _packing,
@@ -75,14 +76,19 @@ def choose_values(checkpoint: Checkpoint, complete: Json) -> None:
             keys = advice.get(name, by_role.get(role(name, tensor)))
         tensor.values = _guesses.guess(name, tensor) if keys is None else keys
     _publishers.mark_transposed(tensors, str(complete.get("model_type")))
-    if not checkpoint.reference and _names.setting(complete, "tie_word_embeddings"):
+    if checkpoint.reference:
+        _joins.share_source(tensors, checkpoint.reference.joins(tensors))
+    elif _names.setting(complete, "tie_word_embeddings"):
         _guesses.tie_head(tensors)
 
 
 def quantise(checkpoint: Checkpoint, settings: Json, is_published: bool) -> None:
     config, reference, tensors = checkpoint.config, checkpoint.reference, checkpoint.tensors
+    model_type = str(config.get("model_type"))
+    if reference and _schemes.is_packed(settings) and not is_published:
+        _joins.join(tensors, reference.joins(tensors), model_type)
     modules = reference.modules(tensors) if reference else Modules()
-    if fault := _quantise.loading_fault(settings, str(config.get("model_type")), modules):
+    if fault := _quantise.loading_fault(settings, model_type, modules):
         if not is_published:
             raise Refusal(fault)
         note(fault)

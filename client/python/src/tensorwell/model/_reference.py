@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 from transformers import PreTrainedConfig, PreTrainedModel, conversion_mapping, core_model_loading
-from transformers.core_model_loading import WeightConverter, WeightRenaming
+from transformers.core_model_loading import Concatenate, WeightConverter, WeightRenaming
 
 from . import _names, _publishers, _trial, _values
 from ._classes import INSTALLED
+from ._joins import Joins
 from ._messages import Refusal, cause
 from ._model import Json, Modules, Shape, Tensor, Tensors
 
@@ -189,6 +190,25 @@ class Reference:
             if fits and (first := first_names.setdefault(id(tensor), name)) != name:
                 advice[name] = advice.get(first, {}) | {"source": first}  # tied, and stored twice
         return advice
+
+    def joins(self, tensors: Tensors) -> Joins:
+        order = {
+            pattern: index
+            for step in self.converters
+            if len(step.operations) == 1 and isinstance(step.operations[0], Concatenate)
+            for index, pattern in enumerate(step.source_patterns)
+            if step.operations[0].dim == 0 and pattern.endswith(".weight") and "*" not in pattern
+        }
+        members = [
+            (order[to.converter], name, to)
+            for name, to in self.targets(tensors).items()
+            if to.converter in order
+        ]
+        joins: Joins = {}
+        for _, name, target in sorted(members):
+            joined = ".".join(name.split(".")[:-2] + target.name.split(".")[-2:])
+            joins.setdefault(joined, []).append(name)
+        return joins
 
     def modules(self, tensors: Tensors) -> Modules:
         model, found = self.model, Modules()

@@ -100,6 +100,10 @@ def name_of(settings: Json) -> str:
     return str(settings["quant_method"])
 
 
+def is_packed(settings: Json) -> bool:
+    return "pack" in str(settings.get("format"))
+
+
 def groups(settings: Json) -> list[Json]:
     return [group for group in (settings.get("config_groups") or {}).values() if group["weights"]]
 
