@@ -448,13 +448,21 @@ def routing(name):
     return shares, float(output.logits.float().std()), float(repeats)
 
 
-@pytest.mark.parametrize(("is_tied", "dtype"), [(False, "bfloat16"), (True, "float16")])
-def test_the_experts_are_evenly_busy_at_a_real_width_and_depth(hub, is_tied, dtype):
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"tie_word_embeddings": False},
+        {"tie_word_embeddings": True, "dtype": "float16"},
+        # Its layers' outputs have norms of their own.
+        config("flex_olmo", "FlexOlmoForCausalLM", intermediate_size=16, pad_token_id=0),
+    ],
+)
+def test_the_experts_are_evenly_busy_at_a_real_width_and_depth(hub, settings):
     # Qwen3-30B-A3B, but for its vocabulary and its experts' width, which would take 60 GB.
     sizes = {"hidden_size": 2048, "num_hidden_layers": 48, "num_attention_heads": 32}
     sizes |= {"num_key_value_heads": 4, "head_dim": 128, "vocab_size": 8192}
     sizes |= {"num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 16}
-    hub.make("wide", MOE | sizes | {"tie_word_embeddings": is_tied, "dtype": dtype})
+    hub.make("wide", MOE | sizes | settings)
     shares, spread, repeats = hub.call(routing, "wide")
     shutil.rmtree(hub.folder.parent / "cache" / "hub" / "models--tensorwell--wide")
     assert len(shares) == 48 and max(shares) < 0.3

@@ -124,10 +124,11 @@ def test_a_source_keeps_its_scheme_and_none_removes_it(hub, imitate, kind):
 
 @pytest.mark.parametrize("scheme", ["w8a8", "kimi_w4a16", "compressed_fp8", "compressed_mxfp4"])
 def test_a_bare_config_in_another_scheme_loads(hub, scheme):
-    settings = SCHEMES[scheme][0] | {"quantization_status": "compressed", "ignore": ["lm_head"]}
+    settings = SCHEMES[scheme][0]
+    added = {"quantization_status": "compressed", "ignore": ["lm_head"]}
     hub.make("plain", MODELS["llama"])
     hub.make("twin", MODELS["llama"] | {"quantization_config": settings})
-    assert hub.read("twin", "config.json")["quantization_config"] == settings
+    assert hub.read("twin", "config.json")["quantization_config"] == settings | added
     assert 0.005 < relative_error(hub.call(logits, "twin"), hub.call(logits, "plain")) < 0.39
 
 
@@ -177,13 +178,27 @@ def test_layers_cuts_published_tensors_and_keeps_the_predictor(hub, imitate, lay
         ({"num_experts": 2}, [], "does not fit the headers"),
         ({"quantization_config": {"quant_method": "fp8"}}, [], "the config says fp8"),
         ({"quantization_config": {"quant_method": "fp8", "weight_block_size": 128}}, [], "are bad"),
-        ({"model_type": "gpt2", "architectures": ["GPT2Model"]}, [], "hardly any of their tensors"),
     ],
 )
 def test_a_config_that_was_edited_beside_its_weights(hub, imitate, edit, flags, message):
     _, headers = made(hub, MODELS["qwen3_moe"])
     status, messages = imitate(MODELS["qwen3_moe"] | edit, headers, *flags)
     assert status == 1 and message in messages
+
+
+def test_a_draft_models_headers_decide_though_it_names_a_known_class(hub, imitate):
+    _, whole = made(hub, MODELS["llama"], "--layers", 1)
+    headers = {key.replace("model.layers.0", "midlayer"): whole[key] for key in whole}
+    headers["lm_head.weight"] = ("BF16", [100, 256])
+    assert imitate(MODELS["llama"], headers)[0] == 0
+    assert headers_of(hub.folder / "dummy") == headers
+
+
+def test_whispers_timestamps_use_only_the_layers_that_are_kept(hub, real_hub):
+    call, _ = real_hub
+    assert call(command, "openai/whisper-tiny", "-o", hub.folder / "cut", "--layers", 2)[0] == 0
+    heads = hub.read("cut", "generation_config.json")["alignment_heads"]
+    assert {layer for layer, _ in heads} == {1}
 
 
 def test_only_layers_that_are_alike_are_repeated(hub, imitate):

@@ -355,6 +355,16 @@ def test_a_damaged_source_is_refused(tmp_path, file, content, message):
         read(tmp_path)
 
 
+def test_a_dense_module_without_safetensors_has_the_weights_of_its_config(tmp_path):
+    shutil.copy(DENSE / "config.json", tmp_path)
+    (tmp_path / "modules.json").write_text('[{"path": "2_Dense"}]')
+    (tmp_path / "2_Dense").mkdir()
+    (tmp_path / "2_Dense/config.json").write_text('{"in_features": 4, "out_features": 2}')
+    (tmp_path / "2_Dense/model.safetensors").write_text("version https://git-lfs.github.com")
+    headers = read(tmp_path).modules["2_Dense/model.safetensors"]
+    assert headers == {"linear.weight": ((2, 4), "float32"), "linear.bias": ((2,), "float32")}
+
+
 def test_a_cut_names_the_depth_that_has_each_kind_of_layer():
     names = ["h.0.mlp.w", "h.1.mlp.w", "h.2.experts.0.w", "h.3.experts.5.w", "h.4.eh_proj.w"]
     tensors = {name: Tensor((1,), "float32") for name in [*names, "h.4.experts.0.w"]}

@@ -70,6 +70,7 @@ def test_wheel_installs_without_a_compiler(wheel, sharer, tmp_path):
         ("ml_dtypes", "always"),
         ("torch", 'extra == "model"'),
         ("transformers", 'extra == "model"'),
+        ("pillow", 'extra == "model"'),
     ]
     assert metadata["Requires-Python"] == ">=3.10"
 

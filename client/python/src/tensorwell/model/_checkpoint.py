@@ -26,21 +26,22 @@ class Checkpoint:
     depth: int  # of the whole model, however few of its layers are kept
 
 
-def try_depth(whole: Reference, layers: int) -> Reference:
+def try_depth(whole: Reference, layers: int, must_run: bool) -> Reference:
     config = copy.deepcopy(whole.config)
     with refusing("cut"):
         _layers.resize(config, whole.parsed, layers)
     reference = Reference(whole.model_class, config, whole.dtype)
     if lost := _depth.first_lost(whole.shapes, reference.shapes):
         raise Refusal(f"it leaves out every layer with {lost[0]}")
-    reference.try_running()
+    if must_run:
+        reference.try_running()
     return reference
 
 
-def at_depth(whole: Reference, layers: int) -> Reference:
+def at_depth(whole: Reference, layers: int, must_run: bool = True) -> Reference:
     """The model at another depth. A refusal names the least greater depth that works."""
     try:
-        return try_depth(whole, layers)
+        return try_depth(whole, layers, must_run)
     except Refusal as refusal:
         reason = f"--layers {layers}: {refusal}"
     depths = _names.depths(whole.shapes)
@@ -48,7 +49,7 @@ def at_depth(whole: Reference, layers: int) -> Reference:
     start = lost[1] if lost else layers + 1
     for other in range(start, max(depths.values(), default=0) + 1)[:DEPTHS_TO_TRY]:
         with contextlib.suppress(Refusal):
-            try_depth(whole, other)
+            try_depth(whole, other, must_run)
             reason += f"; the least depth that works is --layers {other}"
             break
     else:
@@ -93,8 +94,6 @@ def check_agreement(reference: Reference, tensors: Tensors) -> None:
     loaded = {name: target.name for name, target in reference.targets(tensors).items()}
     spare = _config.mtp_layers(reference.config)
     try:
-        if len(loaded) < len(tensors) / 10:
-            raise Refusal(f"{reference.model_class.__name__} has hardly any of their tensors")
         _depth.check_layers(loaded, tensors, reference.shapes, spare)
         reference.check_sizes(tensors)
     except Refusal as refusal:
@@ -114,6 +113,9 @@ def adviser(source: Source, tensors: Tensors, dtype: str) -> Reference | None:
         # A model with code of its own may only share a name with one of transformers.
         has_class = not source.has_code and hasattr(transformers, config["architectures"][0])
         reference = Reference(model_class, config, dtype)
+        if len(reference.targets(tensors)) < len(tensors) / 3:  # as with a draft model's headers
+            has_class = False
+            raise Refusal(f"{model_class.__name__} has few of the headers' tensors")
         check_agreement(reference, tensors)
     except Refusal as refusal:
         if has_class and not isinstance(refusal.__cause__, ImportError):
@@ -126,7 +128,12 @@ def adviser(source: Source, tensors: Tensors, dtype: str) -> Reference | None:
 
 
 def cut_with_class(whole: Checkpoint, reference: Reference, layers: int) -> Checkpoint:
-    small = at_depth(reference, layers)
+    try:
+        reference.try_running()
+        must_run = True
+    except Refusal:  # a published model runs elsewhere, so the trial says nothing about its depth
+        must_run = False
+    small = at_depth(reference, layers, must_run)
     before, after = _names.depths(reference.shapes), _names.depths(small.shapes)
     depths = {depth for stack, depth in before.items() if after.get(stack) == layers}
     stacks = _depth.stacks_of(whole.tensors, depths)

@@ -60,6 +60,8 @@ def find(config: Json) -> type[PreTrainedModel]:
         found()  # it raises an error that names the missing package
     if not isinstance(found, type) or not issubclass(found, PreTrainedModel):
         raise Refusal(f"{INSTALLED} has no model class {name!r}")
+    if name.replace("_", "").lower() != published.replace("_", "").lower():
+        note(f"{INSTALLED} has no {published}, so it is taken to be a {name}")
     if published not in (config.get("architectures") or ())[:1]:
         config["architectures"] = [published]
     if str(config.get("model_type")) not in transformers.CONFIG_MAPPING:

@@ -215,12 +215,14 @@ def plain_modules(tensors: Tensors, modules: Modules) -> list[str]:
 def list_exempt(settings: Json, tensors: Tensors, modules: Modules) -> None:
     key, exempt = _schemes.exempt_list(settings)
     more = [m for m in plain_modules(tensors, modules) if not _schemes.matches(settings, exempt, m)]
+    is_compressed = settings["quant_method"] == _schemes.COMPRESSED
     if fused := [module for module in more if module.endswith(".experts")]:
         note(f"experts such as {fused[0]} stay unquantised: they are stored as one tensor")
-        if settings["quant_method"] == _schemes.COMPRESSED:  # engines ask for experts.0.gate_proj
+        if is_compressed:  # engines ask for experts.0.gate_proj
             more.append(r"re:.*\.experts(\..*)?$")
-    # With no list at all, loaders leave the head and the routers plain.
-    if key in settings or not all(_names.HEAD.search(m) or _names.ROUTER.search(m) for m in more):
+    # With no list at all, fp8's loaders leave the head and the routers plain.
+    are_usual = all(_names.HEAD.search(name) or _names.ROUTER.search(name) for name in more)
+    if is_compressed or key in settings or not are_usual:
         settings[key] = exempt + more
 
 
@@ -229,6 +231,9 @@ def note_misreadings(layouts: dict[str, Layout], tensors: Tensors) -> None:
     for name, layout in layouts.items():
         if layout.block and tensors[name].shape[0] % layout.block[0]:
             note(f"{name}'s last tiles are short, which transformers refuses or misreads on a CPU")
+            return
+        if not layout.block and layout.scales[1] == "float32":
+            note("engines need each weight's one scale, which transformers 5.27 ignores")
             return
         if layout.quant == "nvfp4" and _names.EXPERT.match(name):
             note("engines need the experts' global scales, which transformers 5.27 ignores")
@@ -267,6 +272,8 @@ def apply(settings: Json, config: Json, tensors: Tensors, modules: Modules, dtyp
     for name, layout in layouts.items():
         tensors[name].packing = packing(layout, tensors[name].shape)
     note_misreadings(layouts, tensors)
+    if settings["quant_method"] == _schemes.COMPRESSED:
+        settings["quantization_status"] = "compressed"
     if settings.get("kv_cache_scheme"):
         add_cache_scales(tensors)
     list_exempt(settings, tensors, modules)

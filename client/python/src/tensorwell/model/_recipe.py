@@ -1,5 +1,6 @@
 """The steps from a source to the files of a recipe."""
 
+import json
 import math
 import posixpath
 
@@ -124,6 +125,14 @@ def module_file(path: str, headers: dict[str, Header], defaults: Json) -> bytes:
     return safetensors.torch.save(tensors, {"format": "pt"})
 
 
+def cut_alignment_heads(generation_config: bytes, layers: int) -> bytes:
+    """Whisper's timestamps use pairs of a layer and a head. Those of lost layers take the last."""
+    settings = json.loads(generation_config)
+    if heads := settings.get("alignment_heads"):
+        settings["alignment_heads"] = [[min(layer, layers - 1), head] for layer, head in heads]
+    return json_file(settings)
+
+
 def small_files(source: Source, checkpoint: Checkpoint, complete: Json) -> dict[str, bytes]:
     files = dict(source.files)
     if not source.has_tokenizer:
@@ -160,6 +169,10 @@ def make(
         "seed": seed if abs(seed) < 2**53 else str(seed),  # JSON's readers round larger numbers
     }
     files = small_files(source, checkpoint, complete)
+    if layers and b'"alignment_heads"' in files.get("generation_config.json", b""):
+        files["generation_config.json"] = cut_alignment_heads(
+            files["generation_config.json"], layers
+        )
     files |= {path: module_file(path, one, defaults) for path, one in source.modules.items()}
     sections = {
         "include": sorted(set(map(posixpath.dirname, files)) - {""}),

@@ -11,6 +11,7 @@ from . import _names
 from ._model import Json, Tensors
 
 MARGIN = 2  # the embedding's deviation, over that of the sum of all layers' outputs
+NORMED_OUTPUT = 3.0  # over 1, since a norm also enlarges what all tokens have in common
 MIXTURE = re.compile(r"expert|moe")
 OUTPUT_NORM = re.compile(r"post_(feedforward|mlp|moe|self_attn)_\w*norm")
 BFLOAT16_STEP = 2**-8  # just above -1
@@ -63,7 +64,10 @@ def balance(tensors: Tensors, config: Json, stddev: float, depth: int) -> None:
     width = embedding.shape[1]
 
     # A layer's output is its normed input through two matrices, or has a norm of its own.
-    output = 1 if any(map(OUTPUT_NORM.search, tensors)) else stddev**2 * width * math.sqrt(2)
+    if any(map(OUTPUT_NORM.search, tensors)):
+        output = NORMED_OUTPUT
+    else:
+        output = stddev**2 * width * math.sqrt(2)
     wanted = MARGIN * math.sqrt(depth) * output / embedding_multiplier(config, width)
     if wanted <= stddev:
         return

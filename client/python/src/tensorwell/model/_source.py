@@ -110,6 +110,23 @@ def subfolders(folder: Folder | Repository) -> list[str]:
     return paths
 
 
+def module_headers(folder: Folder | Repository, path: str) -> dict[str, Header]:
+    """The weights of a subfolder. Without safetensors, a Dense module's config tells them."""
+    inside = folder.files(path)
+    if files := folder.usable([name for name in inside if name == f"{path}/model.safetensors"]):
+        return _headers.read(files, folder.header)[0]
+    config = (
+        read_object(folder.path(f"{path}/config.json")) if f"{path}/config.json" in inside else {}
+    )
+    rows, columns = config.get("out_features"), config.get("in_features")
+    if not isinstance(rows, int) or not isinstance(columns, int):
+        return {}
+    headers = {"linear.weight": Header((rows, columns), "float32")}
+    if config.get("bias", True):
+        headers["linear.bias"] = Header((rows,), "float32")
+    return headers
+
+
 def read_small_files(source: Source, folder: Folder | Repository, keeps_code: bool) -> None:
     wanted = TOKENIZER_FILES + OTHER_FILES + (("*.py",) if keeps_code else ())
     names = [name for name in folder.files() if is_among(name, wanted)]
@@ -121,10 +138,8 @@ def read_small_files(source: Source, folder: Folder | Repository, keeps_code: bo
     for path in subfolders(folder):
         inside = folder.files(path)
         names += [name for name in inside if is_among(name, wanted)]
-        if (weights := f"{path}/model.safetensors") in inside:
-            source.modules[weights], _ = _headers.read([weights], folder.header)
-        elif f"{path}/pytorch_model.bin" in inside:
-            raise Refusal(f"{path} has weights, but no model.safetensors to imitate")
+        if headers := module_headers(folder, path):
+            source.modules[f"{path}/model.safetensors"] = headers
     source.files = {name: content(folder.path(name), name, keeps_code) for name in names}
 
 

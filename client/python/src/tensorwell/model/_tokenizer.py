@@ -8,17 +8,17 @@ from collections.abc import Iterator
 
 from ._messages import Refusal, note
 from ._model import Json
+from ._names import TEXT_CONFIGS
 from ._source import json_file
 
 MAX_VOCABULARY = 1 << 24
-TEXT_CONFIGS = (
+# The nested configs that lead to the one with the vocabulary.
+TOWARD_TEXT = (
     "thinker_config",
     "vlm_config",
     "decoder",
     "generator",
-    "text_config",
-    "llm_config",
-    "language_config",
+    *TEXT_CONFIGS,
     "decoder_config",
 )
 TOKEN_KEY = re.compile(r"([a-z][a-z_]*)_token_(?:id|index)")
@@ -70,7 +70,7 @@ CHAT_TEMPLATE = string.Template("""\
 
 def text_levels(config: Json) -> list[Json]:
     """The config, and those nested in it down to the text model's."""
-    for key in TEXT_CONFIGS:
+    for key in TOWARD_TEXT:
         if isinstance(config.get(key), dict):
             return [config, *text_levels(config[key])]
     return [config]
