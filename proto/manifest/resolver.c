@@ -51,14 +51,9 @@ static struct manifest_tensor *add_row(struct resolver *resolver, struct error *
     return &manifest->tensors[manifest->count++];
 }
 
-static bool declare_tensor(json_t *keys, bool is_transposed, const struct plan *plan,
-                           struct stored_tensor *declared, struct error *error)
+static bool declare_plan(json_t *keys, const struct plan *plan, struct stored_tensor *declared,
+                         struct error *error)
 {
-    if (is_transposed) { /* in a copy, since the query is written from the plan of the spec */
-        struct plan transposed = *plan;
-        return plan_transpose(&transposed, error) &&
-               declare_tensor(keys, false, &transposed, declared, error);
-    }
     json_t *stored = rules_stored(keys);
     if (stored)
         return read_stored(stored, plan, declared, error);
@@ -66,6 +61,15 @@ static bool declare_tensor(json_t *keys, bool is_transposed, const struct plan *
     if (!plan->dtype->safetensors)
         return fail_key(error, "dtype", "safetensors has no %s", plan->dtype->name);
     return safetensors_can_hold(plan, error);
+}
+
+static bool declare_tensor(json_t *keys, bool is_transposed, const struct plan *plan,
+                           struct stored_tensor *declared, struct error *error)
+{
+    if (!is_transposed)
+        return declare_plan(keys, plan, declared, error);
+    struct plan transposed = *plan; /* a copy, since the query is written from the original */
+    return plan_transpose(&transposed, error) && declare_plan(keys, &transposed, declared, error);
 }
 
 /* Plans a tensor, and checks what it inherits. */
