@@ -62,6 +62,14 @@ bool form_parse(struct text form, char *scratch, form_visitor *visit, void *cont
     return true;
 }
 
+bool form_visit(struct text form, form_visitor *visit, void *context, struct error *error)
+{
+    char *scratch = malloc(form.length + 1);
+    const bool ok = scratch ? form_parse(form, scratch, visit, context, error) : fail_memory(error);
+    free(scratch);
+    return ok;
+}
+
 static bool set_key(void *request, struct text name, struct text value, struct error *error)
 {
     enum key key = 0;
@@ -122,11 +130,7 @@ bool decode_form(struct request *request, struct text form, struct error *error)
         text_take_suffix(&form, "\r");
     if (is_url(form) && !take_query(&form, error))
         return false;
-    char *scratch = malloc(form.length + 1);
-    if (!scratch)
-        return fail_memory(error);
-    const bool ok = form_parse(form, scratch, set_key, request, error);
+    const bool ok = form_visit(form, set_key, request, error);
     request->shape_continues = false;
-    free(scratch);
     return ok;
 }

@@ -20,5 +20,7 @@ typedef bool form_visitor(void *context, struct text name, struct text value, st
  * `scratch`, which needs `form.length` bytes. */
 bool form_parse(struct text form, char *scratch, form_visitor *visit, void *context,
                 struct error *error);
+/* As form_parse, for a visitor that keeps no text: the scratch is freed on return. */
+bool form_visit(struct text form, form_visitor *visit, void *context, struct error *error);
 /* Undoes percent escapes into `out`, which may be the text itself; in a form, '+' is a space. */
 bool percent_decode(struct text text, bool form, char *out, size_t *length, struct error *error);

@@ -138,14 +138,6 @@ bool reply_repo_info(const struct repo *repo, struct error *error)
 
 /* The tree */
 
-static bool parse_form(struct text form, form_visitor *visit, void *context, struct error *error)
-{
-    char *scratch = malloc(form.length + 1);
-    const bool ok = scratch ? form_parse(form, scratch, visit, context, error) : fail_memory(error);
-    free(scratch);
-    return ok;
-}
-
 struct tree_query {
     const struct repo *repo;
     bool is_recursive;
@@ -224,7 +216,7 @@ bool reply_repo_tree(const struct repo *repo, struct text directory, struct erro
 {
     struct tree_query query = {.repo = repo};
     struct file_path prefix;
-    if (!parse_form(repo->exchange->query, read_parameter, &query, error))
+    if (!form_visit(repo->exchange->query, read_parameter, &query, error))
         return false;
     if (!find_directory(repo->folder, directory, &prefix)) {
         fail(error, STATUS_NOT_FOUND, "there is no folder " QUOTED, QUOTE(directory));
@@ -285,5 +277,5 @@ bool reply_paths_info(const struct repo *repo, struct error *error)
     const struct text body = repo->exchange->body;
     if (exchange_has_type(repo->exchange, "application/json"))
         return reply_entries_if(add_json_paths(&entries, body, error), &entries, error);
-    return reply_entries_if(parse_form(body, add_form_path, &entries, error), &entries, error);
+    return reply_entries_if(form_visit(body, add_form_path, &entries, error), &entries, error);
 }

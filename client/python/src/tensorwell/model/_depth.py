@@ -1,4 +1,4 @@
-"""`--layers`: the tensors of a model of another depth, and whether it is still of the same kind."""
+"""Stacks of layers, by their tensors' names: their depths, and what a cut keeps and loses."""
 
 import dataclasses
 from collections import defaultdict
@@ -47,8 +47,10 @@ def first_lost(whole: Collection[str], cut: Collection[str]) -> tuple[str, int] 
     return rest, number + 1
 
 
-def renumber_exempt(settings: Json, stacks: dict[str, int], layers: int) -> None:
+def renumber_exempt(config: Json, stacks: dict[str, int], layers: int) -> None:
     """Edits the list of modules that stay plain, as `cut` moves and repeats their layers."""
+    if not (settings := _schemes.find(config)):
+        return
     key, modules = _schemes.exempt_list(settings)
     if modules:
         names = (new for one in modules for new in new_names(f"{one}.weight", stacks, layers))

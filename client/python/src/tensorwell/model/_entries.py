@@ -2,8 +2,8 @@
 
 import math
 
-from ._model import Header, Json, Packing, Shape, Tensor, stem
-from ._packing import scales_shape
+from ._guesses import constant
+from ._model import Header, Json, Packing, Shape, Tensor, scales_shape, stem, transposed
 
 GREATEST_NORMAL = 7  # in standard deviations; a float32 normal stays below this
 FP8_RANGE = 240  # the least among the kinds of float8
@@ -16,7 +16,7 @@ PACKED_ZERO_POINTS = -0x77777778  # 0x88888888 as an int32: eight zeros, each st
 
 
 def filled(header: Header, value: float) -> Json:
-    return {"shape": list(header.shape), "dtype": header.dtype, "dist": "constant", "value": value}
+    return {"shape": list(header.shape), "dtype": header.dtype, **constant(value)}
 
 
 def fitted_factor(limit: int, stddev: float) -> float:
@@ -27,9 +27,7 @@ def fitted_factor(limit: int, stddev: float) -> float:
 
 
 def source_shape(tensor: Tensor) -> Shape:
-    if tensor.is_transposed:
-        return (*tensor.shape[:-2], tensor.shape[-1], tensor.shape[-2])
-    return tensor.shape
+    return transposed(tensor.shape) if tensor.is_transposed else tensor.shape
 
 
 def source_keys(name: str, tensor: Tensor, block_rows: int = 1) -> Json:
@@ -37,11 +35,8 @@ def source_keys(name: str, tensor: Tensor, block_rows: int = 1) -> Json:
     if not (rows := tensor.rows):
         return {"source": tensor.values.get("source", name), "shape": list(source_shape(tensor))}
     start, stop = rows.start // block_rows, math.ceil((rows.start + tensor.shape[0]) / block_rows)
-    return {
-        "source": rows.source,
-        "shape": list(rows.shape),
-        "slice": f"{rows.expert},{start}:{stop}",
-    }
+    expert = "" if rows.expert is None else f"{rows.expert},"
+    return {"source": rows.source, "shape": list(rows.shape), "slice": f"{expert}{start}:{stop}"}
 
 
 def stored_as(header: Header, made: Header) -> Json:
@@ -112,7 +107,11 @@ def entries(name: str, tensor: Tensor, stddev: float) -> dict[str, Json]:
     """`stddev` is the manifest's default."""
     if not (packing := tensor.packing):
         keys = {"shape": list(source_shape(tensor)), "dtype": tensor.dtype, **tensor.values}
-        return {name: keys | {"transposed": True} if tensor.is_transposed else keys}
+        if tensor.rows:
+            keys |= source_keys(name, tensor)
+        if tensor.is_transposed:
+            keys["transposed"] = True
+        return {name: keys}
 
     stddev = tensor.values.get("stddev", stddev)
     parts = (with_blocks if packing.block else with_one_scale)(name, tensor, packing, stddev)

@@ -41,9 +41,8 @@ def read_file(path: Path) -> Json:
         raise Refusal(f"{path} does not start with a whole safetensors header") from None
 
 
-def checkpoint_files(names: list[str], index: Json) -> list[str]:
-    """Which of a folder's files make up its checkpoint. All of its shards must be there."""
-    present = [name for name in names if name.endswith(".safetensors") and "/" not in name]
+def checkpoint_files(present: list[str], index: Json) -> list[str]:
+    """Which of a folder's safetensors files make up its checkpoint. No shard may be absent."""
     if "model.safetensors" in present:
         return ["model.safetensors"]
     weight_map = index.get("weight_map")

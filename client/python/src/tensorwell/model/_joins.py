@@ -3,7 +3,7 @@
 It cannot do so in a checkpoint that has packed weights, so such a checkpoint stores them joined.
 """
 
-from ._model import Shape, Tensor, Tensors
+from ._model import Rows, Shape, Tensor, Tensors
 
 Joins = dict[str, list[str]]  # by the name of a joined weight, its members in order
 
@@ -20,8 +20,7 @@ def share_source(tensors: Tensors, joins: Joins) -> None:
             continue
         start = 0
         for member in members:
-            rows = f"{start}:{start + member.shape[0]}"
-            member.values = {"source": joined, "shape": list(joined_shape(members)), "slice": rows}
+            member.rows = Rows(joined, joined_shape(members), start)
             start += member.shape[0]
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from ._config import mtp_layers
+from ._config import DEPTH, mtp_layers
 from ._messages import Refusal
 from ._model import Json
-from ._names import TEXT_CONFIGS
+from ._names import TEXT_CONFIGS, levels
 
 # Where a config has an encoder and a decoder, each has a count of its own.
 COUNTS = (
@@ -68,6 +68,13 @@ def resized(key: str, value: object, old: int, new: int, spare: int = 0) -> obje
     return value
 
 
+def resize_written(written: Json, counts: list[str], layers: int, spare: int = 0) -> None:
+    """Resizes one config by what its file says alone. `counts` are the keys of its depth."""
+    old = written[counts[0]]
+    written.update({key: resized(key, value, old, layers, spare) for key, value in written.items()})
+    written.update(dict.fromkeys(counts, layers))
+
+
 def resize_own(written: Json, parsed: PreTrainedConfig, layers: int) -> bool:
     """Resizes one config, not those nested in it. False if it has no count of layers."""
     complete = parsed.to_dict()  # with the defaults, which the file may leave out
@@ -111,9 +118,7 @@ def resize_nested(written: Json, parsed: PreTrainedConfig, layers: int) -> bool:
             found = True
     # Older files have the text model's settings at the top, and older readers look there.
     if found and "num_hidden_layers" in written:
-        old = written["num_hidden_layers"]
-        written.update({key: resized(key, value, old, layers) for key, value in written.items()})
-        written["num_hidden_layers"] = layers
+        resize_written(written, ["num_hidden_layers"], layers)
     return found
 
 
@@ -121,3 +126,10 @@ def resize(written: Json, parsed: PreTrainedConfig, layers: int) -> None:
     """Edits `written`, the content of config.json, of which `parsed` is transformers' reading."""
     if not resize_nested(written, parsed, layers):
         raise Refusal(f"--layers: a {parsed.model_type} config has no single count of layers")
+
+
+def resize_unknown(config: Json, depths: set[int], layers: int) -> None:
+    """Edits the config of a class that transformers lacks, whose stacks have these depths."""
+    for level in levels(config):
+        if counts := [key for key in level if DEPTH.fullmatch(key) and level[key] in depths]:
+            resize_written(level, counts, layers, mtp_layers(config))

@@ -32,12 +32,12 @@ class Packing:
 
 
 class Rows(NamedTuple):
-    """Where a matrix lies in a tensor that holds all of a layer's experts."""
+    """Where a weight lies in a larger one: all of a layer's experts, or several joined weights."""
 
     source: str
     shape: Shape
-    expert: int
     start: int
+    expert: int | None = None
 
 
 @dataclass
@@ -71,6 +71,14 @@ class Modules:
 def stem(name: str) -> str:
     """What the names of a quantised weight's parts start with."""
     return name.removesuffix("weight")
+
+
+def transposed(shape: Shape) -> Shape:
+    return (*shape[:-2], shape[-1], shape[-2])
+
+
+def scales_shape(shape: Shape, block: tuple[int, int]) -> Shape:
+    return (*shape[:-2], math.ceil(shape[-2] / block[0]), math.ceil(shape[-1] / block[1]))
 
 
 def stored_headers(tensors: Tensors) -> dict[str, Header]:

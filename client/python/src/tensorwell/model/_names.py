@@ -34,6 +34,10 @@ def place(name: str) -> Place | None:
     return Place(found[1], int(found[2]), found[3]) if found else None
 
 
+def module_of(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
 def kind(name: str) -> str:
     """What a tensor's name has in common with its like in other layers and experts."""
     return NUMBER.sub("N", name)

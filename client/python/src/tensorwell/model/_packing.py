@@ -4,7 +4,18 @@ import math
 
 from . import _schemes
 from ._messages import Refusal
-from ._model import WIDE_FLOATS, Header, Json, Packing, Shape, Tensor, Tensors
+from ._model import (
+    WIDE_FLOATS,
+    Header,
+    Json,
+    Packing,
+    Shape,
+    Tensor,
+    Tensors,
+    scales_shape,
+    stem,
+    transposed,
+)
 
 # What follows a weight's stem. The second row is for a tensor that holds all of a layer's experts.
 CODES = ("weight_packed", "weight", "_blocks", "_packed", "")
@@ -34,10 +45,6 @@ def quant_of(codes: Header, scales: Header) -> tuple[str, int] | None:
     if codes.dtype == "int32" and scales.dtype in WIDE_FLOATS:
         return "int4", 8
     return None
-
-
-def scales_shape(shape: Shape, block: tuple[int, int]) -> Shape:
-    return (*shape[:-2], math.ceil(shape[-2] / block[0]), math.ceil(shape[-1] / block[1]))
 
 
 def block_of(quant: str, shape: Shape, scales: Header, settings: Json) -> tuple[int, int] | None:
@@ -95,9 +102,9 @@ def unpack(headers: dict[str, Header], settings: Json, dtype: str) -> Tensors:
         if found := parts_of(name, headers):
             weight, parts = found
             for end in parts:
-                tensors.pop(weight.removesuffix("weight") + end, None)
+                tensors.pop(stem(weight) + end, None)
             shape, packing = recognise(name, parts, settings)
             if "_blocks" in parts:  # gpt-oss's plain experts are [E, K, N]
-                shape = (*shape[:-2], shape[-1], shape[-2])
+                shape = transposed(shape)
             tensors[weight] = Tensor(shape, dtype, {}, packing, is_transposed="_blocks" in parts)
     return tensors

@@ -2,7 +2,7 @@
 
 import re
 
-from ._model import Json, Tensors
+from ._model import Json, Tensors, transposed
 from ._schemes import Layout
 
 # By model type. transformers loads either name, but cannot reverse its own renaming.
@@ -46,8 +46,7 @@ def lay_out_experts(tensors: Tensors, model_type: str) -> None:
     """For what transformers saves: Qwen3-VL's experts are published as [E, K, N]."""
     for name, tensor in tensors.items():
         if model_type.startswith("qwen3_vl_moe") and FUSED_EXPERTS.search(name):
-            experts, rows, columns = tensor.shape
-            tensor.shape = (experts, columns, rows)
+            tensor.shape = transposed(tensor.shape)
 
 
 def mark_transposed(tensors: Tensors, model_type: str) -> None:

@@ -6,8 +6,10 @@ import re
 from collections import defaultdict
 
 from . import _names, _packing, _publishers, _schemes
+from ._guesses import constant
 from ._messages import Refusal, note
 from ._model import Header, Json, Modules, Packing, Rows, Shape, Tensor, Tensors
+from ._names import module_of
 from ._schemes import Layout
 
 SOURCE_DTYPES = ("float32", "bfloat16", "float16")
@@ -32,10 +34,6 @@ FP8_ONLY = ("llama4", "llama4_text", "ctrl", "hy_v4", "deepseek_v4")
 CACHE_SCALES = re.compile(r"\.(k|v|kv|q|prob)_scale$")
 
 
-def module_of(name: str) -> str:
-    return name.rpartition(".")[0]
-
-
 def make_plain(tensors: Tensors) -> None:
     for name in list(filter(CACHE_SCALES.search, tensors)):
         del tensors[name]
@@ -57,8 +55,8 @@ def candidates(tensors: Tensors, modules: Modules) -> list[str]:
         if not at or not is_matrix(name, tensor) or any(other.search(name) for other in others):
             continue
         if at.stack not in stacks or at.rest.startswith("eh_proj"):
-            is_tower = _names.TOWER.search(at.stack)
-            unknown += [] if is_tower else [(name, _names.kind(at.rest))]
+            if not _names.TOWER.search(at.stack):
+                unknown.append((name, _names.kind(at.rest)))
         elif not modules.owners or modules.owners.get(name) in modules.quantisable:
             chosen.append((name, _names.kind(at.rest)))
         elif name not in modules.owners:
@@ -79,7 +77,7 @@ def split_experts(tensors: Tensors, modules: Modules) -> None:
         for expert in range(experts):
             for number, part in enumerate(parts):
                 new = f"{module_of(name)}.{expert}.{part}.weight"
-                window = Rows(name, fused.shape, expert, number * rows)
+                window = Rows(name, fused.shape, number * rows, expert)
                 tensors[new] = Tensor((rows, columns), fused.dtype, fused.values, rows=window)
                 if name in modules.owners:
                     modules.owners[new] = modules.owners[name]
@@ -97,6 +95,23 @@ def misfit(name: str, shape: Shape, layout: Layout) -> str | None:
     if shape[0] % rows and not name.endswith(SHORT_TILED):
         return f"has {shape[0]} rows, and the scheme takes tiles of {rows}"
     return None
+
+
+def why_plain(name: str, shape: Shape, layout: Layout, modules: Modules) -> str | None:
+    reason = misfit(name, shape, layout)
+    if reason and _names.EXPERT.fullmatch(name):  # transformers cannot load them plain
+        raise Refusal(f"{name} {reason}; --quant fp8-channel takes any shape")
+    if layout.codes[0] != "weight" and modules.owners.get(name) in modules.unpackable:
+        reason = "is one of those that transformers cannot load packed"
+    return f"{name} {reason}" if reason else None
+
+
+def is_narrow(names: list[str], tensors: Tensors) -> bool:
+    """Whether these joined weights are a projection to a few values, such as one for each head."""
+    if _names.EXPERT.fullmatch(names[0]):
+        return False
+    shapes = (tensors[name].shape for name in names)
+    return all(rows < min(NARROW_ROWS, columns / 2) for rows, columns in shapes)
 
 
 def joined_with(name: str, layout: Layout) -> str:
@@ -140,26 +155,16 @@ def drop_unfit(layouts: dict[str, Layout], tensors: Tensors, modules: Modules) -
         if is_matrix(name, tensor):
             groups[joined_with(name, some_layout)].append(name)
 
-    reasons = []
+    reasons: list[str] = []
     for names in groups.values():
-        shapes = [tensors[name].shape for name in names]
-        is_experts = _names.EXPERT.fullmatch(names[0])
-        is_narrow = all(rows < min(NARROW_ROWS, columns / 2) for rows, columns in shapes)
-        stays = not all(name in layouts for name in names) or (is_narrow and not is_experts)
-        for name in () if stays else names:
-            reason = misfit(name, tensors[name].shape, layouts[name])
-            if reason and is_experts:  # transformers cannot load them plain beside the rest
-                raise Refusal(f"{name} {reason}; --quant fp8-channel takes any shape")
-            if (
-                layouts[name].codes[0] != "weight"
-                and modules.owners.get(name) in modules.unpackable
-            ):
-                reason = "is one of those that transformers cannot load packed"
-            if reason:
-                reasons.append(f"{name} {reason}")
-                stays = True
-        for name in names if stays else ():
-            layouts.pop(name, None)
+        stays = not all(name in layouts for name in names) or is_narrow(names, tensors)
+        if not stays:
+            found = [why_plain(name, tensors[name].shape, layouts[name], modules) for name in names]
+            reasons += filter(None, found)
+            stays = any(found)
+        if stays:
+            for name in names:
+                layouts.pop(name, None)
     return reasons
 
 
@@ -243,7 +248,7 @@ def note_misreadings(layouts: dict[str, Layout], tensors: Tensors) -> None:
 def add_cache_scales(tensors: Tensors) -> None:
     for name in [name for name in tensors if name.endswith((".k_proj.weight", ".v_proj.weight"))]:
         scale = name.removesuffix("_proj.weight") + "_scale"
-        tensors[scale] = Tensor((1,), tensors[name].dtype, {"dist": "constant", "value": 1})
+        tensors[scale] = Tensor((1,), tensors[name].dtype, constant(1))
 
 
 def apply(settings: Json, config: Json, tensors: Tensors, modules: Modules, dtype: str) -> Json:

@@ -14,7 +14,7 @@ import transformers
 from transformers import PreTrainedConfig, PreTrainedModel, conversion_mapping, core_model_loading
 from transformers.core_model_loading import Concatenate, WeightConverter, WeightRenaming
 
-from . import _names, _publishers, _trial, _values
+from . import _config, _depth, _names, _publishers, _trial, _values
 from ._classes import INSTALLED
 from ._joins import Joins
 from ._messages import Refusal, cause
@@ -163,8 +163,19 @@ class Reference:
         absent = {name for name in self.shapes if id(self.state[name]) not in loaded}
         return {name for name in absent if not any(re.search(one, name) for one in optional)}
 
+    def check_fit(self, tensors: Tensors) -> None:
+        """Refuses headers that do not fit the model, as beside a config that was edited."""
+        loaded = {name: target.name for name, target in self.targets(tensors).items()}
+        try:
+            _depth.check_layers(loaded, tensors, self.shapes, _config.mtp_layers(self.config))
+            self.check_sizes(tensors)
+        except Refusal as refusal:
+            raise Refusal(
+                f"the config does not fit the headers: {refusal}. "
+                "To go by the config alone, give the path of config.json"
+            ) from None
+
     def check_sizes(self, tensors: Tensors) -> None:
-        """Refuses tensors that do not fit the model, as beside a config that was edited."""
         sizes: Counter[str] = Counter()
         for name, target in self.targets(tensors).items():
             if not target.converter:
@@ -233,7 +244,7 @@ class Reference:
             for step in self.converters
         )
         for name, target in self.targets(tensors).items():
-            found.owners[name] = owner = target.name.rpartition(".")[0]
+            found.owners[name] = owner = _names.module_of(target.name)
             if target.converter and not owner.endswith(".experts"):
                 found.quantisable.discard(owner)
             if target.converter.endswith(".weight") and not _names.EXPERT.match(name):

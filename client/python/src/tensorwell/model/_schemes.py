@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ._messages import Refusal, cause
-from ._model import Header, Json, Shape
+from ._model import Header, Json, Shape, scales_shape
 from ._names import levels
 
 TILE = (128, 128)
@@ -81,7 +81,8 @@ def find(config: Json) -> Json:
     for level in levels(config):
         for key in CONFIG_KEYS:
             if isinstance(level.get(key), dict) and level[key]:
-                return dict(level[key]) if key == "quantization" else level[key]
+                settings: Json = level[key]
+                return settings
     return {}
 
 
@@ -117,7 +118,7 @@ def tile(settings: Json) -> tuple[int, int]:
 def compressed_layout(group: Json, settings: Json, dtype: str) -> Layout:
     weights, inputs = group["weights"], group.get("input_activations") or {}
     bits, number, strategy = weights["num_bits"], weights.get("type", "int"), weights["strategy"]
-    is_packed = (group.get("format") or settings.get("format")) == "pack-quantized"
+    in_int32 = (group.get("format") or settings.get("format")) == "pack-quantized"
     blocks = {"channel": (1, 0), "block": tile(settings), "tensor": None}
     block = blocks.get(strategy, (1, weights.get("group_size") or 0))
     scales = ("weight_scale", dtype)
@@ -125,11 +126,9 @@ def compressed_layout(group: Json, settings: Json, dtype: str) -> Layout:
     if inputs.get("dynamic") == "local":
         others.append("input_global_scale")
     elif inputs and not inputs.get("dynamic"):
-        others += (
-            ["input_scale"]
-            if inputs.get("symmetric", True)
-            else ["input_scale", "input_zero_point"]
-        )
+        others.append("input_scale")
+        if not inputs.get("symmetric", True):
+            others.append("input_zero_point")
 
     if weights.get("actorder") in (True, "group", "dynamic"):
         raise Refusal(f"{COMPRESSED} with groups in activation order")
@@ -137,14 +136,12 @@ def compressed_layout(group: Json, settings: Json, dtype: str) -> Layout:
         if block == (1, 32):  # MXFP8, whose scales are exponents
             scales = ("weight_scale", "uint8")
         return Layout("fp8", block, ("weight", "float8_e4m3fn"), scales, tuple(others))
-    if (bits, number) == (8, "int") and block and not is_packed:
+    if (bits, number) == (8, "int") and block and not in_int32:
         return Layout("int8", block, ("weight", "int8"), scales, tuple(others))
-    if (bits, number) == (4, "int") and block and is_packed:
-        others += (
-            ["weight_shape"]
-            if weights.get("symmetric", True)
-            else ["weight_shape", "weight_zero_point"]
-        )
+    if (bits, number) == (4, "int") and block and in_int32:
+        others.append("weight_shape")
+        if not weights.get("symmetric", True):
+            others.append("weight_zero_point")
         return Layout("int4", block, ("weight_packed", "int32"), scales, tuple(others))
     if (bits, number, block) == (4, "float", (1, 16)):
         scales = ("weight_scale", "float8_e4m3fn")
@@ -223,10 +220,7 @@ def parts(layout: Layout, shape: Shape) -> dict[str, Header]:
     rows, columns = shape
     scales: Shape = (1,)
     if layout.block:
-        scales = (
-            math.ceil(rows / layout.block[0]),
-            math.ceil(columns / (layout.block[1] or columns)),
-        )
+        scales = scales_shape(shape, (layout.block[0], layout.block[1] or columns))
     per_code = {"int4": 8, "nvfp4": 2, "mxfp4": 2}.get(layout.quant, 1)
     others = {
         "weight_shape": Header((2,), "int64"),
