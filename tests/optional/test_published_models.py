@@ -132,6 +132,12 @@ def test_a_bare_config_in_another_scheme_loads(hub, scheme):
     assert 0.005 < relative_error(hub.call(logits, "twin"), hub.call(logits, "plain")) < 0.39
 
 
+def test_a_bare_deepseek_v4_in_a_scheme_that_nothing_loads_is_refused(hub):
+    own = {"quantization_config": SCHEMES["compressed_fp8"][0]}
+    status, messages = hub.attempt("v4", MODELS["deepseek_v4"] | own)
+    assert status == 1 and "try --quant fp8" in messages
+
+
 def test_an_unknown_scheme_is_named_and_none_gives_the_plain_model(hub, imitate):
     _, plain = made(hub, MODELS["llama"])
     headers = {key.replace("_proj.weight", "_proj.qweight"): one for key, one in plain.items()}

@@ -2,6 +2,7 @@
 
 import re
 
+from ._messages import Refusal
 from ._model import Json, Tensors, transposed
 from ._schemes import Layout
 
@@ -56,8 +57,10 @@ def mark_transposed(tensors: Tensors, model_type: str) -> None:
             tensor.is_transposed = True
 
 
-def deepseek_v4_layout(module: str, layout: Layout, config: Json) -> Layout:
+def deepseek_v4_layout(module: str, layout: Layout, settings: Json, config: Json) -> Layout:
     """DeepSeek-V4 has other names for fp8's scales, and by default four bits for its experts."""
+    if settings["quant_method"] != "fp8":
+        raise Refusal(f"deepseek_v4 does not load in {settings['quant_method']}; try --quant fp8")
     if config.get("expert_dtype", "fp4") != "fp4":
         return layout._replace(scales=("scale", "float32"))
     scales = ("scale", "float8_e8m0fnu")

@@ -29,8 +29,8 @@ JOINED_UNLESS_TILED = ("wk", "weights_proj")
 SHORT_TILED = ("kv_a_proj_with_mqa.weight", "mamba.in_proj.weight")
 COMPRESSOR = re.compile(r"\.compressor\.w(kv|gate)\.")  # DeepSeek-V4's, which engines keep plain
 # With compressed-tensors, transformers gives Llama 4 other modules, and mixes the dtypes of CTRL
-# and HY-V4. Engines lack it for DeepSeek-V4.
-FP8_ONLY = ("llama4", "llama4_text", "ctrl", "hy_v4", "deepseek_v4")
+# and HY-V4.
+FP8_ONLY = ("llama4", "llama4_text", "ctrl", "hy_v4")
 CACHE_SCALES = re.compile(r"\.(k|v|kv|q|prob)_scale$")
 
 
@@ -134,7 +134,7 @@ def choose_layouts(
             return None
         layout = _schemes.layout_for(settings, [module, owner], dtype)
         if layout and config.get("model_type") == "deepseek_v4":
-            return _publishers.deepseek_v4_layout(module, layout, config)
+            return _publishers.deepseek_v4_layout(module, layout, settings, config)
         return layout
 
     layouts = {}
