@@ -35,7 +35,8 @@ static bool is_among(const char *name, const char *const *words)
     return *words != NULL;
 }
 
-static bool find_key(const char *name, enum key *key, struct error *error)
+static bool find_key(const char *name, const char *const *extras, enum key *key,
+                     struct error *error)
 {
     if (key_find(text_of(name), key, error))
         return true;
@@ -43,7 +44,7 @@ static bool find_key(const char *name, enum key *key, struct error *error)
         return fail_key(error, name, "is only for a tensor's own keys");
     if (is_among(name, rule_extras))
         return fail_key(error, name, "is only for a rule");
-    return false;
+    return fail_unknown_key(text_of(name), extras, error);
 }
 
 /* An entry copied from a safetensors header spells its dtype as that format does. */
@@ -65,7 +66,7 @@ static bool decode_keys(struct request *request, json_t *keys, const char *const
             return false;
         if (is_among(name, extras))
             continue;
-        if (!find_key(name, &key, error))
+        if (!find_key(name, extras, &key, error))
             return false;
         bool ok = false;
         if (from_header && key == KEY_DTYPE)

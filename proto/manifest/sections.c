@@ -6,6 +6,7 @@
 
 #include "proto/formats/safetensors.h"
 #include "proto/program/flags.h"
+#include "proto/spec/nearest.h"
 #include "proto/wire/json.h"
 #include "proto/wire/json_build.h"
 
@@ -22,10 +23,11 @@ bool find_members(json_t *object, const char *what, const char *const *names, si
         while (at < count && !text_is(text_trim(text_of(name)), names[at]))
             at++;
         if (at == count) {
-            fail_key(error, name, "is not a part of %s: ", what);
+            struct nearest nearest = {.word = text_of(name)};
             for (size_t k = 0; k < count; k++)
-                error_list(error, names[k]);
-            return false;
+                nearest_add(&nearest, names[k], NULL);
+            fail_key(error, name, "is not a part of %s", what);
+            return error_suggest(error, &nearest, "its parts are");
         }
         if (given >> at & 1)
             return fail_key(error, names[at], "is given twice");

@@ -1,15 +1,12 @@
 #include "proto/program/environment.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "kernels/core/plan.h"
-#include "proto/spec/text.h"
+#include "proto/spec/nearest.h"
 
 #define PREFIX "TENSORWELL_"
-#define MAX_KNOWN_LENGTH 32
 
 /* The daemon's options, and the library that the engine loads. */
 static const char *const settings[] = {
@@ -55,40 +52,13 @@ static bool is_known(const char *entry, struct text name)
     return false;
 }
 
-/* The fewest edits that turn the name into some substring of the known name. So SOCKET is near to
- * SHARE_SOCKET. */
-static size_t distance(struct text name, const char *known)
-{
-    const size_t length = strlen(known);
-    size_t row[MAX_KNOWN_LENGTH + 1] = {0};
-    size_t best = 0;
-    for (size_t at = 0; at < name.length; at++) {
-        size_t diagonal = row[0];
-        best = row[0] = at + 1;
-        for (size_t k = 1; k <= length; k++) {
-            const size_t cost = toupper((unsigned char)name.data[at]) == known[k - 1] ? 0 : 1;
-            const size_t edits = min_u64(diagonal + cost, min_u64(row[k], row[k - 1]) + 1);
-            diagonal = row[k];
-            row[k] = edits;
-            best = min_u64(best, edits);
-        }
-    }
-    return best;
-}
-
 /* NULL if none is near. */
 static const char *nearest_setting(struct text name)
 {
-    const char *nearest = NULL;
-    size_t limit = (name.length + 2) / 3 + (name.length > 4 ? 1 : 0);
-    for (size_t k = 0; k < COUNT_OF(settings); k++) {
-        const size_t edits = distance(name, settings[k]);
-        if (edits < limit) {
-            nearest = settings[k];
-            limit = edits;
-        }
-    }
-    return nearest;
+    struct nearest nearest = {.word = name};
+    for (size_t k = 0; k < COUNT_OF(settings); k++)
+        nearest_add(&nearest, settings[k], NULL);
+    return nearest.name;
 }
 
 /* Whether NAME=VALUE has the prefix and a value, and nothing reads it. If so, `name` is set to what

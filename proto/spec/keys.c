@@ -35,10 +35,10 @@ static bool set_dist(struct request *request, struct text value, struct error *e
     for (request->spec.dist = 0; request->spec.dist < DIST_COUNT; request->spec.dist++)
         if (text_names(value, dists[request->spec.dist].name, dists[request->spec.dist].aliases))
             return true;
-    fail_word(error, "dist", value);
+    struct nearest nearest = {.word = value};
     for (size_t k = 0; k < DIST_COUNT; k++)
-        error_list(error, dists[k].name);
-    return false;
+        nearest_add(&nearest, dists[k].name, dists[k].aliases);
+    return fail_word(error, "dist", &nearest);
 }
 
 static bool parse_word64(struct text value, const char *key, uint64_t *word, struct error *error)
@@ -105,10 +105,10 @@ static bool set_generator(struct request *request, struct text value, struct err
     for (size_t k = 0; (request->spec.generator = generators[k]); k++)
         if (text_is(value, generators[k]->name))
             return true;
-    fail_word(error, "generator", value);
+    struct nearest nearest = {.word = value};
     for (size_t k = 0; generators[k]; k++)
-        error_list(error, generators[k]->name);
-    return false;
+        nearest_add(&nearest, generators[k]->name, NULL);
+    return fail_word(error, "generator", &nearest);
 }
 
 static bool set_slice(struct request *request, struct text value, struct error *error)
@@ -121,9 +121,7 @@ static bool set_order(struct request *request, struct text value, struct error *
     request->spec.column_major = text_is(value, "F");
     if (request->spec.column_major || text_is(value, "C"))
         return true;
-    fail_word(error, "order", value);
-    error_list(error, "C, F");
-    return false;
+    return fail_key(error, "order", QUOTED " is unknown; use one of C, F", QUOTE(value));
 }
 
 static bool set_format(struct request *request, struct text value, struct error *error)
@@ -133,10 +131,10 @@ static bool set_format(struct request *request, struct text value, struct error 
         if (text_is(value, formats[format].name))
             return true;
     }
-    fail_word(error, "format", value);
+    struct nearest nearest = {.word = value};
     for (size_t k = 0; k < FORMAT_COUNT; k++)
-        error_list(error, formats[k].name);
-    return false;
+        nearest_add(&nearest, formats[k].name, NULL);
+    return fail_word(error, "format", &nearest);
 }
 
 static bool set_device(struct request *request, struct text value, struct error *error)
@@ -227,24 +225,33 @@ enum param_syntax key_syntax(enum key key)
     return key == KEY_SEED || key == KEY_STREAM ? SYNTAX_NUMBER : SYNTAX_WORD;
 }
 
-bool key_find(struct text name, enum key *key, struct error *error)
+bool fail_unknown_key(struct text name, const char *const *extras, struct error *error)
 {
     name = text_trim(name);
-    for (*key = 0; *key < KEY_COUNT; ++*key)
-        if (text_names(name, key_info(*key)->name, key_info(*key)->aliases))
-            return true;
-    char field[sizeof error->field];
-    snprintf(field, sizeof field, "%.*s", QUOTE(name));
     if (name.length == 0)
         return fail(error, STATUS_INVALID, "a value has no key; write key=value");
     if (text_is(name, "scale"))
         return fail_key(error, "scale",
                         "means different things in different libraries; use stddev "
                         "for a normal, rate for an exponential, or int_scale");
-    fail_key(error, field, "is not a key; the keys are ");
-    for (enum key other = 0; other < KEY_COUNT; other++)
-        error_list(error, key_info(other)->name);
-    return false;
+    struct nearest nearest = {.word = name};
+    for (; extras && *extras; extras++)
+        nearest_add(&nearest, *extras, NULL);
+    for (enum key key = 0; key < KEY_COUNT; key++)
+        nearest_add(&nearest, key_info(key)->name, key_info(key)->aliases);
+    char field[sizeof error->field];
+    snprintf(field, sizeof field, "%.*s", QUOTE(name));
+    fail_key(error, field, "is not a key");
+    return error_suggest(error, &nearest, "the keys are");
+}
+
+bool key_find(struct text name, enum key *key, struct error *error)
+{
+    name = text_trim(name);
+    for (*key = 0; *key < KEY_COUNT; ++*key)
+        if (text_names(name, key_info(*key)->name, key_info(*key)->aliases))
+            return true;
+    return fail_unknown_key(name, NULL, error);
 }
 
 bool request_set(struct request *request, enum key key, struct text value, struct error *error)

@@ -35,6 +35,8 @@ const struct key_info *key_info(enum key key);
 /* A key that is not a parameter gets the syntax that is most like its own. */
 enum param_syntax key_syntax(enum key key);
 bool key_find(struct text name, enum key *key, struct error *error);
+/* The error of key_find, where the names in `extras` are valid too. A NULL ends them. */
+bool fail_unknown_key(struct text name, const char *const *extras, struct error *error);
 
 /* The value holds no NUL. */
 bool request_set(struct request *request, enum key key, struct text value, struct error *error);

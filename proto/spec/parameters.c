@@ -15,10 +15,10 @@ static bool find_word(struct text text, const struct word *words, unsigned *plac
 
 static bool fail_words(struct text text, const struct param_info *info, struct error *error)
 {
-    fail_word(error, info->key.name, text_trim(text));
+    struct nearest nearest = {.word = text};
     for (const struct word *word = info->words; word->name; word++)
-        error_list(error, word->name);
-    return false;
+        nearest_add(&nearest, word->name, word->aliases);
+    return fail_word(error, info->key.name, &nearest);
 }
 
 /* A list may be in brackets, and may end in a separator. */
@@ -131,7 +131,7 @@ bool parse_parameter(struct text text, enum param param, struct spec *spec, stru
         *number = (struct number){.form = NUMBER_WORD, .word = place};
         return true;
     }
-    if (info->syntax == SYNTAX_WORD)
+    if (info->words && info->syntax == SYNTAX_WORD)
         return fail_words(text, info, error);
     if (info->syntax == SYNTAX_EXTENTS)
         return parse_rows_and_columns(text, info, number, error);

@@ -47,7 +47,7 @@ int text_order(struct text a, struct text b)
     return a.length < b.length ? -1 : 1;
 }
 
-static bool same_letters(const char *a, const char *b, size_t length)
+bool same_letters(const char *a, const char *b, size_t length)
 {
     for (size_t at = 0; at < length; at++)
         if (to_lower(a[at]) != to_lower(b[at]))

@@ -22,7 +22,8 @@ struct text text_trim(struct text text);
 bool text_equals(struct text text, const char *string);
 /* Below, at or above zero, in the order of their bytes. */
 int text_order(struct text a, struct text b);
-/* The next four ignore the case of ASCII letters. */
+/* The next five ignore the case of ASCII letters. */
+bool same_letters(const char *a, const char *b, size_t length);
 bool text_is(struct text text, const char *word);
 /* Whether the text is the name, or one of the space-separated aliases, which may be NULL. */
 bool text_names(struct text text, const char *name, const char *aliases);

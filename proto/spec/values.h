@@ -2,7 +2,7 @@
  * spaces around them, and names `key` in its errors. */
 #pragma once
 
-#include "proto/spec/text.h"
+#include "proto/spec/nearest.h"
 
 /* number.c: numbers, read as float64 and, if they are integers, also exactly. */
 #define MAX_NUMBER_LENGTH 1200 /* more than any float64 written out in full */
@@ -27,8 +27,8 @@ bool parse_device(struct text text, struct device_choice *device, struct error *
 bool parse_gpu(struct text word, struct device_choice *device);
 /* Like text_names, but spaces, '-' and '_' do not count, nor a brand before the model. */
 bool names_gpu_model(struct text text, const char *name, const char *aliases);
-/* Starts the error for a word that is not one of a list, which the caller adds with error_list. */
-bool fail_word(struct error *error, const char *key, struct text word);
+/* For a word that is none of the names added to `nearest`. */
+bool fail_word(struct error *error, const char *key, const struct nearest *nearest);
 
 /* parameters.c: the value of any parameter. */
 bool parse_parameter(struct text text, enum param param, struct spec *spec, struct error *error);

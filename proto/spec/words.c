@@ -1,8 +1,9 @@
 #include "proto/spec/values.h"
 
-bool fail_word(struct error *error, const char *key, struct text word)
+bool fail_word(struct error *error, const char *key, const struct nearest *nearest)
 {
-    return fail_key(error, key, QUOTED " is unknown; use one of ", QUOTE(word));
+    fail_key(error, key, QUOTED " is unknown", QUOTE(text_trim(nearest->word)));
+    return error_suggest(error, nearest, "use one of");
 }
 
 bool parse_dtype(struct text text, const struct dtype **dtype, struct error *error)
@@ -21,14 +22,15 @@ bool parse_dtype(struct text text, const struct dtype **dtype, struct error *err
                         QUOTED " is made two to a byte: use float4_e2m1fn_x2, whose shape counts "
                                "bytes, or quant=mxfp4 or nvfp4",
                         QUOTE(text));
-    if (text_names(word, "float", "int uint complex long i8 u8 f8 fp8 float8"))
-        fail_key(error, "dtype",
-                 QUOTED " means different types in different libraries; use one of ", QUOTE(text));
-    else
-        fail_word(error, "dtype", text);
+    struct nearest nearest = {.word = word};
     for (size_t k = 0; k < DTYPE_COUNT; k++)
-        error_list(error, dtypes[k].name);
-    return false;
+        nearest_add(&nearest, dtypes[k].name, dtypes[k].aliases);
+    if (text_names(word, "float", "int uint complex long i8 u8 f8 fp8 float8"))
+        return fail_key(error, "dtype",
+                        QUOTED " means different types in different libraries; use one of %s",
+                        QUOTE(text), nearest.names);
+    nearest.word = text;
+    return fail_word(error, "dtype", &nearest);
 }
 
 /* "GPU-" or "MIG-", then 32 hex digits with dashes anywhere between the bytes. */
@@ -74,9 +76,10 @@ bool parse_device(struct text text, struct device_choice *device, struct error *
         return true;
     if (text_take_prefix(&word, "cuda:") && parse_gpu(word, device))
         return true;
-    fail_word(error, "device", text);
-    error_list(error, "auto, cpu, cuda, cuda:N, or a GPU's whole UUID (GPU-...)");
-    return false;
+    return fail_key(error, "device",
+                    QUOTED " is unknown; use one of auto, cpu, cuda, cuda:N, or a GPU's whole UUID "
+                           "(GPU-...)",
+                    QUOTE(text));
 }
 
 static void skip_separators(struct text *text)

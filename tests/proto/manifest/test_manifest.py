@@ -344,6 +344,21 @@ def test_malformed_manifests(daemon, text, words):
     assert words in assert_problem(post(daemon, text.encode()), 400)["detail"]
 
 
+@pytest.mark.parametrize(
+    ("manifest", "meant"),
+    [
+        ({"tensor": {}}, "tensors"),
+        ({"tensors": {"a": {"shape": 1, "stdev": 1}}}, "stddev"),
+        ({"tensors": {"a": {"shape": 1, "transpose": True}}}, "transposed"),
+        ({"tensors": {}, "rules": [{"mathc": "*"}]}, "match"),
+        ({"tensors": {}, "defaults": {"dist": "nromal"}}, "normal"),
+    ],
+)
+def test_a_misspelt_word_gets_a_suggestion(daemon, manifest, meant):
+    reply = daemon.request("POST", "/v1/checkpoint", json.dumps(manifest))
+    assert reply.json()["detail"].endswith(f"; did you mean {meant}?")
+
+
 def test_an_absent_device_is_found_before_the_first_byte(daemon, tmp_path):
     manifest = {"tensors": {"a": {"shape": 10**6}, "z": {"shape": 1, "device": "cuda"}}}
     assert "tensor 'z'" in assert_problem(post(daemon, manifest), 501, "device")["detail"]
