@@ -243,9 +243,22 @@ const struct folder *catalogue_open(const char *root, struct text name, enum che
     return open_named(root, NULL, name, form, held, error);
 }
 
-const struct folder *catalogue_open_owned(const char *root, struct text owner, struct text name,
-                                          struct cache_entry **held, struct error *error)
+static bool has_default_owner(const char *root)
 {
+    char path[PATH_MAX];
+    struct stat found;
+    return root && snprintf(path, sizeof path, "%s/" DEFAULT_OWNER "/", root) < PATH_MAX &&
+           stat(path, &found) == 0;
+}
+
+const struct folder *catalogue_open_repo(const char *root, struct text owner, struct text name,
+                                         struct cache_entry **held, struct error *error)
+{
+    if (!owner.data || text_equals(owner, DEFAULT_OWNER)) {
+        const struct folder *folder = catalogue_open(root, name, AS_MANIFEST_SAYS, held, error);
+        if (folder || error->status != STATUS_NOT_FOUND || !owner.data || !has_default_owner(root))
+            return folder;
+    }
     return open_named(root, &owner, name, AS_MANIFEST_SAYS, held, error);
 }
 

@@ -7,6 +7,8 @@
 
 #include "daemon/catalogue/manifest_cache.h"
 
+#define DEFAULT_OWNER "tensorwell" /* of what lies at the top of --manifests */
+
 enum checkpoint_form {
     AS_MANIFEST_SAYS,
     AS_SINGLE_FILE, /* model.safetensors, whatever "shard_size" says. A dataset is refused */
@@ -16,10 +18,11 @@ enum checkpoint_form {
  * STATUS_INVALID. */
 const struct folder *catalogue_open(const char *root, struct text name, enum checkpoint_form form,
                                     struct cache_entry **held, struct error *error);
-/* The folder NAME within the subfolder OWNER, as its manifest says. A recipe is no owner, so its
- * own JSON files and subfolders are never taken for manifests. */
-const struct folder *catalogue_open_owned(const char *root, struct text owner, struct text name,
-                                          struct cache_entry **held, struct error *error);
+/* The folder that the Hub calls OWNER/NAME, or NAME if owner.data is NULL, as its manifest says.
+ * OWNER is a subfolder, but DEFAULT_OWNER first stands for the top level. A recipe is no owner, so
+ * its own JSON files and subfolders are never taken for manifests. */
+const struct folder *catalogue_open_repo(const char *root, struct text owner, struct text name,
+                                         struct cache_entry **held, struct error *error);
 /* As catalogue_open, for a reply whose dates tell versions apart. After an edit it waits for the
  * second to end: the next edit then gets a later date than any that a client has seen. */
 const struct folder *catalogue_open_dated(const char *root, struct text name,

@@ -1,10 +1,9 @@
 /* What the Hub's routes share: docs/hub.md. */
 #pragma once
 
+#include "daemon/catalogue/catalogue.h"
 #include "daemon/http/exchange.h"
 #include "proto/folders/folder.h"
-
-#define DEFAULT_OWNER "tensorwell" /* of what lies at the top of --manifests */
 
 /* The values of X-Error-Code that clients tell apart. */
 #define NO_REPO "RepoNotFound"

@@ -1,7 +1,5 @@
 /* A folder of --manifests as a repo of the Hub, with its one commit. */
 #include <inttypes.h>
-#include <limits.h>
-#include <sys/stat.h>
 
 #include "daemon/catalogue/catalogue.h"
 #include "daemon/routes/hub/hub.h"
@@ -26,32 +24,10 @@ bool set_recipe_code(struct error *error)
     return false;
 }
 
-static bool has_default_owner(const char *root)
-{
-    char path[PATH_MAX];
-    struct stat found;
-    return root && snprintf(path, sizeof path, "%s/" DEFAULT_OWNER "/", root) < PATH_MAX &&
-           stat(path, &found) == 0;
-}
-
-/* tensorwell/NAME is the top level's NAME, or else the one in a subfolder tensorwell/. */
-static const struct folder *open_folder(const struct repo *repo, struct error *error)
-{
-    struct exchange *exchange = repo->exchange;
-    const char *root = exchange->server->options.manifests;
-    if (!repo->owner.data || text_equals(repo->owner, DEFAULT_OWNER)) {
-        const struct folder *folder =
-            catalogue_open(root, repo->name, AS_MANIFEST_SAYS, &exchange->cached, error);
-        if (folder || error->status != STATUS_NOT_FOUND || !repo->owner.data ||
-            !has_default_owner(root))
-            return folder;
-    }
-    return catalogue_open_owned(root, repo->owner, repo->name, &exchange->cached, error);
-}
-
 bool repo_open(struct repo *repo, const char *absence, struct error *error)
 {
-    repo->folder = open_folder(repo, error);
+    repo->folder = catalogue_open_repo(repo->exchange->server->options.manifests, repo->owner,
+                                       repo->name, &repo->exchange->cached, error);
     if (!repo->folder && error->status == STATUS_NOT_FOUND)
         return error_set_code(error, absence);
     if (!repo->folder)
