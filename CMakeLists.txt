@@ -27,7 +27,7 @@ if(TENSORWELL_ENGINE_ONLY)
 endif()
 
 find_package(PkgConfig REQUIRED)
-foreach(library gnutls jansson libcurl libmicrohttpd libprotobuf-c libsystemd)
+foreach(library fuse3 gnutls jansson libcurl libmicrohttpd libprotobuf-c libsystemd)
   pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
 

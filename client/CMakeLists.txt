@@ -9,7 +9,7 @@ publish_library(libtensorwell tensorwell lib/tensorwell.h "Client of the Tensorw
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.c disk/*.c verify/*.c)
 add_library(cli OBJECT ${sources})
-target_link_libraries(cli PUBLIC proto)
+target_link_libraries(cli PUBLIC proto PkgConfig::fuse3)
 
 add_executable(tensorwell)
 target_link_libraries(tensorwell PRIVATE cli client gpu)

@@ -17,6 +17,7 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
   "A daemon that serves tensors over HTTP and as shared buffers, with its systemd
 units, a command-line tool, and two C libraries: its client, and its engine.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS fuse3) # for fusermount3
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

@@ -16,7 +16,7 @@ struct command {
 };
 
 extern const struct command get_command, verify_command, checkpoint_command, ls_command,
-    write_command, bench_command;
+    write_command, mount_command, bench_command;
 
 bool asks_for_help(const char *argument);
 /* Reads the engine's variables, and then the options, as flags_parse does. */

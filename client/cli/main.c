@@ -8,8 +8,9 @@
 #include "proto/program/log.h"
 #include "proto/program/modes.h"
 
-static const struct command *const commands[] = {&get_command, &verify_command, &checkpoint_command,
-                                                 &ls_command,  &write_command,  &bench_command};
+static const struct command *const commands[] = {
+    &get_command,   &verify_command, &checkpoint_command, &ls_command,
+    &write_command, &mount_command,  &bench_command};
 
 static void usage(FILE *out)
 {

@@ -120,6 +120,7 @@ def test_it_depends_on_its_libraries_and_not_on_a_driver(package, tmp_path):
     names = depends(package)
     for library in "libcurl", "libjansson", "libmicrohttpd", "libprotobuf-c", "libsystemd":
         assert any(name.startswith(library) for name in names), library
+    assert "fuse3" in names and any(name.startswith("libfuse3") for name in names)
     assert not any(re.search("cuda|curand|nvidia", name) for name in names)
     lacking = scratch_root(tmp_path, [name for name in names if "microhttpd" not in name])
     done = dpkg(lacking, "--install", package)

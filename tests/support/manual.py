@@ -13,6 +13,7 @@ from pathlib import Path
 
 import installed
 from harness import BUILD, PYTHON_PACKAGE, ROOT, TIMEOUT, Daemon
+from mounts import Mount
 
 PAGES = [
     ROOT / "README.md",
@@ -218,6 +219,8 @@ class Reader(contextlib.ExitStack):
     def shell(self, step):
         if step.text.startswith("tensorwelld "):
             return self.serve(step.text.strip().removesuffix("&"))
+        if step.text.startswith("tensorwell mount "):
+            return self.mount(step.text.strip().removesuffix("&"))
         if re.fullmatch(r"TENSORWELL_\w+=\S+", step.text):
             return self.try_setting(step.text)
         if "pkg-config" in step.text:
@@ -242,6 +245,9 @@ class Reader(contextlib.ExitStack):
             self.socket = self.socket.with_name(self.socket.name + "+")
         self.start_daemon(*shlex.split(self.local(command), comments=True)[1:])
         return ""
+
+    def mount(self, command):
+        return self.enter_context(Mount(*shlex.split(command)[2:], cwd=self.folder)).line
 
     def try_setting(self, line):
         """A line of the service's environment file. The daemon warns of an unknown one."""

@@ -21,6 +21,7 @@ def out(tmp_path):
         ("ls", "one MANIFEST"),
         ("ls absent.json", "absent.json"),
         ("ls out", "manifest.json"),
+        ("mount m.json", "a MANIFEST and a DIR"),
         ("write m.json", "-o"),
         ("write m.json -o -", "-o"),
         ("write m.json -o m.json", "needs a folder"),

@@ -56,7 +56,7 @@ def test_every_word_that_a_key_takes(key):
     assert choices("get", "shape=4,4", f"{key}=unheard") <= words(meaning)
 
 
-@pytest.mark.parametrize("command", ["checkpoint", "ls", "write", "verify"])
+@pytest.mark.parametrize("command", ["checkpoint", "ls", "write", "mount", "verify"])
 def test_every_member_of_a_manifest(command):
     members = table(help_of(command), "Members of a manifest:")
     assert choices("ls", "-", manifest={"unheard": 1}) <= members.keys()
