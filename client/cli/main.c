@@ -7,6 +7,7 @@
 #include "proto/program/environment.h"
 #include "proto/program/log.h"
 #include "proto/program/modes.h"
+#include "proto/spec/nearest.h"
 
 static const struct command *const commands[] = {
     &get_command,   &verify_command, &checkpoint_command, &ls_command,
@@ -34,8 +35,15 @@ static void usage(FILE *out)
 
 static int refuse_command(const char *name)
 {
-    log_message(&standard_error_log, "'%s' is not a command; see --help", name);
-    return EXIT_USAGE;
+    struct nearest nearest = {.word = text_of(name)};
+    struct error error;
+    for (size_t k = 0; k < COUNT_OF(commands); k++)
+        nearest_add(&nearest, commands[k]->name, NULL);
+    nearest_add(&nearest, "--help", NULL);
+    nearest_add(&nearest, "--version", NULL);
+    fail(&error, STATUS_INVALID, QUOTED " is not a command", QUOTE(nearest.word));
+    error_suggest(&error, &nearest, "use one of");
+    return report(&error);
 }
 
 int main(int argc, char **argv)

@@ -105,6 +105,19 @@ static const struct flag *flag_of(const struct flag *flags, int code)
     return flags;
 }
 
+/* The argument is --NAME or --NAME=VALUE. */
+static bool fail_unknown_flag(const struct flag *flags, const char *argument, struct error *error)
+{
+    const char *name = argument + strlen("--");
+    struct nearest nearest = {.word = {name, strcspn(name, "=")}};
+    for (const struct flag *flag = flags; flag->name; flag++)
+        nearest_add(&nearest, flag->name, NULL);
+    if (nearest.name)
+        return fail(error, STATUS_INVALID, "--%.*s is not an option; did you mean --%s?",
+                    QUOTE(nearest.word), nearest.name);
+    return fail(error, STATUS_INVALID, "--%.*s is not an option; see --help", QUOTE(nearest.word));
+}
+
 bool flags_parse(const struct flag *flags, int argc, char **argv, int *first_argument,
                  struct error *error)
 {
@@ -124,8 +137,10 @@ bool flags_parse(const struct flag *flags, int argc, char **argv, int *first_arg
     for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
         if (code == '?' && optopt > 0 && optopt < FIRST_CODE)
             return fail(error, STATUS_INVALID, "-%c is not an option; see --help", optopt);
+        if (code == '?' && optopt >= FIRST_CODE)
+            return fail(error, STATUS_INVALID, "--%s takes no value", flag_of(flags, optopt)->name);
         if (code == '?')
-            return fail(error, STATUS_INVALID, "%s is not an option; see --help", argv[optind - 1]);
+            return fail_unknown_flag(flags, argv[optind - 1], error);
         if (code == ':')
             return fail(error, STATUS_INVALID, "%s needs a value; see --help", argv[optind - 1]);
         const struct flag *flag = flag_of(flags, code);

@@ -18,6 +18,14 @@ def out(tmp_path):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
+        ("wirte m.json -o out", "'wirte' is not a command; did you mean write?"),
+        ("--verison", "did you mean --version?"),
+        ("frobnicate", "use one of get, verify, "),
+        ("write m.json -o out --resmue", "--resmue is not an option; did you mean --resume?"),
+        ("write m.json --ouptut=out", "--ouptut is not an option; did you mean --output?"),
+        ("write m.json -o out --frobnicate", "--frobnicate is not an option; see --help"),
+        ("write m.json -o out --force=yes", "--force takes no value"),
+        ("mount m.json out --allow_other", "did you mean --allow-other?"),
         ("ls", "one MANIFEST"),
         ("ls absent.json", "absent.json"),
         ("ls out", "manifest.json"),
