@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "kernels/base/default_env.h"
+#include "kernels/base/host.h"
 #include "kernels/cpu/overlay/overlay.h"
 
 #define SLAB_BYTES ((size_t)512 << 10)
@@ -279,7 +280,7 @@ struct device *cpu_open(const struct isa *isa, unsigned threads, struct error *e
     }
     device_init(&cpu->device, &cpu_backend, DEVICE_CPU, 0);
     snprintf(cpu->device.model, sizeof cpu->device.model, "%s", isa->name);
-    cpu->device.shareable_bytes = memory_limit() / 4;
+    cpu->device.shareable_bytes = host_memory_limit() / 4;
     cpu->device.page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     cpu->stages = isa->stages;
     cpu->threads = threads;

@@ -23,5 +23,3 @@ void cache_detach(struct plan *plan);
 /* memfd.c: shared memory. */
 bool memfd_share(struct device *device, struct shared *shared, struct error *error);
 void memfd_unshare(struct device *device, struct shared *shared);
-/* The host's memory, or the limit of this process's control group if that is less. */
-uint64_t memory_limit(void);

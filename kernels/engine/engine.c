@@ -1,7 +1,6 @@
 #include "kernels/engine/engine.h"
 
-#include <sched.h>
-
+#include "kernels/base/host.h"
 #include "kernels/core/generator.h"
 #include "kernels/cpu/cpu.h"
 
@@ -50,19 +49,13 @@ bool fail_inherited(struct error *error)
     return false;
 }
 
-static unsigned available_cores(void)
-{
-    cpu_set_t set;
-    return sched_getaffinity(0, sizeof set, &set) == 0 ? (unsigned)CPU_COUNT(&set) : 1;
-}
-
 bool engine_open(struct engine *engine, const struct engine_options *options, struct error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     const bool is_plain_auto = options->devices.kind == DEVICE_AUTO && options->devices.count == 0;
     *engine = (struct engine){
         .options = *options,
-        .threads = options->threads ? options->threads : available_cores(),
+        .threads = options->threads ? options->threads : host_cores(),
         .opens_late = is_plain_auto && !options->is_service,
         .opening = PTHREAD_MUTEX_INITIALIZER,
     };

@@ -31,7 +31,7 @@ bool flag_threads(void *target, const char *value, struct error *error); /* unsi
      .help = "CPU instruction set (auto)",                                                         \
      .set = flag_isa, .target = &(engine).isa},                                                    \
     {.name = "threads", .argument = "N",                                                           \
-     .help = "CPU threads that generate at once (every core)",                                     \
+     .help = "CPU threads that generate at once (every core, or the CPU quota)",                   \
      .set = flag_threads, .target = &(engine).threads}
 /* clang-format on */
 
