@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "kernels/base/clock.h"
+#include "kernels/base/digits.h"
 
 #define BAR_WIDTH 30
 
@@ -28,8 +29,8 @@ void progress_show(uint64_t done_bytes, uint64_t total_bytes)
     const double done = done_bytes < total_bytes ? (double)done_bytes / (double)total_bytes : 1;
     char bar[BAR_WIDTH + 1] = "";
     memset(bar, '#', (size_t)(done * BAR_WIDTH));
-    fprintf(stderr, "\r[%-*s] %3.0f%% of %.1f GB, %.2f GB/s, %.0f s left\033[K", BAR_WIDTH, bar,
-            100 * done, (double)total_bytes * 1e-9, (double)done_bytes * 1e-9 / elapsed,
+    fprintf(stderr, "\r[%-*s] %3.0f%% of %s, %.2f GB/s, %.0f s left\033[K", BAR_WIDTH, bar,
+            100 * done, size_digits((double)total_bytes).text, (double)done_bytes * 1e-9 / elapsed,
             elapsed / done - elapsed);
     shown = now;
     is_drawn = true;

@@ -16,3 +16,14 @@ struct digits integer_digits(int128 value)
                  (uint64_t)(size / base), (uint64_t)(size % base));
     return digits;
 }
+
+struct digits size_digits(double bytes)
+{
+    static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB", "PB", "EB", "ZB", "YB"};
+    size_t unit = 0;
+    for (; bytes >= 1000 && unit + 1 < sizeof units / sizeof units[0]; unit++)
+        bytes /= 1000;
+    struct digits digits;
+    snprintf(digits.text, sizeof digits.text, "%.4g %s", bytes, units[unit]);
+    return digits;
+}

@@ -10,3 +10,5 @@ struct digits {
 
 /* In decimal. */
 struct digits integer_digits(int128 value);
+/* For people to read, as in "1.5 GB" or "100 TB". */
+struct digits size_digits(double bytes);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "client/disk/writer/old_files.h"
+#include "kernels/base/digits.h"
 
 /* Of the path, or of the nearest directory above it that exists. */
 static bool find_disk(const char *name, struct statvfs *disk)
@@ -21,21 +22,6 @@ static bool find_disk(const char *name, struct statvfs *disk)
     return true;
 }
 
-struct size_text {
-    char text[32];
-};
-
-static struct size_text size_text(double bytes)
-{
-    static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB", "PB", "EB"};
-    size_t unit = 0;
-    for (; bytes >= 1000 && unit + 1 < COUNT_OF(units); unit++)
-        bytes /= 1000;
-    struct size_text size;
-    snprintf(size.text, sizeof size.text, "%.4g %s", bytes, units[unit]);
-    return size;
-}
-
 bool check_free_space(const char *path, const char *name, struct space need, struct error *error)
 {
     struct statvfs disk;
@@ -48,7 +34,7 @@ bool check_free_space(const char *path, const char *name, struct space need, str
         return fail(error, STATUS_INTERNAL,
                     "cannot write %.400s: not enough space: it needs %s, and the disk has %s free; "
                     "--overcommit tries anyway",
-                    name, size_text(need.bytes).text, size_text(free_bytes).text);
+                    name, size_digits(need.bytes).text, size_digits(free_bytes).text);
     if (disk.f_files > 0 && need.files > (double)disk.f_favail)
         return fail(error, STATUS_INTERNAL,
                     "cannot write %.400s: not enough space: there are %.0f files to make, and the "

@@ -369,7 +369,7 @@ def test_long_write_shows_progress_and_then_clears_it():
             assert process.stdout.read(1 << 18)
         process.stdout.close()
         text = terminal.finish(process)
-    assert re.match(r"\r\[[# ]{30}\] +\d+% of 0\.8 GB, [\d.]+ GB/s, \d+ s left", text)
+    assert re.match(r"\r\[[# ]{30}\] +\d+% of 800 MB, [\d.]+ GB/s, \d+ s left", text)
     assert text.endswith("\r\033[K")
 
 
