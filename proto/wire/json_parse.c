@@ -159,19 +159,53 @@ static const char *locate(const struct excerpt *excerpt, size_t position)
     return segment->data + (position < segment->length ? position : segment->length);
 }
 
-static bool fail_syntax(struct text before, const char *cause, struct error *error)
+/* Whether the first line that is no comment is "---" or starts as in "tensors:". */
+static bool looks_like_yaml(struct text document)
 {
+    for (struct text line; text_split(&document, "\n", &line);) {
+        line = text_trim(line);
+        if (line.length == 0 || line.data[0] == '#')
+            continue;
+        struct text key;
+        text_split(&line, ":", &key);
+        return text_take_prefix(&key, "---") || (line.data && !text_has(key, "{[/"));
+    }
+    return false;
+}
+
+/* Names what other formats allow and JSON does not, or else gives jansson's words. `read` ends with
+ * the token that jansson refused, which its words quote. */
+static const char *syntax_cause(struct text document, struct text read, const char *words)
+{
+    if (looks_like_yaml(document))
+        return "this looks like YAML; convert it to JSON";
+    if (strstr(words, "near '/'") || strstr(words, "near '#'"))
+        return "JSON has no comments; remove this one";
+    if (strstr(words, "near '''"))
+        return "JSON has no single quotes; use double quotes";
+    if (strstr(words, "near '}'") || strstr(words, "near ']'")) {
+        read = text_trim((struct text){read.data, read.length - 1});
+        if (text_take_suffix(&read, ","))
+            return "JSON allows no trailing comma; remove the one before this bracket";
+    }
+    return words;
+}
+
+static bool fail_syntax(struct text document, const char *at, const char *words,
+                        struct error *error)
+{
+    const struct text before = between(document.data, at);
     size_t line = 1, column = 0;
-    for (size_t at = 0; at < before.length; at++) {
-        if (before.data[at] == '\n') {
+    for (size_t k = 0; k < before.length; k++) {
+        if (before.data[k] == '\n') {
             line++;
             column = 0;
-        } else if ((before.data[at] & 0xc0) != 0x80) { /* it starts a character */
+        } else if ((before.data[k] & 0xc0) != 0x80) { /* it starts a character */
             column++;
         }
     }
     return fail(error, STATUS_INVALID, "invalid JSON at line %zu, column %zu: %s", line, column,
-                cause);
+                syntax_cause(document, before, words));
 }
 
 static bool explain(const struct excerpt *excerpt, const json_error_t *cause, struct error *error)
@@ -191,7 +225,7 @@ static bool explain(const struct excerpt *excerpt, const json_error_t *cause, st
         complaint = "is too large for a JSON number; from 2^63 up, write it as a string";
         break;
     default:
-        return fail_syntax(between(excerpt->document.data, at), cause->text, error);
+        return fail_syntax(excerpt->document, at, cause->text, error);
     }
     struct place place;
     if (!scan(excerpt, at, &place, error) && error->status != STATUS_INVALID)
@@ -277,6 +311,9 @@ static bool locate_members(struct json_outline *outline, const char *key, struct
     const char *start = NULL, *end = outline->json.data + outline->json.length;
     int depth = 0;
     for (struct text token; next_token(&tokens, &token, error);) {
+        /* jansson will refuse a comment, whose quotes and braces must not count here. */
+        if (token.data[0] == '/' || token.data[0] == '#')
+            text_split(&tokens.rest, "\n", &(struct text){0});
         depth += depth_change(token);
         if (start && depth == 1) {
             end = token.data;

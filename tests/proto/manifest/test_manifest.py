@@ -345,6 +345,36 @@ def test_malformed_manifests(daemon, text, words):
 
 
 @pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ('// a model\n{"tensors": {}}', 1, "no comments"),
+        ('# note: a model\n{"tensors": {}}', 1, "no comments"),
+        ('// note: a model\n{"tensors": {}}', 1, "no comments"),
+        ('{"tensors": {\n"a": {"shape": 1} /* a 5" disk } */\n}}', 2, "no comments"),
+        ('{\n// the "tensors": {a} part\n"tensors": {}}', 2, "no comments"),
+        ('{"tensors": {}}\n# the end', 2, "no comments"),
+        ('{"tensors": {},\n}', 2, "trailing comma"),
+        ('{"tensors": {"a": {"shape": 1},\r\n  }}', 2, "trailing comma"),
+        ('{"tensors": {"a": {"shape": [1, 2,]}}}', 1, "trailing comma"),
+        ("{'tensors': {}}", 1, "single quotes"),
+        ("tensors:\n  a: {shape: [1]}\n", 1, "YAML"),
+        ("# a model\n\n---\ntensors: {}\n", 1, "YAML"),
+        ('{"tensors": {"a/', 1, "premature end"),
+        ('{"tensors": {"' + "a" * 30 + "/", 1, "premature end"),
+        ('{"tensors": {"a\\#": {}}}', 1, "invalid escape"),
+    ],
+)
+def test_a_syntax_error_names_its_cause(daemon, text, line, cause):
+    detail = assert_problem(post(daemon, text.encode()), 400)["detail"]
+    assert f"line {line}," in detail and cause in detail
+
+
+def test_the_command_names_yaml(tmp_path):
+    (tmp_path / "model.yaml").write_text("tensors:\n  a:\n    shape: [1]\n")
+    assert b"looks like YAML" in cli("ls", tmp_path / "model.yaml", status=2).stderr
+
+
+@pytest.mark.parametrize(
     ("manifest", "meant"),
     [
         ({"tensor": {}}, "tensors"),
