@@ -4,6 +4,8 @@ python bench/clients.py [--build build/default] [--rounds 7] [--dist normal]
 """
 
 import ctypes
+import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -34,6 +36,7 @@ class Setup:
     dist: tensorwell.Dist
     url: str
     socket: str
+    manifests: Path
 
     def query(self, count: int) -> str:
         return f"shape={count}&dist={self.dist}"
@@ -43,9 +46,11 @@ class Setup:
         return medians(self.rounds, *trials, warm_up=True)
 
 
-def compare_rates(name: str, our_seconds: float, peer: str, peer_seconds: float) -> None:
+def compare_rates(
+    name: str, our_seconds: float, peer: str, peer_seconds: float, target: float = 0.8
+) -> None:
     ours, theirs = (4 * LARGE / each / 1e9 for each in (our_seconds, peer_seconds))
-    compare(name, ours, peer, theirs, "{:.2f} GB/s", "at least", 0.8)
+    compare(name, ours, peer, theirs, "{:.2f} GB/s", "at least", target)
 
 
 def compare_latencies(name: str, our_seconds: float, peer: str, peer_seconds: float) -> None:
@@ -61,6 +66,42 @@ def refill(setup: Setup) -> None:
             own += timeit.repeat(buffer.refill, number=1, repeat=4)
             peer.append(4 * LARGE / 1e9 / fill_rates(setup.build, *keys)[0])
     compare_rates("Refill 1 GiB", min(own), "`tensorwell bench`", min(peer))
+
+
+def dense_shapes() -> dict[str, list[int]]:
+    """A Llama of 16 layers, whose matrices have 1 GiB."""
+    shapes = {"embed_tokens": [32768, 1024], "lm_head": [32768, 1024]}
+    for layer in range(16):
+        attention = {f"self_attn.{each}_proj": [1024, 1024] for each in "qkvo"}
+        mlp = {f"mlp.{each}_proj": [2730, 1024] for each in ("gate", "up", "down")}
+        norms = {"input_layernorm": [1024], "post_attention_layernorm": [1024]}
+        shapes |= {f"layers.{layer}.{k}": shape for k, shape in (attention | mlp | norms).items()}
+    return shapes
+
+
+def expert_shapes() -> dict[str, list[int]]:
+    """1 GiB in tensors of 64 KiB; a real expert's matrices have megabytes."""
+    return {f"layers.{k // 256}.mlp.experts.{k % 256}.up_proj": [128, 128] for k in range(16384)}
+
+
+def share_model(setup: Setup, label: str, shapes: dict[str, list[int]]) -> None:
+    """Each side gets new memory, and is timed until it is mapped. After the round that warms up,
+    the daemon has the manifest resolved."""
+    tensors = {f"model.{name}.weight": {"shape": shape} for name, shape in shapes.items()}
+    manifest = {"defaults": {"dist": setup.dist}, "tensors": tensors}
+    (setup.manifests / "model.json").write_text(json.dumps(manifest))
+    count = sum(math.prod(shape) for shape in shapes.values())
+    own, peer = setup.median_seconds(
+        lambda: tensorwell.share_checkpoint("model", socket=setup.socket),
+        lambda: tensorwell.share(count, socket=setup.socket, dist=setup.dist),
+    )
+    name = f"`share_checkpoint`, 1 GiB in {len(shapes):,} tensors: {label}"
+    compare_rates(name, own * LARGE / count, "`share` of one tensor", peer * LARGE / count, 0.9)
+
+
+def share_models(setup: Setup) -> None:
+    share_model(setup, "a Llama", dense_shapes())
+    share_model(setup, "small experts", expert_shapes())
 
 
 def small_share_in_c(setup: Setup) -> None:
@@ -131,14 +172,16 @@ def download(setup: Setup) -> None:
 def main() -> None:
     options = benchmark_parser(__doc__, rounds=7, dist="normal").parse_args()
     print_comparison_heading(f"float32 {options.dist}")
-    budget = f"--max-shared-bytes={4 * LARGE}"
+    budget = f"--max-shared-bytes={5 * LARGE}"
     with (
         tempfile.TemporaryDirectory() as folder,
-        serve(options.build, f"--share-socket={folder}/share", budget) as daemon,
+        serve(
+            options.build, f"--share-socket={folder}/share", f"--manifests={folder}", budget
+        ) as daemon,
     ):
         url, socket = daemon.url, f"{folder}/share"
-        setup = Setup(options.build, options.rounds, options.dist, url, socket)
-        for measure in (refill, small_share_in_c, small_share_in_python, download):
+        setup = Setup(options.build, options.rounds, options.dist, url, socket, Path(folder))
+        for measure in (refill, share_models, small_share_in_c, small_share_in_python, download):
             measure(setup)
 
 

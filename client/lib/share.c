@@ -11,7 +11,7 @@
 
 #include "client/lib/common.h"
 #include "client/lib/libcuda.h"
-#include "tensorwell.pb-c.h"
+#include "client/lib/table.h"
 
 #define MAX_MESSAGE_BYTES 65536
 #define OPERATION(name) TENSORWELL__V1__BUFFER_REQUEST__OPERATION__##name
@@ -28,6 +28,7 @@ struct tw_connection {
 struct tw_buffer {
     tw_connection *connection;
     reply_message *shared; /* the reply to SHARE */
+    struct table table;    /* empty unless the buffer is a checkpoint */
     void *host_memory;
     struct import import; /* open if it has a context */
     pid_t shared_by;
@@ -151,11 +152,10 @@ static tw_status call(const tw_buffer *buffer, unsigned operation, const char *s
 
 /* Names this process's GPUs if CUDA is running. If not, CUDA is started only when the daemon says
  * that the buffer will be on a GPU. *reply is for the caller to free, whatever the status. */
-static tw_status request_share(tw_connection *connection, const char *spec, reply_message **reply,
-                               int *attached)
+static tw_status request_share(tw_connection *connection, request_message request,
+                               reply_message **reply, int *attached)
 {
     uint8_t uuids[MAX_GPUS * UUID_BYTES];
-    request_message request = request_for(OPERATION(SHARE), 0, spec);
     request.client_gpus.data = uuids;
     if (libcuda_is_running())
         request.client_gpus.len = libcuda_list_gpus(uuids);
@@ -201,11 +201,11 @@ static tw_status fail_forked(void)
 }
 
 /* Host memory is mapped as soon as it arrives, so that its descriptor can be closed. */
-static tw_status map_host(tw_buffer *buffer, int fd)
+static tw_status map_host(tw_buffer *buffer, int fd, int flags)
 {
     if (is_on_gpu(buffer) || buffer->shared->bytes == 0)
         return TW_OK;
-    void *memory = mmap(NULL, buffer->shared->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *memory = mmap(NULL, buffer->shared->bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
     if (memory == MAP_FAILED)
         return failure(TW_ERROR_SYSTEM, "cannot map the buffer: %s",
                        strerror(fd < 0 ? EMFILE : errno));
@@ -213,11 +213,17 @@ static tw_status map_host(tw_buffer *buffer, int fd)
     return TW_OK;
 }
 
-tw_status tw_share(tw_connection *connection, const char *spec, tw_buffer **buffer, tw_info *info)
+/* Few of a checkpoint's pages are ever written, so no memory is set aside for copies of them. */
+static tw_status open_checkpoint(tw_buffer *buffer, int fd)
 {
-    if (!connection || !spec || !buffer || !info_is_valid(info))
-        return missing_argument(__func__);
-    *buffer = NULL;
+    const tw_status status = map_host(buffer, fd, MAP_PRIVATE | MAP_NORESERVE);
+    if (status != TW_OK)
+        return status;
+    return table_read(&buffer->table, fd, buffer->shared);
+}
+
+static tw_status open_buffer(tw_connection *connection, request_message request, tw_buffer **buffer)
+{
     tw_buffer *made = calloc(1, sizeof *made);
     if (!made)
         return out_of_memory();
@@ -225,13 +231,9 @@ tw_status tw_share(tw_connection *connection, const char *spec, tw_buffer **buff
     made->connection = connection;
     made->shared_by = getpid();
     connection->users++;
-    char *query = NULL;
-    tw_status status = query_from_spec(spec, DROP_URL_FORMAT, &query);
+    tw_status status = request_share(connection, request, &made->shared, &fd);
     if (status == TW_OK)
-        status = request_share(connection, query, &made->shared, &fd);
-    free(query);
-    if (status == TW_OK)
-        status = map_host(made, fd);
+        status = request.checkpoint ? open_checkpoint(made, fd) : map_host(made, fd, MAP_SHARED);
     if (fd >= 0)
         close(fd);
     if (status != TW_OK) {
@@ -240,9 +242,53 @@ tw_status tw_share(tw_connection *connection, const char *spec, tw_buffer **buff
     }
     if (is_on_gpu(made))
         uuid_format(made->gpu_uuid, made->shared->gpu_uuid.data);
-    export_reply(made->shared, info);
     *buffer = made;
     return TW_OK;
+}
+
+tw_status tw_share(tw_connection *connection, const char *spec, tw_buffer **buffer, tw_info *info)
+{
+    if (!connection || !spec || !buffer || !info_is_valid(info))
+        return missing_argument(__func__);
+    *buffer = NULL;
+    char *query = NULL;
+    tw_status status = query_from_spec(spec, DROP_URL_FORMAT, &query);
+    if (status == TW_OK)
+        status = open_buffer(connection, request_for(OPERATION(SHARE), 0, query), buffer);
+    free(query);
+    if (*buffer)
+        export_reply((*buffer)->shared, info);
+    return status;
+}
+
+tw_status tw_share_checkpoint(tw_connection *connection, const char *name, const char *device,
+                              const char *token, tw_buffer **buffer)
+{
+    if (!connection || !name || !buffer)
+        return missing_argument(__func__);
+    *buffer = NULL;
+    Tensorwell__V1__CheckpointRequest checkpoint = TENSORWELL__V1__CHECKPOINT_REQUEST__INIT;
+    checkpoint.name = (char *)name;
+    checkpoint.device = (char *)device;
+    checkpoint.token = (char *)token;
+    request_message request = request_for(OPERATION(SHARE_CHECKPOINT), 0, "");
+    request.checkpoint = &checkpoint;
+    return open_buffer(connection, request, buffer);
+}
+
+size_t tw_entry_count(const tw_buffer *buffer)
+{
+    return buffer ? buffer->table.count : 0;
+}
+
+const tw_entry *tw_entry_at(const tw_buffer *buffer, size_t index)
+{
+    return index < tw_entry_count(buffer) ? &buffer->table.entries[index] : NULL;
+}
+
+const tw_entry *tw_entry_find(const tw_buffer *buffer, const char *name)
+{
+    return buffer && name ? table_find(&buffer->table, name) : NULL;
 }
 
 const char *tw_gpu_uuid(const tw_buffer *buffer)
@@ -309,6 +355,7 @@ tw_status tw_release(tw_buffer *buffer)
     if (buffer->shared && buffer->shared->buffer && !is_inherited(buffer))
         status = give_back(buffer);
     protobuf_c_message_free_unpacked((ProtobufCMessage *)buffer->shared, NULL);
+    table_free(&buffer->table);
     tw_disconnect(buffer->connection);
     free(buffer);
     return status;

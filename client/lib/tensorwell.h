@@ -114,6 +114,31 @@ tw_status tw_refill(tw_buffer *buffer, const char *spec, tw_info *info);
 /* Frees the handle, whatever it returns. Accepts NULL. */
 tw_status tw_release(tw_buffer *buffer);
 
+/* ---- Shared checkpoints. ---- */
+
+/* All the tensors of NAME or OWNER/NAME in the daemon's --manifests, in one buffer that cannot be
+ * refilled. `device` is as in a spec, and `token` is the daemon's bearer token; either may be NULL.
+ * On the CPU, all clients map one copy, and a process that writes to a page gets its own. */
+tw_status tw_share_checkpoint(tw_connection *connection, const char *name, const char *device,
+                              const char *token, tw_buffer **buffer);
+
+/* A checkpoint's tensor: row-major, and as its safetensors files declare it. It lasts until the
+ * buffer is released. Later releases add fields only at the end. */
+typedef struct tw_entry {
+    const char *name;
+    const char *dtype;     /* as in a spec */
+    const uint64_t *shape; /* of float4_e2m1fn_x2, the last axis counts pairs */
+    uint64_t offset;       /* from the address that tw_map gives; both are multiples of 256 */
+    uint64_t bytes;
+    uint32_t rank;
+} tw_entry;
+
+/* 0 for a buffer of tw_share. */
+size_t tw_entry_count(const tw_buffer *buffer);
+/* In the order of their names, as strcmp has it. Each gives NULL if there is no such tensor. */
+const tw_entry *tw_entry_at(const tw_buffer *buffer, size_t index);
+const tw_entry *tw_entry_find(const tw_buffer *buffer, const char *name);
+
 #ifdef __cplusplus
 }
 #endif

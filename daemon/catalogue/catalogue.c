@@ -262,6 +262,25 @@ const struct folder *catalogue_open_repo(const char *root, struct text owner, st
     return open_named(root, &owner, name, AS_MANIFEST_SAYS, held, error);
 }
 
+const struct folder *catalogue_open_checkpoint(const char *root, struct text id,
+                                               struct cache_entry **held, struct error *error)
+{
+    struct text owner = {0}, name = id;
+    if (text_has(id, "/"))
+        text_split(&name, "/", &owner);
+    const struct folder *folder = catalogue_open_repo(root, owner, name, held, error);
+    if (!folder)
+        return NULL;
+    if (folder->is_checkpoint)
+        return recipe_folder_generated(folder);
+    manifest_cache_release(*held);
+    *held = NULL;
+    fail(error, STATUS_INVALID,
+         QUOTED " is a dataset, not a checkpoint; read it over S3 or the Hub, or mount it",
+         QUOTE(id));
+    return NULL;
+}
+
 const struct folder *catalogue_open_text(struct text manifest, struct cache_entry **held,
                                          struct error *error)
 {

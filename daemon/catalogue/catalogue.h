@@ -23,6 +23,10 @@ const struct folder *catalogue_open(const char *root, struct text name, enum che
  * its own JSON files and subfolders are never taken for manifests. */
 const struct folder *catalogue_open_repo(const char *root, struct text owner, struct text name,
                                          struct cache_entry **held, struct error *error);
+/* The checkpoint of such a folder, without a recipe's static files. `id` is OWNER/NAME or NAME. A
+ * dataset is refused. */
+const struct folder *catalogue_open_checkpoint(const char *root, struct text id,
+                                               struct cache_entry **held, struct error *error);
 /* As catalogue_open, for a reply whose dates tell versions apart. After an edit it waits for the
  * second to end: the next edit then gets a later date than any that a client has seen. */
 const struct folder *catalogue_open_dated(const char *root, struct text name,

@@ -3,11 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* The bytes filled between two checks that the client is there: some tens of milliseconds at most.
- */
-#define CPU_STEP_BYTES ((uint64_t)128 << 20)
-#define GPU_STEP_BYTES ((uint64_t)4 << 30)
-
 static bool reserve(struct server *server, const struct device *device, uint64_t bytes,
                     struct error *error)
 {
@@ -26,55 +21,59 @@ static bool reserve(struct server *server, const struct device *device, uint64_t
                         " of --max-shared-bytes are free; release a buffer first",
                         bytes, device->name, budget - before);
     } while (!atomic_compare_exchange_weak(used, &before, before + bytes));
-    if (server->buffer_count++ < MAX_BUFFERS)
-        return true;
-    server->buffer_count--;
-    *used -= bytes;
-    return fail(error, STATUS_BUSY, "%d buffers are shared already; release one first",
-                MAX_BUFFERS);
+    return true;
 }
 
-static void give_back(struct server *server, const struct device *device, uint64_t bytes)
+bool budget_allocate(struct server *server, struct device *device, struct shared *shared,
+                     struct error *error)
 {
-    *server_shared_bytes(server, device) -= device_pages(device, bytes);
-    server->buffer_count--;
+    if (!reserve(server, device, device_pages(device, shared->bytes), error))
+        return false;
+    if (shared_create(device, shared, error))
+        return true;
+    *server_shared_bytes(server, device) -= device_pages(device, shared->bytes);
+    return false;
+}
+
+void budget_free(struct server *server, struct device *device, struct shared *shared)
+{
+    shared_destroy(device, shared);
+    *server_shared_bytes(server, device) -= device_pages(device, shared->bytes);
+}
+
+static struct shared_buffer *create(struct server *server, struct device *device, uint64_t bytes,
+                                    struct error *error)
+{
+    static _Atomic uint64_t last_id;
+    struct shared_buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer) {
+        fail_memory(error);
+        return NULL;
+    }
+    *buffer = (struct shared_buffer){.id = ++last_id, .device = device, .shared.bytes = bytes};
+    if (budget_allocate(server, device, &buffer->shared, error))
+        return buffer;
+    free(buffer);
+    return NULL;
 }
 
 struct shared_buffer *buffer_create(struct server *server, struct device *device, uint64_t bytes,
                                     struct error *error)
 {
-    static _Atomic uint64_t last_id;
-    if (!reserve(server, device, device_pages(device, bytes), error))
-        return NULL;
-    struct shared_buffer *buffer = malloc(sizeof *buffer);
-    if (buffer) {
-        *buffer = (struct shared_buffer){.id = ++last_id, .device = device, .shared.bytes = bytes};
-        if (shared_create(device, &buffer->shared, error))
-            return buffer;
-    } else {
-        fail_memory(error);
-    }
-    free(buffer);
-    give_back(server, device, bytes);
-    return NULL;
-}
-
-bool buffer_fill(struct shared_buffer *buffer, struct tensor *tensor, struct error *error)
-{
-    const uint64_t bytes = tensor->plan.bytes;
-    const uint64_t worth = buffer->device->kind == DEVICE_CUDA ? GPU_STEP_BYTES : CPU_STEP_BYTES;
-    const uint64_t step = plan_elements_worth(&tensor->plan, worth) * tensor->plan.dtype->size;
-    for (uint64_t offset = 0; offset < bytes; offset += step) {
-        if (!job_is_wanted(error) ||
-            !shared_fill(&buffer->shared, tensor, offset, min_u64(step, bytes - offset), error))
-            return false;
-    }
-    return true;
+    struct shared_buffer *buffer = NULL;
+    if (server->buffer_count++ < MAX_BUFFERS)
+        buffer = create(server, device, bytes, error);
+    else
+        fail(error, STATUS_BUSY, "%d buffers are shared already; release one first", MAX_BUFFERS);
+    if (!buffer)
+        server->buffer_count--;
+    return buffer;
 }
 
 void buffer_destroy(struct server *server, struct shared_buffer *buffer)
 {
-    shared_destroy(buffer->device, &buffer->shared);
-    give_back(server, buffer->device, buffer->shared.bytes);
+    copy_release(buffer->copy);
+    budget_free(server, buffer->device, &buffer->shared);
+    server->buffer_count--;
     free(buffer);
 }

@@ -63,6 +63,20 @@ void peer_refuse(int fd, const struct error *error)
     json_decref(problem.json);
 }
 
+static void describe_memory(reply_message *reply, const struct shared_buffer *buffer,
+                            uint64_t bytes, const uint8_t *handle)
+{
+    struct device *device = buffer->device;
+    reply->buffer = buffer->id;
+    reply->bytes = bytes;
+    reply->device = device->name;
+    if (device->kind == DEVICE_CUDA) {
+        reply->cuda_ipc_handle.data = (uint8_t *)handle;
+        reply->cuda_ipc_handle.len = bytes > 0 ? sizeof buffer->shared.handle : 0;
+        reply->gpu_uuid = (ProtobufCBinaryData){sizeof device->uuid, device->uuid};
+    }
+}
+
 static bool fill_and_reply(struct peer *peer, struct shared_buffer *buffer,
                            const struct request *request, struct tensor *tensor,
                            struct error *error)
@@ -71,25 +85,18 @@ static bool fill_and_reply(struct peer *peer, struct shared_buffer *buffer,
     struct shared *shared = &buffer->shared;
     reply_message reply = TENSORWELL__V1__BUFFER_REPLY__INIT;
     reply.url = canonical_url(request, plan, buffer->device->name, error);
-    if (!reply.url || !buffer_fill(buffer, tensor, error)) {
+    if (!reply.url || !shared_fill(shared, 0, tensor, error)) {
         free(reply.url);
         return false;
     }
     char warning[MAX_SPEC_WARNING_BYTES], *warnings[] = {warning};
     reply.n_warnings = spec_warning(request, plan, warning) ? 1 : 0;
     reply.warnings = warnings;
-    reply.buffer = buffer->id;
     reply.n_shape = (size_t)plan->rank;
     reply.shape = plan->shape;
     reply.dtype = (char *)plan->dtype->name;
     reply.order = plan->spec.column_major ? "F" : "C";
-    reply.bytes = plan->bytes;
-    reply.device = buffer->device->name;
-    if (buffer->device->kind == DEVICE_CUDA) {
-        reply.cuda_ipc_handle.data = shared->handle;
-        reply.cuda_ipc_handle.len = plan->bytes > 0 ? sizeof shared->handle : 0;
-        reply.gpu_uuid = (ProtobufCBinaryData){sizeof buffer->device->uuid, buffer->device->uuid};
-    }
+    describe_memory(&reply, buffer, plan->bytes, shared->handle);
     send_reply(peer->fd, &reply, shared->fd);
     if (shared->fd >= 0)
         close(shared->fd);
@@ -101,6 +108,10 @@ static bool fill_and_reply(struct peer *peer, struct shared_buffer *buffer,
 static bool decode(const request_message *message, struct request *request, struct plan *plan,
                    struct error *error)
 {
+    if (message->checkpoint) {
+        fail_key(error, "checkpoint", "only SHARE_CHECKPOINT takes one");
+        return false;
+    }
     if ((message->spec && !decode_unpacked(request, message->spec, error)) ||
         !decode_form(request, text_of(message->query), error))
         return false;
@@ -139,33 +150,110 @@ static void prefer_client_gpu(const struct engine *engine, ProtobufCBinaryData u
     }
 }
 
-static bool share(struct peer *peer, const request_message *message, struct error *error)
+/* Narrows an open choice of GPU by the client's own. False if the client must first be asked. */
+static bool settle_gpu(const struct engine *engine, const request_message *message,
+                       struct device_choice *choice)
 {
-    struct request request = {0};
-    struct plan plan;
+    if (!leaves_gpu_open(engine, choice))
+        return true;
+    prefer_client_gpu(engine, message->client_gpus, choice);
+    return message->client_gpus.len > 0 || !message->ask_for_gpus;
+}
+
+static bool check_new_buffer(const request_message *message, struct error *error)
+{
     if (message->buffer != 0)
         return fail_key(error, "buffer", "SHARE takes none; to overwrite a buffer, use REFILL");
-    if (!decode(message, &request, &plan, error))
-        return false;
-    struct engine *engine = &peer->server->engine;
     if (message->client_gpus.len % UUID_BYTES != 0)
         return fail_key(error, "client_gpus", "must be whole UUIDs, of %d bytes each", UUID_BYTES);
-    if (leaves_gpu_open(engine, &plan.spec.device)) {
-        if (message->client_gpus.len == 0 && message->ask_for_gpus)
-            return ask_for_gpus(peer);
-        prefer_client_gpu(engine, message->client_gpus, &plan.spec.device);
-    }
+    return true;
+}
+
+/* Gives a new buffer to the connection if `ok`, and otherwise frees it. The buffer may be NULL. */
+static bool keep_if(bool ok, struct peer *peer, struct shared_buffer *buffer)
+{
+    if (ok)
+        LIST_INSERT_HEAD(&peer->buffers, buffer, link);
+    else if (buffer)
+        buffer_destroy(peer->server, buffer);
+    return ok;
+}
+
+static bool share(struct peer *peer, const request_message *message, struct error *error)
+{
+    struct engine *engine = &peer->server->engine;
+    struct request request = {0};
+    struct plan plan;
+    if (!check_new_buffer(message, error) || !decode(message, &request, &plan, error))
+        return false;
+    if (!settle_gpu(engine, message, &plan.spec.device))
+        return ask_for_gpus(peer);
     struct tensor *tensor = tensor_open(engine, &plan, FOR_KEEPING, error);
     if (!tensor)
         return false;
     struct shared_buffer *buffer = buffer_create(peer->server, tensor->device, plan.bytes, error);
     const bool ok = buffer && fill_and_reply(peer, buffer, &request, tensor, error);
     tensor_close(tensor);
-    if (ok)
-        LIST_INSERT_HEAD(&peer->buffers, buffer, link);
-    else if (buffer)
-        buffer_destroy(peer->server, buffer);
-    return ok;
+    return keep_if(ok, peer, buffer);
+}
+
+/* A spec reveals only what its client knows already. A checkpoint reveals a manifest, which HTTP
+ * keeps from those who lack the token. */
+static bool check_token(struct server *server, const char *token, struct error *error)
+{
+    if (!server->has_token)
+        return true;
+    pthread_mutex_lock(&server->token_lock);
+    const bool matches = token_matches(&server->token, text_trim(text_of(token)));
+    pthread_mutex_unlock(&server->token_lock);
+    return matches || fail(error, STATUS_UNAUTHORIZED,
+                           "this server shares a checkpoint only with its bearer token");
+}
+
+static bool await_and_reply(struct peer *peer, struct shared_buffer *buffer, const char *name,
+                            struct error *error)
+{
+    struct cache_entry *held = NULL;
+    struct filled_copy filled;
+    const struct folder *checkpoint =
+        catalogue_open_checkpoint(peer->server->options.manifests, text_of(name), &held, error);
+    if (!checkpoint)
+        return false;
+    buffer->copy = copy_acquire(peer->server, buffer->device, checkpoint, held, error);
+    if (!buffer->copy || !copy_await(buffer->copy, &filled, error))
+        return error_add_context(error, "checkpoint " QUOTED, QUOTE(text_of(name)));
+    reply_message reply = TENSORWELL__V1__BUFFER_REPLY__INIT;
+    describe_memory(&reply, buffer, filled.bytes, filled.handle);
+    reply.table_offset = filled.table_offset;
+    reply.table_bytes = filled.table_bytes;
+    send_reply(peer->fd, &reply, filled.fd);
+    copy_sent(buffer->copy);
+    return true;
+}
+
+/* The engine picks a device for a plan, so this plans a scalar. */
+static bool plan_on(const char *device, struct plan *plan, struct error *error)
+{
+    struct request request = {.spec.has_shape = true};
+    return (!*device || request_set(&request, KEY_DEVICE, text_of(device), error)) &&
+           request_plan(&request, plan, error);
+}
+
+static bool share_checkpoint(struct peer *peer, const request_message *message, struct error *error)
+{
+    const Tensorwell__V1__CheckpointRequest *wanted = message->checkpoint;
+    struct engine *engine = &peer->server->engine;
+    struct plan plan;
+    if (!wanted || message->spec || *message->query)
+        return fail_key(error, "checkpoint", "SHARE_CHECKPOINT takes one, and no spec");
+    if (!check_token(peer->server, wanted->token, error) || !check_new_buffer(message, error) ||
+        !plan_on(wanted->device, &plan, error))
+        return false;
+    if (!settle_gpu(engine, message, &plan.spec.device))
+        return ask_for_gpus(peer);
+    struct device *device = engine_pick(engine, &plan, FOR_KEEPING, error);
+    struct shared_buffer *buffer = device ? buffer_create(peer->server, device, 0, error) : NULL;
+    return keep_if(buffer && await_and_reply(peer, buffer, wanted->name, error), peer, buffer);
 }
 
 static struct shared_buffer *find(struct peer *peer, uint64_t id, struct error *error)
@@ -185,6 +273,8 @@ static bool refill(struct peer *peer, const request_message *message, struct err
     struct request request = {0};
     struct plan plan;
     struct shared_buffer *buffer = find(peer, message->buffer, error);
+    if (buffer && buffer->copy)
+        return fail_key(error, "buffer", "holds a checkpoint, which cannot be refilled");
     if (!buffer || !decode(message, &request, &plan, error))
         return false;
     if (!device_matches(buffer->device, &plan.spec.device))
@@ -202,7 +292,7 @@ static bool refill(struct peer *peer, const request_message *message, struct err
 
 static bool release(struct peer *peer, const request_message *message, struct error *error)
 {
-    if (message->spec || *message->query)
+    if (message->spec || *message->query || message->checkpoint)
         return fail(error, STATUS_INVALID, "RELEASE takes no spec");
     struct shared_buffer *buffer = find(peer, message->buffer, error);
     if (!buffer)
@@ -241,6 +331,7 @@ static void handle(struct peer *peer, struct text bytes)
         [OPERATION(SHARE)] = {.name = "SHARE", .answer = share},
         [OPERATION(REFILL)] = {.name = "REFILL", .answer = refill},
         [OPERATION(RELEASE)] = {.name = "RELEASE", .answer = release},
+        [OPERATION(SHARE_CHECKPOINT)] = {.name = "SHARE_CHECKPOINT", .answer = share_checkpoint},
     };
     struct error error;
     struct outcome outcome = {
@@ -257,9 +348,9 @@ static void handle(struct peer *peer, struct text bytes)
     const bool known = k < COUNT_OF(operations) && operations[k].answer != NULL;
     if (known) {
         outcome.method = operations[k].name;
-        outcome.target = message->query;
+        outcome.target = message->checkpoint ? message->checkpoint->name : message->query;
     } else if (message) {
-        fail_key(&error, "operation", "must be SHARE, REFILL or RELEASE");
+        fail_key(&error, "operation", "must be SHARE, REFILL or RELEASE, or else SHARE_CHECKPOINT");
     }
     if (!known || !operations[k].answer(peer, message, &error)) {
         peer_refuse(peer->fd, &error);

@@ -33,9 +33,11 @@ struct slab {
     struct slab *next_free;
 };
 
-/* Memory of a device that another process can map. Set `bytes`, and zero the rest. */
+/* Memory of a device that another process can map. Set the first two, and zero the rest. */
 struct shared {
     uint64_t bytes;
+    bool will_freeze;      /* by shared_freeze */
+    struct device *device; /* which shared_create sets */
     uint8_t *memory;
     int fd;             /* CPU: a sealed memfd, which the owner passes on, closes and sets to -1 */
     uint8_t handle[64]; /* GPU */

@@ -22,4 +22,5 @@ void cache_detach(struct plan *plan);
 
 /* memfd.c: shared memory. */
 bool memfd_share(struct device *device, struct shared *shared, struct error *error);
+bool memfd_freeze(struct shared *shared, struct error *error);
 void memfd_unshare(struct device *device, struct shared *shared);

@@ -26,9 +26,10 @@ bool memfd_share(struct device *device, struct shared *shared, struct error *err
                     available);
     void *memory = MAP_FAILED;
     /* Unsealed, a client could shrink it and give the daemon SIGBUS. */
+    const int seals = F_SEAL_SHRINK | F_SEAL_GROW | (shared->will_freeze ? 0 : F_SEAL_SEAL);
     shared->fd = memfd_create("tensorwell", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (shared->fd >= 0 && ftruncate(shared->fd, (off_t)shared->bytes) == 0 &&
-        fcntl(shared->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        fcntl(shared->fd, F_ADD_SEALS, seals) == 0)
         memory = mmap(NULL, shared->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, shared->fd, 0);
     if (memory == MAP_FAILED) {
         fail_system(error);
@@ -37,6 +38,14 @@ bool memfd_share(struct device *device, struct shared *shared, struct error *err
     }
     shared->memory = memory;
     return true;
+}
+
+/* The seal is refused while a writable mapping exists. */
+bool memfd_freeze(struct shared *shared, struct error *error)
+{
+    munmap(shared->memory, shared->bytes);
+    shared->memory = NULL;
+    return fcntl(shared->fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SEAL) == 0 || fail_system(error);
 }
 
 void memfd_unshare(struct device *device, struct shared *shared)

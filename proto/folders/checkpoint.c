@@ -1,5 +1,6 @@
 #include "proto/folders/checkpoint.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -143,6 +144,12 @@ static const struct folder_kind checkpoint_kind = {
     .open = checkpoint_open,
     .close = checkpoint_close,
 };
+
+const struct manifest *checkpoint_manifest(const struct folder *folder)
+{
+    assert(folder->kind == &checkpoint_kind);
+    return &((const struct checkpoint *)folder)->manifest;
+}
 
 /* Shards */
 

@@ -10,5 +10,8 @@
 struct folder *checkpoint_folder(struct manifest *manifest, struct text stem, uint64_t shard_bytes,
                                  struct error *error);
 
+/* Of a folder that checkpoint_folder made. */
+const struct manifest *checkpoint_manifest(const struct folder *folder);
+
 /* Whether the folder of the stem "model" and the manifest's own shard size would have this file. */
 bool checkpoint_has_file(const struct manifest *manifest, const char *name);

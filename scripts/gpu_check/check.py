@@ -121,6 +121,7 @@ def checks(bundle: Path, rehearsal: bool) -> list[Step]:
         pytest_step("PyTorch's random calls under the mode", "test_mode.py", bundle),
         pytest_step("CUDA IPC", "test_ipc.py", bundle),
         pytest_step("CUDA IPC between two users", "test_users.py", bundle),
+        pytest_step("A shared checkpoint", "test_checkpoint_ipc.py", bundle),
     ]
 
 

@@ -45,7 +45,7 @@ def test_everything_at_once(tmp_path, program, device):
     def client(number):
         rng = random.Random(number)
         for _ in range(TURNS):
-            target, action = rng.choice(TARGETS), rng.randrange(6)
+            target, action = rng.choice(TARGETS), rng.randrange(7)
             if action == 0:
                 connection = daemon.connect()
                 connection.request("GET", "/v1/tensor?shape=1e12&dist=bits")
@@ -56,6 +56,12 @@ def test_everything_at_once(tmp_path, program, device):
                 with tensorwell.share(1_100_000, socket=share, device="cpu", dist="bits") as buffer:
                     buffer.refill(seed=1)
                     assert buffer.numpy().tobytes() == shared
+            elif action == 3:
+                name = rng.choice("ab")
+                with tensorwell.share_checkpoint(name, socket=share, device="cpu") as tensors:
+                    data = b"".join(each.numpy().tobytes() for each in tensors.values())
+                file = wanted[f"/v1/checkpoints/{name}/model.safetensors"].content
+                assert data == file[-3 * 360_000 :]
             elif action == 2:
                 assert daemon.request("GET", rng.choice(["/metrics", "/v1/info"])).status == 200
             else:

@@ -16,6 +16,8 @@ import struct
 import pytest
 from buckets import TOKEN, dataset, sign, write_recipe
 from harness import ROOT, TIMEOUT, Daemon
+from messages import BufferRequest
+from share_peer import Peer, map_handle
 from sharing import eventually
 from wire import metric
 
@@ -154,7 +156,7 @@ def rig(tmp_path):
         daemon = Daemon(*flags, "--manifests", manifests, *more, program=FAULTY, env=env)
         daemon.manifests = manifests
         daemon.allocations, daemon.cuda_calls = allocations, CudaCalls(tmp_path / "cuda", daemon)
-        daemon.share_socket = str(tmp_path / "share")
+        daemon.socket = str(tmp_path / "share")
         return daemon
 
     return start
@@ -210,7 +212,7 @@ def share(daemon, _):
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
         connection.settimeout(TIMEOUT)
         try:
-            connection.connect(daemon.share_socket)
+            connection.connect(daemon.socket)
             reply, fds = call(b"\x08\x01" + query(b"shape=1001&seed=1"))
             if not fds:  # the stand-in's handle starts with a process and its descriptor
                 handle = reply[reply.index(b"\x42\x40") + 2 :]
@@ -226,6 +228,20 @@ def share(daemon, _):
                 return first + second
         except ConnectionError:
             return None
+
+
+def share_checkpoint(daemon, _):
+    """The bytes of the tensors and of the table, or None."""
+    with Peer(daemon) as peer:
+        try:
+            reply = peer.call(BufferRequest.SHARE_CHECKPOINT, checkpoint={"name": "model"})
+        except (ConnectionError, EOFError):
+            return None
+        if reply.HasField("problem"):
+            assert reply.problem.status >= 500, reply
+            return None
+        on_gpu = map_handle(reply.cuda_ipc_handle)[: reply.bytes] if reply.gpu_uuid else b""
+        return on_gpu + os.pread(peer.fds[0], 4096, 0)
 
 
 def settle(daemon):
@@ -287,9 +303,10 @@ def test_any_allocation_of_checking_a_signature_may_fail(rig, tmp_path, persiste
 
 @pytest.mark.parametrize("persistent", [False, True])
 @pytest.mark.parametrize("device", ["cpu", "cuda:1"])
-def test_any_allocation_of_a_share_may_fail(rig, device, persistent):
+@pytest.mark.parametrize("operation", [share, share_checkpoint])
+def test_any_allocation_of_a_share_may_fail(rig, operation, device, persistent):
     with rig(device) as daemon:
-        walk(daemon, daemon.allocations, persistent, share, "")
+        walk(daemon, daemon.allocations, persistent, operation, "")
 
 
 @pytest.mark.parametrize("name", ON_GPU)
@@ -299,6 +316,7 @@ def test_any_cuda_call_of_a_request_may_fail(rig, name):
 
 
 @pytest.mark.parametrize("code", [2, 999])
-def test_any_cuda_call_of_a_share_may_fail(rig, code):
+@pytest.mark.parametrize("operation", [share, share_checkpoint])
+def test_any_cuda_call_of_a_share_may_fail(rig, operation, code):
     with rig("cuda:1") as daemon:
-        walk(daemon, daemon.cuda_calls, code, share, "")
+        walk(daemon, daemon.cuda_calls, code, operation, "")

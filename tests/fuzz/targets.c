@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/catalogue/catalogue.h"
 #include "daemon/http/conditions.h"
 #include "daemon/routes/s3/listing.h"
 #include "daemon/routes/s3/s3.h"
@@ -119,6 +120,16 @@ static void fuzz_protobuf(struct text input)
     decoded = message && (!message->spec || decode_unpacked(&request, message->spec, &error)) &&
               decode_form(&request, text_of(message->query), &error);
     check_request(decoded, &request);
+    if (message && message->checkpoint) {
+        struct cache_entry *held = NULL;
+        request = (struct request){.spec.has_shape = true};
+        decoded = request_set(&request, KEY_DEVICE, text_of(message->checkpoint->device), &error);
+        check_request(decoded, &request);
+        require(
+            !catalogue_open_checkpoint(NULL, text_of(message->checkpoint->name), &held, &error) &&
+                error.status == STATUS_NOT_FOUND,
+            "no name is found without --manifests");
+    }
     protobuf_c_message_free_unpacked((ProtobufCMessage *)message, NULL);
 }
 

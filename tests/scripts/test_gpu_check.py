@@ -57,6 +57,7 @@ def test_a_rehearsal_runs_every_step_and_prints_one_table():
         "PyTorch's random calls under the mode": "skipped",
         "CUDA IPC": "passed",
         "CUDA IPC between two users": two_users,
+        "A shared checkpoint": "passed",
         "Speeds": "passed",
     }
     caption, table = done.stdout.split("\n\n")

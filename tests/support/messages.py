@@ -22,6 +22,7 @@ Tensor = _CLASSES["tensorwell.v1.Tensor"]
 Problem = _CLASSES["tensorwell.v1.Problem"]
 BufferRequest = _CLASSES["tensorwell.v1.BufferRequest"]
 BufferReply = _CLASSES["tensorwell.v1.BufferReply"]
+CheckpointTable = _CLASSES["tensorwell.v1.CheckpointTable"]
 
 
 def request_message(spec):

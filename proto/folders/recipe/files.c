@@ -417,6 +417,11 @@ struct folder *recipe_folder(const struct recipe_place *place, const struct fold
     return NULL;
 }
 
+const struct folder *recipe_folder_generated(const struct folder *recipe)
+{
+    return ((const struct recipe_files *)recipe)->generated;
+}
+
 void recipe_folder_adopt(struct folder *recipe, struct folder *generated)
 {
     ((struct recipe_files *)recipe)->adopted = generated;

@@ -23,6 +23,7 @@ struct recipe_place {
  * `generated` outlives the result, whose held_bytes count only what it adds. */
 struct folder *recipe_folder(const struct recipe_place *place, const struct folder *generated,
                              struct error *error);
+const struct folder *recipe_folder_generated(const struct folder *recipe);
 /* Makes it destroy `generated` with itself. */
 void recipe_folder_adopt(struct folder *recipe, struct folder *generated);
 

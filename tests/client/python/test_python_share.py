@@ -68,7 +68,8 @@ def gpus():
 def test_wire_format_is_googles():
     sent = BufferRequest.FromString(wire.pack_request(wire.REFILL, 2**64 - 1, "é" * 200))
     assert sent == BufferRequest(operation=BufferRequest.REFILL, buffer=2**64 - 1, query="é" * 200)
-    sent = BufferRequest.FromString(wire.pack_request(wire.SHARE, 0, "", bytes(range(160)), True))
+    gpus = wire.pack_gpus(bytes(range(160)), True)
+    sent = BufferRequest.FromString(wire.pack_request(wire.SHARE, 0, "") + gpus)
     assert sent == BufferRequest(
         operation=BufferRequest.SHARE, client_gpus=bytes(range(160)), ask_for_gpus=1
     )
@@ -81,7 +82,8 @@ def test_wire_format_is_googles():
     from_a_later_release = b"\x79" + bytes(8) + b"\x7d" + bytes(4) + b"\x7a\x01x"
     layout = (0, 128, 2**62), "int8", "F"
     expected = None, 300, layout, 2**40, b"", bytes(16), "/u", "cuda:7", False, ("a", "é")
-    assert wire.unpack_reply(from_a_later_release + data) == expected
+    table = BufferReply(table_offset=2**41, table_bytes=9).SerializeToString()
+    assert wire.unpack_reply(from_a_later_release + data + table) == (*expected, 2**41, 9)
     with pytest.raises(ValueError):
         wire.unpack_reply(data[:-1])
 

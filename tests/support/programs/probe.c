@@ -104,27 +104,69 @@ static tw_status reset_device(int ordinal)
     return TW_OK;
 }
 
-static void write_from_gpu(const void *data)
+static void write_from_gpu(const void *data, size_t bytes)
 {
-    void *context = NULL, *copy = malloc(info.bytes);
+    void *context = NULL, *copy = malloc(bytes);
     if (!copy || !load_cuda(0) || cuda.retain(&context, gpu) || cuda.push(context) ||
-        cuda.copy(copy, data, info.bytes) || cuda.pop(&context) || cuda.release(gpu))
+        cuda.copy(copy, data, bytes) || cuda.pop(&context) || cuda.release(gpu))
         abort();
-    write_out(NULL, copy, info.bytes);
+    write_out(NULL, copy, bytes);
     free(copy);
+}
+
+static void write_from(const void *data, size_t bytes)
+{
+    if (gpu < 0)
+        write_out(NULL, data, bytes);
+    else
+        write_from_gpu(data, bytes);
 }
 
 static tw_status dump(void)
 {
     void *data = NULL;
     const tw_status status = tw_map(buffer, &data, &gpu);
-    if (status != TW_OK || !data)
-        return status;
-    if (gpu < 0)
-        write_out(NULL, data, info.bytes);
-    else
-        write_from_gpu(data);
-    return TW_OK;
+    if (status == TW_OK && data)
+        write_from(data, info.bytes);
+    return status;
+}
+
+/* Writes a line "NAME DTYPE BYTES EXTENT..." for each tensor, and then its bytes. */
+static tw_status dump_entries(void)
+{
+    void *data = NULL;
+    const tw_status status = tw_map(buffer, &data, &gpu);
+    for (size_t k = 0; status == TW_OK && k < tw_entry_count(buffer); k++) {
+        const tw_entry *entry = tw_entry_at(buffer, k);
+        const char *first = (const char *)data + entry->offset;
+        if (tw_entry_find(buffer, entry->name) != entry || (uintptr_t)first % 256 != 0)
+            abort();
+        printf("%s %s %" PRIu64, entry->name, entry->dtype, entry->bytes);
+        for (uint32_t axis = 0; axis < entry->rank; axis++)
+            printf(" %" PRIu64, entry->shape[axis]);
+        putchar('\n');
+        if (entry->bytes > 0)
+            write_from(first, entry->bytes);
+    }
+    if (tw_entry_at(buffer, tw_entry_count(buffer)) || tw_entry_find(buffer, "absent"))
+        abort();
+    return status;
+}
+
+/* Overwrites a tensor in host memory with zeros. */
+static tw_status clear_entry(const char *name)
+{
+    void *data = NULL;
+    const tw_entry *entry = tw_entry_find(buffer, name);
+    const tw_status status = tw_map(buffer, &data, NULL);
+    if (status == TW_OK)
+        memset((char *)data + entry->offset, 0, entry->bytes);
+    return status;
+}
+
+static const char *null_if_dash(const char *word)
+{
+    return strcmp(word, "-") == 0 ? NULL : word;
 }
 
 /* The child makes the calls up to "exit". The parent waits for it, and goes on from there. */
@@ -182,6 +224,13 @@ static tw_status call(char ***cursor)
         return tw_connect(word[1], &connection);
     if (IS("share", 1))
         return tw_share(connection, word[1], &buffer, &info);
+    if (IS("share-checkpoint", 3))
+        return tw_share_checkpoint(connection, null_if_dash(word[1]), null_if_dash(word[2]),
+                                   null_if_dash(word[3]), &buffer);
+    if (IS("entries", 0))
+        return dump_entries();
+    if (IS("clear", 1))
+        return clear_entry(word[1]);
     if (IS("refill", 1))
         return tw_refill(buffer, word[1], &info);
     if (IS("dump", 0))

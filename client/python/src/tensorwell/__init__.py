@@ -19,6 +19,7 @@ from ._keys import Dist, Keys
 from ._local import fill, tensor, url
 from ._sharing.buffer import Buffer, share
 from ._sharing.channel import collect
+from ._sharing.checkpoint import Checkpoint, CheckpointTensor, share_checkpoint
 from ._verify import verify
 
 __version__ = "1.1.0"
@@ -26,6 +27,8 @@ __version__ = "1.1.0"
 __all__ = [
     "Buffer",
     "BusyError",
+    "Checkpoint",
+    "CheckpointTensor",
     "Client",
     "DeniedError",
     "Dist",
@@ -39,6 +42,7 @@ __all__ = [
     "collect",
     "fill",
     "share",
+    "share_checkpoint",
     "tensor",
     "url",
     "verify",

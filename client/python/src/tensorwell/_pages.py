@@ -1,7 +1,6 @@
 """Pages of host memory, through libc."""
 
 import ctypes
-import errno
 import functools
 import mmap
 import os
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 from ._errors import Error
 
 _MAP_FAILED = c_void_p(-1).value
+_MAP_NORESERVE = 0x4000  # on x86-64 and aarch64; the mmap module has it from Python 3.13
 _MADV_POPULATE_WRITE = 23  # Linux 5.14; it changes no data
 _WORTH_A_THREAD_BYTES = 32 << 20  # below this, malloc hands back pages that are already there
 _STEP_BYTES = 4 << 20
@@ -32,12 +32,11 @@ def _libc() -> ctypes.CDLL:
     return libc
 
 
-def map_shared(fd: int | None, nbytes: int) -> int:
+def map_file(fd: int, nbytes: int, *, copy_on_write: bool) -> int:
     """Before Python 3.13, the mmap module would keep a descriptor open for each mapping."""
-    if fd is None:  # the kernel drops a descriptor that does not fit in the process's table
-        raise Error(f"cannot map the buffer: {os.strerror(errno.EMFILE)}")
+    flags = mmap.MAP_PRIVATE | _MAP_NORESERVE if copy_on_write else mmap.MAP_SHARED
     access = mmap.PROT_READ | mmap.PROT_WRITE
-    address: int = _libc().mmap(None, nbytes, access, mmap.MAP_SHARED, fd, 0)
+    address: int = _libc().mmap(None, nbytes, access, flags, fd, 0)
     if address == _MAP_FAILED:
         raise Error(f"cannot map the buffer: {os.strerror(ctypes.get_errno())}")
     return address

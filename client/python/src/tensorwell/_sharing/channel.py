@@ -13,7 +13,7 @@ from contextlib import suppress
 from .._errors import Error, SpecError, TransportError, UnavailableError, refusal
 from . import cuda
 from .lease import Lease
-from .wire import RELEASE, SHARE, Reply, pack_request, unpack_reply
+from .wire import RELEASE, Reply, pack_gpus, pack_request, unpack_reply
 
 _MAX_MESSAGE_BYTES = 65536
 _FD = struct.Struct("i")
@@ -110,13 +110,13 @@ class Channel:
             raise refusal(*reply.problem)
         return reply
 
-    def share(self, lease: Lease, query: str) -> Reply:
+    def share(self, lease: Lease, request: bytes) -> Reply:
         """If CUDA is not running, it is started only when the daemon says that it is needed."""
         if not cuda.is_running() and not cuda.is_lost_to_fork():
-            reply = self.call(lease, pack_request(SHARE, 0, query, ask_for_gpus=True))
+            reply = self.call(lease, request + pack_gpus(ask_for_gpus=True))
             if not reply.needs_gpus:
                 return reply
-        return self.call(lease, pack_request(SHARE, 0, query, client_gpus=cuda.list_gpus()))
+        return self.call(lease, request + pack_gpus(cuda.list_gpus()))
 
     def drop(self, lease: Lease, *, flush: bool) -> None:
         # CUDA forbids freeing memory that is open elsewhere, so `collect` closes the import first.

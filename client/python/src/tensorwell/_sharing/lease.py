@@ -1,9 +1,11 @@
 """All that a shared buffer holds, in this process and in the daemon."""
 
 import ctypes
+import errno
 import os
 
-from .._pages import map_shared, unmap
+from .._errors import Error
+from .._pages import map_file, unmap
 from .cuda import Gpu, find_gpu, refuse_after_fork
 from .wire import Reply
 
@@ -13,14 +15,27 @@ class Lease:
 
     def __init__(self) -> None:
         self.buffer = 0  # the daemon's number for the buffer
-        self.fd: int | None = None  # of host memory, until that is mapped
+        self.fd: int | None = None  # the reply's memfd, until the lease is open
         self.gpu: Gpu | None = None
         self.address = ctypes.c_void_p()
         self.nbytes = 0
-        self.is_closing = False  # `Buffer.close` is about to free it
+        self.is_closing = False  # its owner's `close` is about to free it
         self._pid = os.getpid()
 
-    def open(self, reply: Reply) -> None:
+    def _received_fd(self) -> int:
+        if (
+            self.fd is None
+        ):  # the kernel drops a descriptor that does not fit in the process's table
+            raise Error(f"cannot map the buffer: {os.strerror(errno.EMFILE)}")
+        return self.fd
+
+    def read_table(self, reply: Reply) -> bytes:
+        """A checkpoint's. Call it before `open`."""
+        if not reply.table_bytes:
+            return b""
+        return os.pread(self._received_fd(), reply.table_bytes, reply.table_offset)
+
+    def open(self, reply: Reply, *, copy_on_write: bool = False) -> None:
         """Brings the buffer into this process. An empty buffer gets no address."""
         self.nbytes = reply.nbytes
         if reply.gpu_uuid:
@@ -29,7 +44,8 @@ class Lease:
         if self.nbytes and self.gpu:
             self.gpu.open(reply.cuda_ipc_handle, self.address)
         elif self.nbytes:
-            self.address.value = map_shared(self.fd, self.nbytes)
+            fd = self._received_fd()
+            self.address.value = map_file(fd, self.nbytes, copy_on_write=copy_on_write)
         self.close_fd()
 
     @property

@@ -36,13 +36,13 @@ class Memory:
             collect()
         self.channel.flush_after_failure()
 
-    def opaque_array(self, layout: Layout) -> NDArray[Any]:
+    def opaque_array(self, layout: Layout, offset: int) -> NDArray[Any]:
         """A view with plain elements of the right size. On a GPU, nothing may read it."""
         size = DTYPES[layout.dtype].size
         typestr = "<c16" if size == 16 else f"<u{size}"
         if not self.address:
             return np.empty(layout.shape, typestr, layout.order)
-        return np.asarray(_Exporter(self, layout.interface(self.address, typestr)))
+        return np.asarray(_Exporter(self, layout.interface(self.address + offset, typestr)))
 
 
 class _Exporter:

@@ -1,11 +1,11 @@
-"""BufferRequest and BufferReply of tensorwell.proto, which need only two of the wire types."""
+"""The share socket's messages of tensorwell.proto, which need only two of the wire types."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._layout import Layout
 
-SHARE, REFILL, RELEASE = 1, 2, 3
+SHARE, REFILL, RELEASE, SHARE_CHECKPOINT = 1, 2, 3, 4
 
 
 class Problem(NamedTuple):
@@ -25,6 +25,16 @@ class Reply(NamedTuple):
     device: str  # as the daemon numbers them
     needs_gpus: bool
     warnings: tuple[str, ...]
+    table_offset: int
+    table_bytes: int
+
+
+class Row(NamedTuple):
+    """A CheckpointTensor."""
+
+    layout: Layout
+    offset: int
+    nbytes: int
 
 
 def _varint(value: int) -> bytes:
@@ -36,16 +46,22 @@ def _varint(value: int) -> bytes:
     return bytes(out)
 
 
-def pack_request(
-    operation: int, buffer: int, query: str, client_gpus: bytes = b"", ask_for_gpus: bool = False
-) -> bytes:
-    text = query.encode()
-    message = b"\x08%c\x10%b\x22%b%b" % (operation, _varint(buffer), _varint(len(text)), text)
-    if client_gpus:
-        message += b"\x2a%b%b" % (_varint(len(client_gpus)), client_gpus)
-    if ask_for_gpus:
-        message += b"\x30\x01"
-    return message
+def _string(field: int, data: bytes) -> bytes:
+    return b"%c%b%b" % (field << 3 | 2, _varint(len(data)), data) if data else b""
+
+
+def pack_request(operation: int, buffer: int, query: str) -> bytes:
+    return b"\x08%c\x10%b%b" % (operation, _varint(buffer), _string(4, query.encode()))
+
+
+def pack_checkpoint_request(name: str, device: str, token: str) -> bytes:
+    fields = _string(1, name.encode()) + _string(2, device.encode()) + _string(3, token.encode())
+    return b"\x08%c\x3a%b%b" % (SHARE_CHECKPOINT, _varint(len(fields)), fields)
+
+
+def pack_gpus(client_gpus: bytes = b"", ask_for_gpus: bool = False) -> bytes:
+    """More fields, to follow a request for a new buffer."""
+    return _string(5, client_gpus) + (b"\x30\x01" if ask_for_gpus else b"")
 
 
 def _read_varint(data: bytes, at: int) -> tuple[int, int]:
@@ -108,4 +124,24 @@ def unpack_reply(data: bytes) -> Reply:
         device=strings.get(7, b"").decode(),
         needs_gpus=bool(numbers.get(11)),
         warnings=tuple(text.decode(errors="replace") for text in repeats.get(12, [])),
+        table_offset=numbers.get(13, 0),
+        table_bytes=numbers.get(14, 0),
     )
+
+
+def unpack_table(data: bytes) -> dict[str, bytes]:
+    """A CheckpointTable's rows by name, for `unpack_row`. Each row starts with its name."""
+    rows = {}
+    for row in _fields(data)[2].get(1, []):
+        name = b""
+        if row[0] == 1 << 3 | 2:  # an empty name is left out
+            length, start = _read_varint(row, 1)
+            name = row[start : start + length]
+        rows[name.decode()] = row
+    return rows
+
+
+def unpack_row(data: bytes) -> Row:
+    numbers, strings, _ = _fields(data)
+    layout = Layout(tuple(_varints(strings.get(3, b""))), strings[2].decode(), "C")
+    return Row(layout, offset=numbers.get(4, 0), nbytes=numbers.get(5, 0))
