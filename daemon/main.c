@@ -34,7 +34,7 @@
 
 struct process {
     struct server server;
-    struct listener http_listener, share_listener;
+    struct listener share_listener;
     struct http http;
     struct share share;
     int signals;
@@ -74,28 +74,48 @@ static bool prepare_process(struct process *p, struct error *error)
     return p->signals >= 0 || fail(error, STATUS_INTERNAL, "signalfd: %s", strerror(errno));
 }
 
+static bool check_reach(const struct server *server, const struct listener *listener,
+                        struct error *error)
+{
+    if (listener_is_local(listener) || server->has_token || server->options.allow_anonymous)
+        return true;
+    return fail(error, STATUS_INVALID,
+                "%s can be reached from other hosts: give --token-file or " TOKEN_VARIABLE
+                ", or --allow-anonymous to serve anyone",
+                listener->address);
+}
+
+/* A listener from systemd is open already. */
+static bool open_http(const struct server *server, struct listener *listener, const char *address,
+                      struct error *error)
+{
+    const bool is_open = listener->fd >= 0;
+    if (!is_open && !listener_resolve(listener, address, error))
+        return false;
+    if (!check_reach(server, listener, error))
+        return false;
+    if (!is_open && !listener_open(listener, SOCK_STREAM, error))
+        return false;
+    listener_stop_pacing(listener);
+    return true;
+}
+
 /* A socket from systemd takes the place of the option. */
 static bool open_sockets(struct process *p, struct error *error)
 {
     const struct options *options = &p->server.options;
-    const char *address = options->listen ? options->listen : DEFAULT_LISTEN;
-    if (!listeners_inherit(&p->http_listener, &p->share_listener, error))
+    struct listener *http = &p->http.endpoints[MAIN_ENDPOINT].listener;
+    struct listener *s3 = &p->http.endpoints[S3_ENDPOINT].listener;
+    if (!listeners_inherit(http, &p->share_listener, error))
         return false;
-    if (p->http_listener.fd >= 0 && options->listen)
+    if (http->fd >= 0 && options->listen)
         warnx("--listen gives way to the socket from systemd");
     if (p->share_listener.fd >= 0 && options->share_socket)
         warnx("--share-socket gives way to the socket from systemd");
-    if (p->http_listener.fd < 0 && !listener_resolve(&p->http_listener, address, error))
+    if (!open_http(&p->server, http, options->listen ? options->listen : DEFAULT_LISTEN, error))
         return false;
-    if (!listener_is_local(&p->http_listener) && !p->server.has_token && !options->allow_anonymous)
-        return fail(error, STATUS_INVALID,
-                    "%s can be reached from other hosts: give --token-file or " TOKEN_VARIABLE
-                    ", or --allow-anonymous to serve anyone",
-                    p->http_listener.address);
-    if (p->http_listener.fd < 0 && !listener_open(&p->http_listener, SOCK_STREAM, error))
-        return false;
-    listener_stop_pacing(&p->http_listener);
-    p->server.is_on_unix_socket = p->http_listener.socket.any.sa_family == AF_UNIX;
+    if (options->s3_listen && !open_http(&p->server, s3, options->s3_listen, error))
+        return error_add_context(error, "--s3-listen");
     if (p->share_listener.fd < 0 && options->share_socket &&
         !(listener_at_path(&p->share_listener, options->share_socket, error) &&
           listener_open(&p->share_listener, SOCK_SEQPACKET, error)))
@@ -110,7 +130,8 @@ static bool open_sockets(struct process *p, struct error *error)
 static void announce(const struct process *p)
 {
     const struct engine *engine = &p->server.engine;
-    const struct listener *listener = &p->http_listener;
+    const struct listener *listener = &p->http.endpoints[MAIN_ENDPOINT].listener;
+    const struct listener *s3 = &p->http.endpoints[S3_ENDPOINT].listener;
     const char *scheme = p->server.options.tls_cert ? "https://" : "http://";
     for (size_t k = 0; k < engine->device_count; k++)
         warnx("using %s (%s)", engine->devices[k]->name, engine->devices[k]->model);
@@ -118,7 +139,9 @@ static void announce(const struct process *p)
         log_message(&standard_error_log, "no GPU: %s", engine->no_gpu.detail);
     if (p->server.share_path)
         warnx("sharing buffers through %s", p->server.share_path);
-    const bool is_unix = p->server.is_on_unix_socket;
+    if (s3->fd >= 0)
+        warnx("serving S3 at %s%s", listener_is_unix(s3) ? "" : scheme, s3->address);
+    const bool is_unix = listener_is_unix(listener);
     if (!is_unix)
         warnx("in a browser, open %s%s/", scheme, listener->address);
     if (!is_unix && !p->server.has_token)
@@ -158,7 +181,7 @@ static bool start(struct process *p, struct error *error)
     if (options->manifests && (stat(options->manifests, &folder) != 0 || !S_ISDIR(folder.st_mode)))
         return fail(error, STATUS_INVALID, "--manifests: %s is not a folder", options->manifests);
     return prepare_process(p, error) && load_token(server, error) && open_sockets(p, error) &&
-           open_engine(server, error) && http_start(&p->http, server, routes, error);
+           open_engine(server, error) && http_start(&p->http, server, error);
 }
 
 static void do_chores(struct process *p, double now)
@@ -224,19 +247,21 @@ static bool tick(struct process *p, int timeout_ms)
 {
     const bool can_accept = http_can_accept(&p->http);
     enum {
-        SIGNALS,
-        HTTP,
+        SIGNALS = ENDPOINT_COUNT,
         SHARE
     };
     struct pollfd waited[] = {
         [SIGNALS] = {.fd = p->signals, .events = POLLIN},
-        [HTTP] = {.fd = can_accept ? p->http_listener.fd : -1, .events = POLLIN},
         [SHARE] = {.fd = p->share_listener.fd, .events = POLLIN},
     };
+    for (size_t k = 0; k < ENDPOINT_COUNT; k++)
+        waited[k] = (struct pollfd){.fd = can_accept ? p->http.endpoints[k].listener.fd : -1,
+                                    .events = POLLIN};
     struct signalfd_siginfo received;
     poll(waited, COUNT_OF(waited), can_accept ? timeout_ms : SHORT_TICK_MS);
-    if (waited[HTTP].revents)
-        http_accept(&p->http, p->http_listener.fd);
+    for (size_t k = 0; k < ENDPOINT_COUNT; k++)
+        if (waited[k].revents)
+            http_accept(&p->http.endpoints[k]);
     if (waited[SHARE].revents)
         share_accept(&p->share, &p->server, p->share_listener.fd);
     const double now = seconds_now();
@@ -255,7 +280,7 @@ static void drain(struct process *p, double seconds)
 {
     const double deadline = seconds_now() + seconds;
     p->server.draining = true;
-    listener_close(&p->http_listener);
+    http_stop_listening(&p->http);
     listener_close(&p->share_listener);
     sd_notifyf(0, "STOPPING=1\nEXTEND_TIMEOUT_USEC=%.0f", (seconds + EXIT_ALLOWANCE_S) * 1e6);
     while (p->server.in_flight > 0 && seconds_now() < deadline && tick(p, SHORT_TICK_MS)) {
@@ -283,7 +308,10 @@ int main(int argc, char **argv)
     static struct process p;
     struct error error;
     int status = EXIT_FAILURE;
-    p.http_listener.fd = p.share_listener.fd = -1;
+    p.share_listener.fd = -1;
+    p.http.endpoints[MAIN_ENDPOINT] = (struct endpoint){.listener.fd = -1, .routes = routes};
+    p.http.endpoints[S3_ENDPOINT] =
+        (struct endpoint){.listener.fd = -1, .routes = s3_routes, .first_metrics_route = ROUTE_S3};
     options_parse(&p.server.options, argc, argv);
     if (start(&p, &error))
         status = serve(&p);
@@ -295,6 +323,5 @@ int main(int argc, char **argv)
     manifest_cache_expire(0);
     engine_close(&p.server.engine);
     listener_close(&p.share_listener);
-    listener_close(&p.http_listener);
     return status;
 }

@@ -11,24 +11,46 @@
 
 #include "proto/spec/values.h"
 
+static struct address_text ip_text(const struct sockaddr *address)
+{
+    const bool is_v6 = address->sa_family == AF_INET6;
+    char host[INET6_ADDRSTRLEN + 16] = "", port[8] = "";
+    getnameinfo(address, is_v6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in), host,
+                sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
+    struct address_text joined;
+    snprintf(joined.text, sizeof joined.text, is_v6 ? "[%s]:%s" : "%s:%s", host, port);
+    return joined;
+}
+
+struct address_text peer_text(int fd, const struct sockaddr *address)
+{
+    if (address && address->sa_family != AF_UNIX)
+        return ip_text(address);
+    struct address_text peer;
+    struct ucred process = {0};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &process, &(socklen_t){sizeof process});
+    snprintf(peer.text, sizeof peer.text, "pid %d", process.pid);
+    return peer;
+}
+
+bool listener_is_unix(const struct listener *listener)
+{
+    return listener->socket.any.sa_family == AF_UNIX;
+}
+
 /* Asks an open socket for its address, since the kernel replaces port 0. */
 static void describe(struct listener *listener)
 {
-    char host[INET6_ADDRSTRLEN + 16] = "", port[8] = "";
     if (listener->fd >= 0) {
         listener->length = sizeof listener->socket.local;
         getsockname(listener->fd, &listener->socket.any, &listener->length);
     }
-    const sa_family_t family = listener->socket.any.sa_family;
-    if (family == AF_UNIX) {
+    if (listener_is_unix(listener))
         snprintf(listener->address, sizeof listener->address, "unix:%.108s",
                  listener->socket.local.sun_path);
-        return;
-    }
-    getnameinfo(&listener->socket.any, listener->length, host, sizeof host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    snprintf(listener->address, sizeof listener->address, family == AF_INET6 ? "[%s]:%s" : "%s:%s",
-             host, port);
+    else
+        snprintf(listener->address, sizeof listener->address, "%s",
+                 ip_text(&listener->socket.any).text);
 }
 
 bool listeners_inherit(struct listener *http, struct listener *share, struct error *error)
@@ -104,13 +126,13 @@ bool listener_is_local(const struct listener *listener)
         return IN6_IS_ADDR_LOOPBACK(v6) ||
                (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
     default:
-        return listener->socket.any.sa_family == AF_UNIX;
+        return listener_is_unix(listener);
     }
 }
 
 void listener_stop_pacing(const struct listener *listener)
 {
-    if (listener_is_local(listener) && listener->socket.any.sa_family != AF_UNIX)
+    if (listener_is_local(listener) && !listener_is_unix(listener))
         setsockopt(listener->fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 }
 

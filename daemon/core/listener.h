@@ -21,6 +21,14 @@ struct listener {
     bool owns_file;
 };
 
+struct address_text {
+    char text[INET6_ADDRSTRLEN + 32];
+};
+
+/* Who is at the other end of an accepted socket: HOST:PORT, or "pid N" on a Unix socket. `address`
+ * is what accept gave, and may be NULL for a Unix socket. */
+struct address_text peer_text(int fd, const struct sockaddr *address);
+
 /* Takes the sockets that systemd passed, telling them apart by type. A listener with no such socket
  * stays closed. */
 bool listeners_inherit(struct listener *http, struct listener *share, struct error *error);
@@ -30,6 +38,7 @@ bool listener_resolve(struct listener *listener, const char *address, struct err
 bool listener_at_path(struct listener *listener, const char *path, struct error *error);
 /* Whether only this host can connect. */
 bool listener_is_local(const struct listener *listener);
+bool listener_is_unix(const struct listener *listener);
 /* Loopback has no congestion, yet a host whose default is BBR paces it with timers, which costs a
  * stream a quarter of its speed. So there, connections use Reno, which every kernel has. */
 void listener_stop_pacing(const struct listener *listener);

@@ -5,7 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define MAX_ROUTES 14 /* rows of the route table; the last two places are these: */
+#include "daemon/core/listener.h"
+
+#define MAX_ROUTES 15             /* rows of the route table; the last three places are these: */
+#define ROUTE_S3 (MAX_ROUTES - 3) /* --s3-listen */
 #define ROUTE_SHARE (MAX_ROUTES - 2)
 #define ROUTE_UNKNOWN (MAX_ROUTES - 1)
 #define MAX_STATUS 600
@@ -22,7 +25,9 @@ struct metrics {
 
 struct outcome {
     unsigned route;
+    struct address_text peer;
     const char *method, *target; /* as the client sent them */
+    const char *range;           /* the Range header; NULL or empty for none */
     unsigned status;             /* 0 if the request got no reply */
     uint64_t sent_bytes;
     bool complete;
@@ -31,5 +36,5 @@ struct outcome {
 
 struct server;
 
-/* Counts the request, and logs it if the options say so. */
+/* Counts the request, whose bytes are counted already, and logs it if the options say so. */
 void metrics_record(struct server *server, const struct outcome *outcome);

@@ -22,6 +22,7 @@ static void print_help(const struct flag *flags)
          "\nExamples:\n"
          "  tensorwelld --share-socket /tmp/tensorwell.sock\n"
          "  tensorwelld --manifests examples --allow-origin http://localhost:3000\n"
+         "  tensorwelld --manifests examples --s3-listen 127.0.0.1:9000\n"
          "  tensorwelld --device cpu,cuda:2,cuda:3\n"
          "  tensorwelld --listen 0.0.0.0:7470 --token-file /etc/tensorwell/token");
 }
@@ -49,6 +50,9 @@ void options_parse(struct options *options, int argc, char **argv)
         {.name = "listen", .argument = "HOST:PORT|unix:PATH",
          .help = "where to serve HTTP (" DEFAULT_LISTEN ")",
          .set = flag_text, .target = &options->listen},
+        {.name = "s3-listen", .argument = "HOST:PORT|unix:PATH",
+         .help = "also serve S3 at the root of this address, as minio-py and mc need",
+         .set = flag_text, .target = &options->s3_listen},
         {.name = "share-socket", .argument = "PATH",
          .help = "share buffers through this socket",
          .set = flag_text, .target = &options->share_socket},
@@ -77,7 +81,7 @@ void options_parse(struct options *options, int argc, char **argv)
          .help = "largest body to send (4TiB)",
          .set = flag_bytes, .target = &options->max_response_bytes},
         {.name = "max-connections", .argument = "N",
-         .help = "open connections, to each of the two sockets (512)",
+         .help = "open HTTP connections, and as many to the share socket (512)",
          .set = flag_count, .target = &options->max_connections},
         {.name = "request-timeout", .argument = "SECONDS",
          .help = "for a whole request to arrive (30)",

@@ -8,7 +8,7 @@
 
 /* An address or path that is not given is NULL. */
 struct options {
-    const char *listen, *share_socket, *manifests;
+    const char *listen, *s3_listen, *share_socket, *manifests;
     const char *token_file, *tls_cert, *tls_key;
     bool allow_anonymous, log_requests;
     struct origins origins;

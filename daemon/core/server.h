@@ -16,7 +16,6 @@ struct server {
     pthread_mutex_t token_lock;
     bool has_token;
     struct token token;
-    bool is_on_unix_socket;
     const char *share_path; /* NULL without a share socket */
     struct scheduler scheduler;
     atomic_bool draining;

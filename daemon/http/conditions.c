@@ -56,7 +56,13 @@ enum range_result range_parse(struct text header, uint64_t size, uint64_t *offse
     return RANGE_SELECTED;
 }
 
-/* Another server's tag may hold commas, but no part of such a tag can equal a tag of ours. */
+bool etag_equals(struct text given, const char *etag)
+{
+    const struct text unquoted = {etag + 1, strlen(etag) - 2};
+    return text_equals(given, etag) || text_order(given, unquoted) == 0;
+}
+
+/* Another server's tag may hold commas, but no part of such a tag will be one of our hashes. */
 bool etag_listed(struct text header, const char *etag, enum comparison comparison)
 {
     if (text_equals(text_trim(header), "*"))
@@ -65,7 +71,7 @@ bool etag_listed(struct text header, const char *etag, enum comparison compariso
         item = text_trim(item);
         if (comparison == COMPARE_WEAK)
             text_take_prefix(&item, "W/");
-        if (text_equals(item, etag))
+        if (etag_equals(item, etag))
             return true;
     }
     return false;

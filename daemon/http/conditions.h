@@ -15,6 +15,9 @@ enum range_result {
 enum range_result range_parse(struct text header, uint64_t size, uint64_t *offset,
                               uint64_t *length);
 
+/* `etag` has its quotes. `given` may lack them, as it does from Hadoop's S3A. */
+bool etag_equals(struct text given, const char *etag);
+
 enum comparison {
     COMPARE_STRONG, /* for If-Match */
     COMPARE_WEAK    /* for If-None-Match: W/"tag" counts too */

@@ -14,7 +14,8 @@
 #define REPLY_HEADERS                                                                              \
     "Tensor-Shape, Tensor-Dtype, Tensor-Device, Tensor-Seed, Tensor-Warning, Content-Location, "   \
     "Content-Range, Accept-Ranges, ETag, Date, Allow, Retry-After, WWW-Authenticate, "             \
-    "X-Repo-Commit, X-Error-Code, X-Error-Message, x-amz-mp-parts-count, X-Content-Type-Options"
+    "Content-Disposition, Content-Encoding, X-Repo-Commit, X-Error-Code, X-Error-Message, "        \
+    "x-amz-mp-parts-count, X-Content-Type-Options"
 #define PREFLIGHT_LIFE_S "600"
 
 static bool is_on(const struct exchange *exchange)
@@ -50,6 +51,17 @@ static bool is_address(struct text host)
     return inet_pton(AF_INET, digits, &address) == 1 || inet_pton(AF_INET6, digits, &address) == 1;
 }
 
+/* `address` is an option's value, or NULL. */
+static bool is_host_of(const char *address, struct text host)
+{
+    if (!address)
+        return false;
+    struct text own = text_of(address);
+    text_take_prefix(&own, "http://");
+    own = host_of(own);
+    return own.length == host.length && same_letters(own.data, host.data, host.length);
+}
+
 /* Whether no site's DNS can give this name to the daemon. RFC 6761 reserves *.localhost. */
 static bool is_own_host(const struct server *server, struct text host)
 {
@@ -59,12 +71,20 @@ static bool is_own_host(const struct server *server, struct text host)
     if (gethostname(name, sizeof name) == 0 && text_is(host, name))
         return true;
     name[strcspn(name, ".")] = '\0';
-    if (text_is(host, name))
-        return true;
-    struct text listen = text_of(server->options.listen ? server->options.listen : "");
-    text_take_prefix(&listen, "http://");
-    listen = host_of(listen);
-    return listen.length == host.length && strncasecmp(listen.data, host.data, host.length) == 0;
+    return text_is(host, name) || is_host_of(server->options.listen, host) ||
+           is_host_of(server->options.s3_listen, host);
+}
+
+static bool fail_host(const struct server *server, struct text authority, struct error *error)
+{
+    struct text parent = host_of(authority), label;
+    text_split(&parent, ".", &label);
+    const bool may_name_bucket = parent.length > 0 && is_own_host(server, parent);
+    return fail(error, STATUS_FORBIDDEN,
+                "this server has no token, so it answers only to an address, localhost or its "
+                "host's name; to serve " QUOTED ", start it with a token or --allow-anonymous%s",
+                QUOTE(authority),
+                may_name_bucket ? ". An S3 client must use path-style addressing" : "");
 }
 
 static bool is_same_origin(struct text origin, struct text authority)
@@ -81,12 +101,9 @@ bool cross_origin_check(const struct exchange *exchange, struct error *error)
         return true;
     /* A browser always sends Host, and cannot reach a Unix socket. */
     const struct text authority = exchange_header(exchange, "Host");
-    if (authority.length > 0 && !server->is_on_unix_socket &&
+    if (authority.length > 0 && !listener_is_unix(&exchange->endpoint->listener) &&
         !is_own_host(server, host_of(authority)))
-        return fail(error, STATUS_FORBIDDEN,
-                    "this server has no token, so it answers only to an address, localhost or its "
-                    "host's name; to serve " QUOTED ", start it with a token or --allow-anonymous",
-                    QUOTE(authority));
+        return fail_host(server, authority, error);
     const struct text origin = exchange_header(exchange, "Origin");
     if (exchange->method == METHOD_POST && origin.data && !is_same_origin(origin, authority) &&
         !cross_origin_grant(exchange))

@@ -21,12 +21,27 @@ bool exchange_has_type(const struct exchange *exchange, const char *media_type)
     return text_split(&value, ";", &type) && text_is(text_trim(type), media_type);
 }
 
+void exchange_count_sent(struct exchange *exchange)
+{
+    exchange->server->metrics.routes[exchange->metrics_route].sent_bytes += exchange->pending_bytes;
+    exchange->sent_bytes += exchange->pending_bytes;
+    exchange->pending_bytes = 0;
+}
+
 void reply_header(struct exchange *exchange, const char *name, const char *value)
 {
     /* libmicrohttpd 0.9 refuses an empty value. Clients trim a space to nothing. */
     if (!exchange->response ||
         MHD_add_response_header(exchange->response, name, *value ? value : " ") != MHD_YES)
         exchange->incomplete = true;
+}
+
+void reply_replace_header(struct exchange *exchange, const char *name, const char *value)
+{
+    const char *old = MHD_get_response_header(exchange->response, name);
+    if (old)
+        MHD_del_response_header(exchange->response, name, old);
+    reply_header(exchange, name, value);
 }
 
 bool reply_bytes(struct exchange *exchange, const char *media_type, void *bytes, size_t length,
@@ -40,7 +55,7 @@ bool reply_bytes(struct exchange *exchange, const char *media_type, void *bytes,
         free(bytes);
         return fail_memory(error);
     }
-    exchange->sent_bytes = exchange->method == METHOD_HEAD ? 0 : length;
+    exchange->pending_bytes = exchange->method == METHOD_HEAD ? 0 : length;
     reply_header(exchange, "Content-Type", media_type);
     return true;
 }
@@ -51,6 +66,7 @@ static void drop_reply(struct exchange *exchange)
         MHD_destroy_response(exchange->response);
     exchange->response = NULL;
     exchange->incomplete = false;
+    exchange->pending_bytes = 0;
 }
 
 static void set_error_status(struct exchange *exchange, const struct error *error)
@@ -94,7 +110,8 @@ void reply_error_in(struct exchange *exchange, const struct error_form *form,
 void reply_problem_with_cause(struct exchange *exchange, const struct error *error)
 {
     drop_reply(exchange);
-    mhd_reply_with_cause(exchange->connection, error, exchange->method != METHOD_HEAD);
+    exchange->pending_bytes =
+        mhd_reply_with_cause(exchange->connection, error, exchange->method != METHOD_HEAD);
     exchange->status = error->status;
     exchange->was_sent = true;
 }

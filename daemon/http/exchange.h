@@ -9,9 +9,12 @@
 #include "proto/spec/request.h"
 
 struct MHD_Connection;
+struct MHD_Daemon;
 struct MHD_Response;
 struct cache_entry;
 struct connection;
+struct connections;
+struct route;
 
 enum method {
     METHOD_OTHER = 0,
@@ -30,8 +33,19 @@ struct error_form {
     void (*write)(const struct error *error, char body[ERROR_BODY_BYTES]);
 };
 
+/* An address, and what is served there. */
+struct endpoint {
+    struct listener listener;
+    const struct route *routes;
+    unsigned first_metrics_route;    /* the place of routes[0] in the metrics */
+    struct connections *connections; /* of every endpoint */
+    struct MHD_Daemon *daemon;
+};
+
 struct exchange {
     struct server *server;
+    const struct endpoint *endpoint;
+    unsigned metrics_route;
     struct MHD_Connection *connection;
     struct connection *clock; /* holds the deadline for the client */
     enum method method;
@@ -58,8 +72,12 @@ struct exchange {
     void (*release)(void *held);
     void *held;
     bool was_sent; /* already, directly on the socket */
-    uint64_t sent_bytes;
+    /* Bytes of the body that the kernel has taken, and those that libmicrohttpd still holds. */
+    uint64_t sent_bytes, pending_bytes;
 };
+
+/* Call once the kernel has taken the pending bytes. */
+void exchange_count_sent(struct exchange *exchange);
 
 /* The value of a request header, trimmed; `data` is NULL if it is absent. */
 struct text exchange_header(const struct exchange *exchange, const char *name);
@@ -78,3 +96,5 @@ void reply_error_in(struct exchange *exchange, const struct error_form *form,
 
 /* Adds a header to the reply that is set. */
 void reply_header(struct exchange *exchange, const char *name, const char *value);
+/* The same, in place of a header of that name. */
+void reply_replace_header(struct exchange *exchange, const char *name, const char *value);

@@ -53,16 +53,8 @@ static size_t leave_escaped(void *unused, struct MHD_Connection *connection, cha
     return strlen(text);
 }
 
-bool http_start(struct http *http, struct server *server, const struct route *routes,
-                struct error *error)
+static bool start_endpoint(struct endpoint *endpoint, bool has_tls, struct error *error)
 {
-    const struct options *options = &server->options;
-    struct connections *connections = &http->connections;
-    *connections = (struct connections){.server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
-    http->routes = routes;
-    const bool has_tls = options->tls_cert != NULL;
-    if (has_tls && !certificate_load(options->tls_cert, options->tls_key, error))
-        return false;
     const struct MHD_OptionItem tls[] = {
         {.option = MHD_OPTION_HTTPS_CERT_CALLBACK,
          .ptr_value = __extension__(void *) certificate_retrieve},
@@ -73,9 +65,9 @@ bool http_start(struct http *http, struct server *server, const struct route *ro
     const unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
                            MHD_USE_ITC | MHD_USE_NO_LISTEN_SOCKET | (has_tls ? MHD_USE_TLS : 0);
     /* clang-format off */
-    http->daemon = MHD_start_daemon(flags, 0, NULL, NULL, transaction_step, NULL,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, connections,
-        MHD_OPTION_URI_LOG_CALLBACK, transaction_begin, http,
+    endpoint->daemon = MHD_start_daemon(flags, 0, NULL, NULL, transaction_step, NULL,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, endpoint->connections,
+        MHD_OPTION_URI_LOG_CALLBACK, transaction_begin, endpoint,
         MHD_OPTION_NOTIFY_COMPLETED, transaction_end, NULL,
         MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped, NULL,
         MHD_OPTION_CONNECTION_LIMIT, UINT_MAX,
@@ -83,7 +75,23 @@ bool http_start(struct http *http, struct server *server, const struct route *ro
         MHD_OPTION_ARRAY, has_tls ? tls : none,
         MHD_OPTION_END);
     /* clang-format on */
-    return http->daemon || fail(error, STATUS_INTERNAL, "cannot start the HTTP server");
+    return endpoint->daemon || fail(error, STATUS_INTERNAL, "cannot start the HTTP server");
+}
+
+bool http_start(struct http *http, struct server *server, struct error *error)
+{
+    const struct options *options = &server->options;
+    http->connections = (struct connections){.server = server, .lock = PTHREAD_MUTEX_INITIALIZER};
+    const bool has_tls = options->tls_cert != NULL;
+    if (has_tls && !certificate_load(options->tls_cert, options->tls_key, error))
+        return false;
+    for (size_t k = 0; k < ENDPOINT_COUNT; k++) {
+        struct endpoint *endpoint = &http->endpoints[k];
+        endpoint->connections = &http->connections;
+        if (endpoint->listener.fd >= 0 && !start_endpoint(endpoint, has_tls, error))
+            return false;
+    }
+    return true;
 }
 
 bool http_can_accept(const struct http *http)
@@ -92,21 +100,29 @@ bool http_can_accept(const struct http *http)
     return connections->count < connections->server->options.max_connections + EXCESS_CONNECTIONS;
 }
 
-void http_accept(struct http *http, int listener)
+void http_accept(const struct endpoint *endpoint)
 {
     struct sockaddr_storage peer;
     socklen_t length = sizeof peer;
-    const int fd =
-        accept4(listener, (struct sockaddr *)&peer, &length, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    const int fd = accept4(endpoint->listener.fd, (struct sockaddr *)&peer, &length,
+                           SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd >= 0) /* libmicrohttpd closes it, even on failure */
-        MHD_add_connection(http->daemon, fd, (struct sockaddr *)&peer, length);
+        MHD_add_connection(endpoint->daemon, fd, (struct sockaddr *)&peer, length);
     else
         overload_back_off();
 }
 
+void http_stop_listening(struct http *http)
+{
+    for (size_t k = 0; k < ENDPOINT_COUNT; k++)
+        listener_close(&http->endpoints[k].listener);
+}
+
 void http_stop(struct http *http)
 {
-    if (http->daemon)
-        MHD_stop_daemon(http->daemon);
+    http_stop_listening(http);
+    for (size_t k = 0; k < ENDPOINT_COUNT; k++)
+        if (http->endpoints[k].daemon)
+            MHD_stop_daemon(http->endpoints[k].daemon);
     certificates_free();
 }

@@ -6,20 +6,26 @@
 #include "daemon/http/connections.h"
 #include "daemon/http/route.h"
 
-/* Starts as all zeros. */
+enum {
+    MAIN_ENDPOINT,
+    S3_ENDPOINT,
+    ENDPOINT_COUNT
+};
+
+/* The caller sets each endpoint's listener, routes and first_metrics_route. The rest starts as
+ * zeros. An endpoint whose listener is closed is not served. */
 struct http {
-    struct MHD_Daemon *daemon;
-    const struct route *routes;
+    struct endpoint endpoints[ENDPOINT_COUNT];
     struct connections connections;
 };
 
 /* http.c, for the main thread only. That thread accepts the clients, because libmicrohttpd at its
  * own limit would reset clients that could wait. */
-bool http_start(struct http *http, struct server *server, const struct route *routes,
-                struct error *error);
+bool http_start(struct http *http, struct server *server, struct error *error);
 bool http_can_accept(const struct http *http);
-/* Takes a client that is waiting on the listener. */
-void http_accept(struct http *http, int listener);
+/* Takes a client that is waiting on the endpoint's listener. */
+void http_accept(const struct endpoint *endpoint);
+void http_stop_listening(struct http *http);
 /* Cuts whatever is in flight. */
 void http_stop(struct http *http);
 

@@ -73,8 +73,8 @@ static void write_problem(const struct error *error, char body[ERROR_BODY_BYTES]
     body[length < ERROR_BODY_BYTES ? length : 0] = '\0';
 }
 
-static void send_error(int fd, void *tls, const struct error_form *form, const struct error *error,
-                       const char *reason, bool with_body)
+static size_t send_error(int fd, void *tls, const struct error_form *form,
+                         const struct error *error, const char *reason, bool with_body)
 {
     static const struct error_form problem = {.media_type = "application/problem+json",
                                               .write = write_problem};
@@ -90,21 +90,24 @@ static void send_error(int fd, void *tls, const struct error_form *form, const s
              error->status, phrase, http_date(time(NULL)).text, form->media_type, strlen(body),
              error->status == STATUS_BUSY ? "Retry-After: 1\r\n" : "", with_body ? body : "");
     send_text(fd, tls, reply);
+    return with_body ? strlen(body) : 0;
 }
 
-void mhd_reply_with_cause(struct MHD_Connection *connection, const struct error *error,
-                          bool with_body)
+size_t mhd_reply_with_cause(struct MHD_Connection *connection, const struct error *error,
+                            bool with_body)
 {
-    send_error(mhd_socket(connection), tls_session(connection), NULL, error, error->detail,
-               with_body);
+    return send_error(mhd_socket(connection), tls_session(connection), NULL, error, error->detail,
+                      with_body);
 }
 
-void mhd_reply_early(struct MHD_Connection *connection, const struct error_form *form,
-                     const struct error *error)
+size_t mhd_reply_early(struct MHD_Connection *connection, const struct error_form *form,
+                       const struct error *error)
 {
     const int fd = mhd_socket(connection);
-    send_error(fd, tls_session(connection), form, error, status_title(error->status), true);
+    const size_t sent =
+        send_error(fd, tls_session(connection), form, error, status_title(error->status), true);
     shutdown(fd, SHUT_RDWR);
+    return sent;
 }
 
 void mhd_reply_on_socket(int fd, const struct error_form *form, const struct error *error)

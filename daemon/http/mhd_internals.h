@@ -21,14 +21,14 @@ bool mhd_has_dropped_text(struct MHD_Connection *connection, const char *method,
 void mhd_send_interim(struct MHD_Connection *connection);
 
 /* Replies that libmicrohttpd cannot give. They go directly to the socket while it is idle, and
- * the connection must close afterwards. */
+ * the connection must close afterwards. A result is the length of the body. */
 
 /* A problem with its detail as the reason phrase. For the connection's own thread. */
-void mhd_reply_with_cause(struct MHD_Connection *connection, const struct error *error,
-                          bool with_body);
+size_t mhd_reply_with_cause(struct MHD_Connection *connection, const struct error *error,
+                            bool with_body);
 /* An error for a request that has not fully arrived. A NULL form means a problem. For the
  * connection's own thread. */
-void mhd_reply_early(struct MHD_Connection *connection, const struct error_form *form,
-                     const struct error *error);
+size_t mhd_reply_early(struct MHD_Connection *connection, const struct error_form *form,
+                       const struct error *error);
 /* The same from another thread, and so only without TLS. */
 void mhd_reply_on_socket(int fd, const struct error_form *form, const struct error *error);

@@ -19,6 +19,7 @@ static ssize_t read_chunk(void *context, uint64_t position, char *out, size_t ca
     struct exchange *exchange = context;
     const size_t length = min_u64(exchange->file_end - exchange->file_offset, capacity);
     struct error error;
+    exchange_count_sent(exchange); /* libmicrohttpd asks only once the last chunk has left */
     connection_stop_clock(exchange->clock);
     job_enter(&exchange->job);
     const bool ok = file_read_at(exchange->file, exchange->file_offset, length, out, &error);
@@ -31,7 +32,7 @@ static ssize_t read_chunk(void *context, uint64_t position, char *out, size_t ca
         return MHD_CONTENT_READER_END_WITH_ERROR;
     }
     exchange->file_offset += length;
-    exchange->sent_bytes += length;
+    exchange->pending_bytes = length;
     return (ssize_t)length;
 }
 
@@ -128,7 +129,7 @@ static unsigned choose_status(const struct exchange *exchange, const struct vali
     if (!validators->range.data || !exchange->file->seekable)
         return MHD_HTTP_OK;
     const struct text condition = exchange_header(exchange, "If-Range");
-    if (condition.data && !text_equals(condition, validators->etag.text) &&
+    if (condition.data && !etag_equals(condition, validators->etag.text) &&
         !has_own_date(exchange, "If-Range", validators))
         return MHD_HTTP_OK;
     switch (range_parse(validators->range, exchange->file->size, offset, length)) {

@@ -20,6 +20,8 @@ bool require_token(const struct exchange *exchange, struct error *error)
 
 static bool takes_path(const struct route *route, struct text path)
 {
+    if (route->takes_every_path)
+        return true;
     const size_t length = strlen(route->path);
     if (length == 1 || route->path[length - 1] != '/')
         return text_equals(path, route->path);

@@ -19,8 +19,9 @@ struct route {
     /* For a request that cannot be read, or is late. By default a problem. */
     const struct error_form *error_form;
     bool slash_is_optional; /* at the end of `path` */
-    bool takes_any_host;    /* it holds no data, and probes come under any name */
-    bool never_busy; /* is served over the connection limit too: its clients take a 503 badly */
+    bool takes_every_path;
+    bool takes_any_host; /* it holds no data, and probes come under any name */
+    bool never_busy;     /* is served over the connection limit too: its clients take a 503 badly */
 };
 
 /* Passes if the server has no token, or the request has it as a bearer. */

@@ -21,9 +21,7 @@ struct transaction {
     struct exchange exchange;
     struct connections *connections;
     struct connection *connection;
-    const struct route *routes;
     const struct route *route; /* the fallback, until a route is found */
-    unsigned metrics_route;
     bool has_headers;
     bool within_limit; /* of connections */
     bool refused;      /* with `error`; the rest of its body is read and dropped */
@@ -31,7 +29,8 @@ struct transaction {
     char *body;
     size_t body_length, body_capacity, discarded;
     double started;
-    char method[16];
+    struct address_text peer; /* only for the log */
+    char method[16], range[128];
     /* The target as sent, since libmicrohttpd's decoding stops at a %00; then the decoded path. */
     char target[];
 };
@@ -57,7 +56,8 @@ static void refuse_early(struct transaction *t)
 {
     if (!connection_reply(t->connections, t->connection))
         return;
-    mhd_reply_early(t->exchange.connection, t->route->error_form, &t->error);
+    t->exchange.pending_bytes =
+        mhd_reply_early(t->exchange.connection, t->route->error_form, &t->error);
     t->exchange.status = t->error.status;
     t->exchange.was_sent = true;
 }
@@ -84,10 +84,18 @@ static void split_target(struct exchange *exchange, const char *target)
     exchange->sent_path = path;
 }
 
+static struct address_text peer_of(struct MHD_Connection *connection)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS);
+    const struct sockaddr *address = info ? info->client_addr : NULL;
+    return peer_text(mhd_socket(connection), address);
+}
+
 void *transaction_begin(void *context, const char *target, struct MHD_Connection *connection)
 {
-    struct http *http = context;
-    struct server *server = http->connections.server;
+    const struct endpoint *endpoint = context;
+    struct server *server = endpoint->connections->server;
     struct connection *own =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     if (!own || !target)
@@ -97,11 +105,14 @@ void *transaction_begin(void *context, const char *target, struct MHD_Connection
     if (!t)
         return NULL;
     *t = (struct transaction){
-        .exchange = {.server = server, .connection = connection, .clock = own, .body = text_of("")},
-        .connections = &http->connections,
+        .exchange = {.server = server,
+                     .endpoint = endpoint,
+                     .metrics_route = ROUTE_UNKNOWN,
+                     .connection = connection,
+                     .clock = own,
+                     .body = text_of("")},
+        .connections = endpoint->connections,
         .connection = own,
-        .routes = http->routes,
-        .metrics_route = ROUTE_UNKNOWN,
         .started = seconds_now(),
     };
     t->exchange.job = (struct job){
@@ -109,9 +120,11 @@ void *transaction_begin(void *context, const char *target, struct MHD_Connection
         .is_wanted = is_wanted,
         .context = &t->exchange,
     };
+    if (server->options.log_requests)
+        t->peer = peer_of(connection);
     memcpy(t->target, target, length + 1);
     split_target(&t->exchange, t->target);
-    t->route = route_fallback(t->routes, t->exchange.sent_path);
+    t->route = route_fallback(endpoint->routes, t->exchange.sent_path);
     t->within_limit = connection_begin(t->connections, own, t, t->route->error_form);
     server->in_flight++;
     if (!framing_target_fits(target, &t->error))
@@ -124,10 +137,14 @@ static void finish(struct transaction *t, bool complete)
     struct exchange *exchange = &t->exchange;
     if (exchange->status == 0 && connection_expired(t->connections, t->connection))
         exchange->status = STATUS_TIMEOUT;
+    if (complete || exchange->was_sent)
+        exchange_count_sent(exchange);
     const struct outcome outcome = {
-        .route = t->metrics_route,
+        .route = exchange->metrics_route,
+        .peer = t->peer,
         .method = t->method,
         .target = t->target,
+        .range = t->range,
         .status = exchange->status,
         .sent_bytes = exchange->sent_bytes,
         .complete = complete || exchange->was_sent,
@@ -178,13 +195,15 @@ static enum method method_of(const char *name)
 static bool find_route(struct transaction *t)
 {
     struct exchange *exchange = &t->exchange;
+    const struct endpoint *endpoint = exchange->endpoint;
     char *decoded = t->target + strlen(t->target) + 1;
     exchange->path.data = decoded;
     const struct route *found = NULL;
     if (percent_decode(exchange->sent_path, false, decoded, &exchange->path.length, &t->error))
-        found = route_find(t->routes, exchange->path, &t->error);
+        found = route_find(endpoint->routes, exchange->path, &t->error);
     if (found)
-        t->metrics_route = (unsigned)(found - t->routes);
+        exchange->metrics_route =
+            endpoint->first_metrics_route + (unsigned)(found - endpoint->routes);
     if (cross_origin_is_preflight(exchange))
         found = &preflight_route;
     if (found)
@@ -311,6 +330,9 @@ static enum MHD_Result on_headers(struct transaction *t, const char *method, con
     t->has_headers = true;
     exchange->disconnect.may_be_probed = strcmp(version, MHD_HTTP_VERSION_1_0) != 0;
     snprintf(t->method, sizeof t->method, "%s", method);
+    const struct text range = exchange_header(exchange, "Range");
+    if (range.data)
+        snprintf(t->range, sizeof t->range, "%.*s", (int)range.length, range.data);
     if (!framing_head_fits(exchange->connection, &t->error)) {
         refuse_early(t);
         return MHD_NO;

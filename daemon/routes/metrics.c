@@ -7,6 +7,8 @@
 /* NULL for an index that no route has. */
 static const char *route_label(size_t k)
 {
+    if (k == ROUTE_S3)
+        return "s3";
     if (k == ROUTE_SHARE)
         return "share";
     if (k == ROUTE_UNKNOWN)
@@ -69,7 +71,7 @@ static void write_routes(FILE *out, const struct metrics *metrics)
     write_by_route(out, metrics, write_statuses);
     declare(out, "request_duration_seconds", "histogram", "First line to last byte.");
     write_by_route(out, metrics, write_latencies);
-    declare(out, "sent_bytes_total", "counter", "Bytes of reply bodies.");
+    declare(out, "sent_bytes_total", "counter", "Bytes of reply bodies, as they leave.");
     write_by_route(out, metrics, write_sent);
     declare(out, "aborted_requests_total", "counter", "Requests that did not finish.");
     write_by_route(out, metrics, write_aborted);

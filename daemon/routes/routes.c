@@ -95,4 +95,17 @@ const struct route routes[] = {
     },
     {0},
 };
-_Static_assert(COUNT_OF(routes) <= ROUTE_SHARE, "each route needs a place in the metrics");
+_Static_assert(COUNT_OF(routes) <= ROUTE_S3, "each route needs a place in the metrics");
+
+const struct route s3_routes[] = {
+    {
+        .path = "/",
+        .takes_every_path = true,
+        .methods = READ,
+        .authorize = authorize_s3,
+        .handle = route_s3,
+        .reply_error = reply_s3_error,
+        .error_form = &s3_error_form,
+    },
+    {0},
+};

@@ -3,7 +3,8 @@
 
 #include "daemon/http/route.h"
 
-extern const struct route routes[];
+/* Of --listen, and of --s3-listen. */
+extern const struct route routes[], s3_routes[];
 
 route_fn route_tensor, route_zarr, route_checkpoint, route_named_checkpoint, route_hub, route_info,
     route_health, route_metrics, route_openapi, route_page;

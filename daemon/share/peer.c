@@ -358,6 +358,7 @@ static void handle(struct peer *peer, struct text bytes)
         if (error.status == STATUS_BUSY)
             overload_log(&error);
     }
+    outcome.peer = peer_text(peer->fd, NULL);
     metrics_record(peer->server, &outcome);
     protobuf_c_message_free_unpacked((ProtobufCMessage *)message, NULL);
     peer->server->in_flight--;

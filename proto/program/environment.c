@@ -10,25 +10,10 @@
 
 /* The daemon's options, and the library that the engine loads. */
 static const char *const settings[] = {
-    "ALLOW_ANONYMOUS",
-    "ALLOW_ORIGIN",
-    "CPU_ISA",
-    "CURAND",
-    "DEVICE",
-    "DRAIN_TIMEOUT",
-    "LISTEN",
-    "LOG_REQUESTS",
-    "MANIFESTS",
-    "MAX_CONNECTIONS",
-    "MAX_RESPONSE_BYTES",
-    "MAX_SHARED_BYTES",
-    "REQUEST_TIMEOUT",
-    "SHARE_SOCKET",
-    "STALL_TIMEOUT",
-    "THREADS",
-    "TLS_CERT",
-    "TLS_KEY",
-    "TOKEN",
+    "ALLOW_ANONYMOUS",    "ALLOW_ORIGIN",     "CPU_ISA",         "CURAND",    "DEVICE",
+    "DRAIN_TIMEOUT",      "LISTEN",           "LOG_REQUESTS",    "MANIFESTS", "MAX_CONNECTIONS",
+    "MAX_RESPONSE_BYTES", "MAX_SHARED_BYTES", "REQUEST_TIMEOUT", "S3_LISTEN", "SHARE_SOCKET",
+    "STALL_TIMEOUT",      "THREADS",          "TLS_CERT",        "TLS_KEY",   "TOKEN",
     "TOKEN_FILE",
 };
 

@@ -1,18 +1,32 @@
 """/metrics, the request log and /v1/openapi.json."""
 
 import json
+import os
 import random
 import re
+import socket
 import subprocess
 import sys
+from datetime import datetime, timedelta, timezone
 from urllib.parse import quote
 
 import pytest
-from harness import ROOT, TENSORWELL, TIMEOUT, Daemon
+from harness import ROOT, TENSORWELL, TENSORWELLD, TIMEOUT, Daemon
 from installed import run
 from messages import TensorRequest
 from sharing import ShareDaemon, eventually
-from wire import ENDLESS, connect, families, has_version_1, head, metric, open_stream, read_reply
+from wire import (
+    ENDLESS,
+    ask,
+    connect,
+    families,
+    has_version_1,
+    head,
+    metric,
+    open_stream,
+    read_reply,
+    until_closed,
+)
 
 import tensorwell
 
@@ -115,13 +129,63 @@ def test_requests_are_logged_only_on_demand(daemon):
 
 def test_a_request_is_one_line_as_the_docs_show():
     example = json.loads(re.search(r"```json\n(.*?)```", PAGE, re.S)[1])
-    with Daemon("--log-requests") as daemon:
-        daemon.request(example["method"], example["target"])
+    with Daemon("--log-requests", env={"TZ": "XYZ-9"}) as daemon, connect(daemon) as client:
+        before = datetime.now(timezone.utc) - timedelta(milliseconds=1)
+        client.sendall(head(example["target"], f"Range: {example['range']}"))
         (line,) = logged(daemon, 1)
-        assert line["seconds"] > 0
-        assert line == example | {"seconds": line["seconds"]}
+        assert before <= datetime.fromisoformat(line["time"]) <= datetime.now(timezone.utc)
+        assert line["seconds"] > 0 and len(line["time"]) == len(example["time"])
+        peer = "{}:{}".format(*client.getsockname())
+        assert line == example | {"time": line["time"], "peer": peer, "seconds": line["seconds"]}
         open_stream(daemon, ENDLESS).close()
-        assert {"status": 200, "complete": False}.items() <= logged(daemon, 2)[1].items()
+        line = logged(daemon, 2)[1]
+        assert {"status": 200, "complete": False}.items() <= line.items() and "range" not in line
+
+
+def test_the_peer_on_a_unix_socket_is_a_process(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with ShareDaemon("--log-requests", listen="unix:http") as daemon:
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect("http")
+            assert ask(client, "/healthz").status == 200
+        with tensorwell.share(3, socket=daemon.socket):
+            assert [line["peer"] for line in logged(daemon, 2)] == [f"pid {os.getpid()}"] * 2
+
+
+@pytest.mark.parametrize("stream", ["/dev/stderr", "/dev/null"])
+def test_the_time_is_left_to_the_journal_if_that_takes_the_log(tmp_path, stream):
+    script = tmp_path / "start"
+    script.write_text(
+        f"#!/bin/sh\nJOURNAL_STREAM=$(stat -L -c %d:%i {stream}) exec '{TENSORWELLD}' \"$@\"\n"
+    )
+    script.chmod(0o700)
+    with Daemon("--log-requests", program=script) as daemon:
+        daemon.get("shape=1")
+        assert ("time" in logged(daemon, 1)[0]) == (stream != "/dev/stderr")
+
+
+def test_bytes_are_counted_as_they_leave():
+    def sent():
+        return metric(daemon, "sent_bytes_total", route="/v1/tensor")
+
+    with Daemon("--device", "cpu", "--log-requests") as daemon:
+        with open_stream(daemon, ENDLESS) as stream:
+            for step in 1, 2:
+                assert len(stream.read(8 << 20)) == 8 << 20
+                eventually(lambda step=step: sent() >= step * (8 << 20), True)
+        eventually(lambda: "shape=" in daemon.log().split("listening on")[1], True)
+        line = json.loads(re.search(r"\{.*shape=.*", daemon.log())[0])
+        assert line["bytes"] == sent() < 32 << 20
+
+
+def test_bytes_that_were_made_and_never_sent_do_not_count():
+    """The client takes nothing more until the daemon has hung up, so it gets all that was sent."""
+    flags = "--device", "cpu", "--log-requests", "--stall-timeout", 1
+    with Daemon(*flags) as daemon, connect(daemon) as client:
+        client.sendall(head(ENDLESS))
+        (line,) = logged(daemon, 1)
+        received = len(until_closed(client).partition(b"\r\n\r\n")[2])
+    assert received - (256 << 10) <= line["bytes"] <= received
 
 
 def test_the_clients_text_is_escaped_in_the_log():
@@ -134,7 +198,10 @@ def test_the_clients_text_is_escaped_in_the_log():
             assert read_reply(client).status == 404
         client.sendall(b"\xff /\xc3\x28\xff HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert read_reply(client).json()["status"] == 404
-        *lines, undecodable = logged(daemon, len(targets) + 1)
+        client.sendall(head("/", 'Range: "\x1b[2J' + "é" * 999))
+        assert read_reply(client).status == 200
+        *lines, undecodable, ranged = logged(daemon, len(targets) + 2)
+    assert ranged["range"].startswith('"\x1b[2J')
     assert [(line["method"], line["target"]) for line in lines] == [('"\x1b', t) for t in targets]
     assert "(" in undecodable["target"]
 

@@ -72,11 +72,12 @@ def test_each_excuse_is_still_needed():
 def test_the_line_of_the_request_log():
     shown = json.loads(block_of("docs/operations.md", '"method":"GET"'))
     with Daemon("--device", "cpu", "--log-requests") as daemon:
-        assert daemon.request("GET", shown["target"]).content
+        assert daemon.request("GET", shown["target"], headers={"Range": shown["range"]}).content
         daemon.process.terminate()
         assert daemon.process.wait() == 0
         logged = json.loads(re.search(r"\{.*\}", daemon.log())[0])
-    assert logged | {"seconds": shown["seconds"]} == shown and "seconds" in logged
+    varying = {name: shown[name] for name in ("time", "peer", "seconds")}
+    assert logged | varying == shown and list(logged) == list(shown)
 
 
 def test_the_example_of_a_test(daemon, standin):

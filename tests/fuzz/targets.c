@@ -7,7 +7,7 @@
 #include "daemon/catalogue/catalogue.h"
 #include "daemon/http/conditions.h"
 #include "daemon/routes/s3/listing.h"
-#include "daemon/routes/s3/s3.h"
+#include "daemon/routes/s3/signature.h"
 #include "kernels/core/generator.h"
 #include "proto/folders/checkpoint.h"
 #include "proto/folders/recipe/recipe.h"
@@ -143,7 +143,8 @@ static void fuzz_headers(struct text input)
                     (length > 0 && offset < sizes[k] && length <= sizes[k] - offset),
                 "a range lies inside");
     }
-    require(!etag_listed(input, "\"tag\"", COMPARE_WEAK) || text_has(input, "*\""),
+    require(!etag_listed(input, "\"tag\"", COMPARE_WEAK) || text_has(input, "*") ||
+                memmem(input.data, input.length, "tag", 3),
             "a listed tag is there");
     require(memchr(input.data, '\0', input.length) ||
                 token_matches(&token, input) == text_equals(input, "secret"),
@@ -341,13 +342,16 @@ static void fuzz_listing(struct text input)
     s3_query_free(&query);
 }
 
-/* A query, and then lines of headers. */
+/* A query, and then lines of headers. Either may hold the signature. */
 static void fuzz_signature(struct text input)
 {
     static const struct token secret = {"a secret that the corpus was not signed with"};
     const time_t now = 1893456000; /* the start of 2030, as in the corpus */
     struct header_line lines[16];
-    struct signed_request request = {.method = "GET", .path = text_of("/v1/s3"), .headers = lines};
+    struct signed_request request = {.method = "GET",
+                                     .path = text_of("/v1/s3/b/k"),
+                                     .bucket_path = text_of("b/k"),
+                                     .headers = lines};
     text_split(&input, "\n", &request.query);
     for (struct text line, name;
          request.header_count < COUNT_OF(lines) && text_split(&input, "\n", &line);)

@@ -45,15 +45,15 @@ def isolated():
 
 def endpoint(server):
     assert server.url.startswith("http://127.0.0.1:")
-    return f"{server.url}/v1/s3"
+    return server.url + getattr(server, "s3_path", "/v1/s3")
 
 
 # Each client is unsigned if `secret` is None.
 
 
-def boto(server, secret=None, end=""):
+def boto(server, secret=None, end="", signature="s3v4"):
     config = Config(
-        signature_version="s3v4" if secret else botocore.UNSIGNED,
+        signature_version=signature if secret else botocore.UNSIGNED,
         s3={"addressing_style": "path"},
         retries={"total_max_attempts": 1},
     )

@@ -1,5 +1,6 @@
 """Starts the real programs for the tests, and talks to them."""
 
+import copy
 import http.client
 import json
 import os
@@ -74,6 +75,8 @@ class Reply:
 class Daemon:
     """A daemon on a free loopback port. Leaving the `with` block checks that it exits cleanly."""
 
+    s3_path = "/v1/s3"
+
     def __init__(self, *flags, program=TENSORWELLD, env=None, listen="127.0.0.1:0"):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 (closed on exit)
         self.process = subprocess.Popen(
@@ -89,6 +92,15 @@ class Daemon:
             time.sleep(0.005)
         self.url = found[1]
         self.port = None if self.url.startswith("unix:") else int(self.url.rsplit(":", 1)[1])
+
+    @property
+    def s3(self):
+        """The same daemon, as a client of its --s3-listen sees it."""
+        other = copy.copy(self)
+        other.url = re.search(r"serving S3 at (\S+)\n", self.log())[1]
+        other.port = int(other.url.rsplit(":", 1)[1])
+        other.s3_path = ""
+        return other
 
     def __enter__(self):
         return self

@@ -22,6 +22,7 @@ PAGES = [
     *sorted(ROOT.glob("docs/*.md")),
 ]
 ADDRESS, SOCKET = "http://127.0.0.1:7470", "/tmp/tensorwell.sock"
+S3_ADDRESS = "127.0.0.1:9000"
 
 # Blocks that are not followed here: the page, a piece of the block's text, and why.
 UNRUN_BLOCKS = [
@@ -40,6 +41,7 @@ UNRUN_BLOCKS = [
 UNRUN_COMMANDS = {
     "pip install ": "needs the internet; test_python_package.py installs from local wheels",
     "cmake ": "takes minutes; tests/optional/test_builds.py builds the engine alone",
+    "mc ": "comes from conda-forge; test_s3_minio.py runs these lines",
     "scripts/gpu-check": "needs a GPU or nvcc; scripts/test rehearses it and runs the emulation",
     "scripts/test": "runs these tests",
     "scripts/lint": "runs beside these tests",
@@ -186,10 +188,13 @@ class Reader(contextlib.ExitStack):
 
     def start_daemon(self, *flags):
         with contextlib.chdir(self.folder):
-            self.url = self.enter_context(Daemon("--device", "cpu", *flags)).url
+            daemon = self.enter_context(Daemon("--device", "cpu", *flags))
+        self.url = daemon.url
+        self.s3_address = f"127.0.0.1:{daemon.s3.port if '--s3-listen' in flags else 0}"
         self.env["HF_ENDPOINT"] = f"{self.url}/v1/hub"
 
     def local(self, text):
+        text = text.replace(S3_ADDRESS, self.s3_address)
         return text.replace(ADDRESS, self.url).replace(SOCKET, str(self.socket))
 
     def run(self, *command, stdin=""):

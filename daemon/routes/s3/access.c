@@ -1,9 +1,8 @@
-/* Who may use /v1/s3. */
-#include "daemon/routes/s3/s3.h"
-
+/* Who may use the S3 endpoint. */
 #include <microhttpd.h>
 
 #include "daemon/http/framing.h"
+#include "daemon/routes/s3/signature.h"
 
 struct header_lines {
     struct header_line lines[MAX_HEAD_BYTES / HEAD_ENTRY_BYTES]; /* no request has more */
@@ -27,6 +26,7 @@ static bool require_signature(const struct exchange *exchange, struct error *err
         .method = exchange->method == METHOD_HEAD ? "HEAD" : "GET",
         .path = exchange->sent_path,
         .query = exchange->query,
+        .bucket_path = s3_bucket_path(exchange, exchange->sent_path),
         .headers = headers.lines,
         .header_count = headers.count,
     };
@@ -40,14 +40,5 @@ bool authorize_s3(const struct exchange *exchange, struct error *error)
 {
     if (exchange->method != METHOD_GET && exchange->method != METHOD_HEAD)
         return fail(error, STATUS_FORBIDDEN, "this endpoint is read-only: it takes GET and HEAD");
-    if (!exchange->server->has_token)
-        return true;
-    struct text credentials = exchange_header(exchange, "Authorization");
-    if (text_take_prefix(&credentials, SIGNATURE_SCHEME))
-        return require_signature(exchange, error);
-    struct error refusal;
-    return require_token(exchange, &refusal) ||
-           fail(error, STATUS_FORBIDDEN,
-                "this server needs its token: as the secret key of a SigV4 Authorization header "
-                "(not of a presigned URL), or as 'Authorization: Bearer TOKEN'");
+    return require_token(exchange, error) || require_signature(exchange, error);
 }

@@ -39,6 +39,19 @@ void s3_query_free(struct s3_query *query)
     *query = (struct s3_query){0};
 }
 
+static int compare_parameters(const void *first, const void *second)
+{
+    const struct s3_parameter *a = first, *b = second;
+    const int order = text_order(a->name, b->name);
+    return order != 0 ? order : text_order(a->value, b->value);
+}
+
+void s3_query_sort(struct s3_query *query)
+{
+    if (query->count > 0)
+        qsort(query->parameters, query->count, sizeof *query->parameters, compare_parameters);
+}
+
 bool s3_query_has(const struct s3_query *query, const char *name)
 {
     for (size_t k = 0; k < query->count; k++)

@@ -1,4 +1,4 @@
-/* /v1/s3/BUCKET/KEY: the folders of --manifests, as a read-only S3 endpoint. */
+/* BUCKET/KEY: the folders of --manifests, as a read-only S3 endpoint. */
 #include "daemon/routes/s3/s3.h"
 
 #include <stdlib.h>
@@ -99,18 +99,60 @@ static bool reply_object(const struct s3_request *request, uint64_t number, stru
     reply_header(exchange, "Cache-Control", "no-cache");
     if (is_part)
         reply_header(exchange, "x-amz-mp-parts-count", "1");
-    return true;
+    return exchange->status == STATUS_BAD_RANGE ||
+           s3_override_headers(exchange, &request->query, error);
+}
+
+/* A client in virtual-host style puts the bucket in Host. So its requests about a bucket have an
+ * empty path, and those about an object have only the key. */
+
+static bool fail_virtual_host(struct error *error)
+{
+    fail(error, STATUS_INVALID,
+         "the path names no bucket: use path-style addressing, as boto3 does with "
+         "Config(s3={'addressing_style': 'path'})");
+    return error_set_code(error, "InvalidRequest");
+}
+
+static bool asks_about_a_bucket(const struct s3_query *query)
+{
+    static const char *const names[] = {"list-type", "delimiter", "encoding-type", "marker",
+                                        "max-keys"};
+    for (size_t k = 0; k < COUNT_OF(names); k++)
+        if (s3_query_has(query, names[k]))
+            return true;
+    return s3_subresource_find(query) != NULL;
+}
+
+/* Whether Host starts with a bucket's name, and the whole path is a key of that bucket. */
+static bool is_key_of_hosts_bucket(struct exchange *exchange)
+{
+    struct text host = exchange_header(exchange, "Host"), bucket;
+    if (!text_split(&host, ".", &bucket) || !host.data)
+        return false;
+    struct error absent;
+    struct cache_entry *held = NULL;
+    uint64_t number = 0;
+    const struct folder *folder = catalogue_open(exchange->server->options.manifests, bucket,
+                                                 AS_MANIFEST_SAYS, &held, &absent);
+    const bool is_key =
+        folder && folder_find(folder, s3_bucket_path(exchange, exchange->path), &number, &absent);
+    manifest_cache_release(held);
+    return is_key;
 }
 
 static bool answer(struct s3_request *request, struct error *error)
 {
+    if (request->bucket.length == 0 && asks_about_a_bucket(&request->query))
+        return fail_virtual_host(error);
     if (request->bucket.length == 0)
         return reply_document(request, error);
     struct exchange *exchange = request->exchange;
     request->folder = catalogue_open_dated(exchange->server->options.manifests, request->bucket,
                                            &exchange->cached, error);
     if (!request->folder && error->status == STATUS_NOT_FOUND)
-        return error_set_code(error, "NoSuchBucket");
+        return is_key_of_hosts_bucket(exchange) ? fail_virtual_host(error)
+                                                : error_set_code(error, "NoSuchBucket");
     if (!request->folder)
         return false;
     request->subresource = s3_subresource_find(&request->query);
@@ -124,16 +166,23 @@ static bool answer(struct s3_request *request, struct error *error)
     return reply_object(request, number, error);
 }
 
+struct text s3_bucket_path(const struct exchange *exchange, struct text path)
+{
+    if (exchange->endpoint->routes != s3_routes)
+        text_take_prefix(&path, "/v1/s3");
+    /* There are two slashes if the client's endpoint ends in a slash. */
+    text_take_prefix(&path, "/");
+    text_take_prefix(&path, "/");
+    return path;
+}
+
 bool route_s3(struct exchange *exchange, struct error *error)
 {
-    struct s3_request request = {.exchange = exchange, .key = exchange->path};
-    text_take_prefix(&request.key, "/v1/s3");
-    /* There are two slashes if the client's endpoint ends in a slash. */
-    text_take_prefix(&request.key, "/");
-    text_take_prefix(&request.key, "/");
+    struct s3_request request = {.exchange = exchange,
+                                 .key = s3_bucket_path(exchange, exchange->path)};
     text_split(&request.key, "/", &request.bucket);
     if (request.bucket.length == 0 && request.key.length > 0) {
-        fail(error, STATUS_NOT_FOUND, "the path must be /v1/s3/BUCKET/KEY");
+        fail(error, STATUS_NOT_FOUND, "the path must be BUCKET/KEY, below the endpoint");
         return error_set_code(error, "NoSuchBucket");
     }
     if (!s3_query_parse(&request.query, exchange->query, error))

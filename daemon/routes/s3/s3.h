@@ -1,4 +1,4 @@
-/* /v1/s3: the folders of --manifests, as a read-only S3 endpoint. */
+/* /v1/s3 and --s3-listen: the folders of --manifests, as a read-only S3 endpoint. */
 #pragma once
 
 #include <time.h>
@@ -9,6 +9,8 @@
 /* s3.c and access.c: the route. */
 
 route_fn route_s3;
+/* BUCKET/KEY, from the exchange's path as sent or as decoded. */
+struct text s3_bucket_path(const struct exchange *exchange, struct text path);
 /* Refuses every write. With a token, it takes a bearer or a signature. */
 bool authorize_s3(const struct exchange *exchange, struct error *error);
 void reply_s3_error(struct exchange *exchange, const struct error *error);
@@ -34,6 +36,8 @@ struct s3_query {
 /* Free it only after a success. */
 bool s3_query_parse(struct s3_query *query, struct text sent, struct error *error);
 void s3_query_free(struct s3_query *query);
+/* By name, and then by value. */
+void s3_query_sort(struct s3_query *query);
 
 bool s3_query_has(const struct s3_query *query, const char *name);
 /* An absent parameter is empty. Two different values are an error. */
@@ -50,26 +54,9 @@ const struct s3_subresource *s3_subresource_find(const struct s3_query *query);
 /* Writes its document, or fails as S3 does where there is none. */
 bool s3_subresource_write(FILE *out, const struct s3_subresource *subresource, struct error *error);
 
-/* signature.c: AWS's Signature Version 4, in an Authorization header. */
-
-#define SIGNATURE_SCHEME "AWS4-HMAC-SHA256"
-#define MAX_SKEW_MINUTES 15
-
-struct header_line {
-    struct text name, value;
-};
-
-/* All as it was sent. */
-struct signed_request {
-    const char *method;
-    struct text path, query;
-    const struct header_line *headers;
-    size_t header_count;
-};
-
-/* The token is the secret key. Any access key and any region will do. */
-bool s3_signature_check(const struct signed_request *request, const struct token *secret,
-                        time_t now, struct error *error);
+/* overrides.c: applies the query's response-* parameters to the reply that is set. */
+bool s3_override_headers(struct exchange *exchange, const struct s3_query *query,
+                         struct error *error);
 
 /* xml.c: documents and errors. */
 

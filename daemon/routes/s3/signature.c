@@ -1,4 +1,5 @@
-#include "daemon/routes/s3/s3.h"
+/* AWS's Signature Version 4, in an Authorization header or a presigned URL. */
+#include "daemon/routes/s3/signature.h"
 
 #include <gnutls/crypto.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #define DATE_FORMAT "%Y%m%dT%H%M%SZ"
 #define DATE_LENGTH 16
 #define DAY_LENGTH 8
+#define MAX_EXPIRES_S 604800 /* a week, as in S3 */
 
 struct digest {
     uint8_t bytes[32];
@@ -16,8 +18,9 @@ struct digest {
 
 /* What the request says of its own signature. */
 struct claim {
-    struct text date, scope, signed_headers;
+    struct text date, scope, signed_headers, payload;
     struct digest signature;
+    unsigned expires_s; /* of a presigned URL; 0 for a header */
 };
 
 static struct text find_header(const struct signed_request *request, const char *name)
@@ -28,9 +31,31 @@ static struct text find_header(const struct signed_request *request, const char 
     return text_of("");
 }
 
-static bool fail_malformed(struct error *error, const char *rule)
+bool s3_fail_malformed(struct error *error, const char *rule)
 {
     return fail(error, STATUS_FORBIDDEN, "the signature is malformed: %s", rule);
+}
+
+bool s3_fail_mismatch(struct error *error)
+{
+    fail(
+        error, STATUS_FORBIDDEN,
+        "the signature does not match: the secret key must be this server's token, the client must "
+        "use path-style addressing, and a proxy must pass on Host as it is");
+    return error_set_code(error, "SignatureDoesNotMatch");
+}
+
+bool s3_check_expiry(time_t deadline, time_t now, struct error *error)
+{
+    return now <= deadline ||
+           fail(error, STATUS_FORBIDDEN, "the presigned URL expired %lld seconds ago",
+                (long long)(now - deadline));
+}
+
+bool s3_check_gnutls(int result, struct error *error)
+{
+    return result == 0 ||
+           fail(error, STATUS_INTERNAL, "cannot check the signature: %s", gnutls_strerror(result));
 }
 
 /* ID/DAY/REGION/s3/aws4_request, where ID may have slashes of its own. */
@@ -42,7 +67,7 @@ static bool read_scope(struct text credential, struct claim *claim, struct error
         region_slash = memrchr(front.data, '/', front.length);
     if (!region_slash || region_slash - front.data <= DAY_LENGTH ||
         region_slash[-DAY_LENGTH - 1] != '/')
-        return fail_malformed(error, "Credential must be ID/DAY/REGION" SCOPE_END);
+        return s3_fail_malformed(error, "Credential must be ID/DAY/REGION" SCOPE_END);
     const char *day = region_slash - DAY_LENGTH;
     claim->scope = (struct text){day, credential.length - (size_t)(day - credential.data)};
     return true;
@@ -56,7 +81,7 @@ static bool read_signature(struct text hex, struct claim *claim, struct error *e
         is_valid = byte >= 0;
         claim->signature.bytes[at] = (uint8_t)byte;
     }
-    return is_valid || fail_malformed(error, "Signature must be 64 hex digits");
+    return is_valid || s3_fail_malformed(error, "Signature must be 64 hex digits");
 }
 
 /* No name may come twice, so the canonical request cannot be longer than the request. */
@@ -66,20 +91,24 @@ static bool check_signed_headers(struct text list, struct error *error)
     struct text previous = text_of("");
     for (struct text name; text_split(&list, ";", &name); previous = name) {
         if (text_has(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") || text_order(previous, name) >= 0)
-            return fail_malformed(error, "SignedHeaders must be sorted names in lower case");
+            return s3_fail_malformed(error, "SignedHeaders must be sorted names in lower case");
         has_host |= text_equals(name, "host");
     }
-    return has_host || fail_malformed(error, "SignedHeaders must include host");
+    return has_host || s3_fail_malformed(error, "SignedHeaders must include host");
 }
 
-static bool read_claim(const struct signed_request *request, struct claim *claim,
-                       struct error *error)
+static bool read_header_claim(const struct signed_request *request, struct claim *claim,
+                              struct error *error)
 {
     struct text rest = find_header(request, "Authorization");
     struct text credential = text_of(""), signature = text_of("");
-    *claim = (struct claim){.date = find_header(request, "x-amz-date")};
+    claim->date = find_header(request, "x-amz-date");
+    /* No body is ever used, so its hash is taken on trust. */
+    claim->payload = find_header(request, "x-amz-content-sha256");
+    if (claim->payload.length == 0)
+        claim->payload = text_of(EMPTY_SHA256);
     if (!text_take_prefix(&rest, SIGNATURE_SCHEME " "))
-        return fail_malformed(error, "it must start with " SIGNATURE_SCHEME);
+        return s3_fail_malformed(error, "it must start with " SIGNATURE_SCHEME);
     for (struct text item; text_split(&rest, ",", &item);) {
         item = text_trim(item);
         if (text_take_prefix(&item, "Credential="))
@@ -89,8 +118,29 @@ static bool read_claim(const struct signed_request *request, struct claim *claim
         else if (text_take_prefix(&item, "Signature="))
             signature = item;
         else
-            return fail_malformed(error, "its parts are Credential, SignedHeaders and Signature");
+            return s3_fail_malformed(error,
+                                     "its parts are Credential, SignedHeaders and Signature");
     }
+    return read_scope(credential, claim, error) &&
+           check_signed_headers(claim->signed_headers, error) &&
+           read_signature(signature, claim, error);
+}
+
+static bool read_query_claim(const struct s3_query *query, struct claim *claim, struct error *error)
+{
+    struct text algorithm, credential, signature;
+    claim->payload = text_of("UNSIGNED-PAYLOAD");
+    if (!s3_query_text(query, "X-Amz-Algorithm", &algorithm, error) ||
+        !s3_query_text(query, "X-Amz-Credential", &credential, error) ||
+        !s3_query_text(query, "X-Amz-Date", &claim->date, error) ||
+        !s3_query_text(query, "X-Amz-SignedHeaders", &claim->signed_headers, error) ||
+        !s3_query_text(query, "X-Amz-Signature", &signature, error) ||
+        !s3_query_number(query, "X-Amz-Expires", MAX_EXPIRES_S + 1, &claim->expires_s, error))
+        return false;
+    if (!text_equals(algorithm, SIGNATURE_SCHEME))
+        return s3_fail_malformed(error, "X-Amz-Algorithm must be " SIGNATURE_SCHEME);
+    if (claim->expires_s == 0 || claim->expires_s > MAX_EXPIRES_S)
+        return s3_fail_malformed(error, "X-Amz-Expires must be from 1 second to 7 days");
     return read_scope(credential, claim, error) &&
            check_signed_headers(claim->signed_headers, error) &&
            read_signature(signature, claim, error);
@@ -103,10 +153,13 @@ static bool check_date(const struct claim *claim, time_t now, struct error *erro
     if (claim->date.length == DATE_LENGTH)
         memcpy(date, claim->date.data, DATE_LENGTH);
     if (strptime(date, DATE_FORMAT, &parts) != date + DATE_LENGTH)
-        return fail_malformed(error, "it needs the header x-amz-date, as in 20300131T235959Z");
+        return s3_fail_malformed(error, "it needs x-amz-date, as in 20300131T235959Z");
     if (memcmp(date, claim->scope.data, DAY_LENGTH) != 0)
-        return fail_malformed(error, "the day in Credential must be that of x-amz-date");
-    const long long skew_s = llabs((long long)(timegm(&parts) - now));
+        return s3_fail_malformed(error, "the day in Credential must be that of x-amz-date");
+    const time_t signed_at = timegm(&parts);
+    if (claim->expires_s > 0 && signed_at <= now)
+        return s3_check_expiry(signed_at + claim->expires_s, now, error);
+    const long long skew_s = llabs((long long)(signed_at - now));
     if (skew_s <= 60LL * MAX_SKEW_MINUTES)
         return true;
     fail(error, STATUS_FORBIDDEN,
@@ -120,14 +173,8 @@ static void write_text(FILE *out, struct text text)
     fwrite(text.data, 1, text.length, out);
 }
 
-static int compare_parameters(const void *first, const void *second)
-{
-    const struct s3_parameter *a = first, *b = second;
-    const int order = text_order(a->name, b->name);
-    return order != 0 ? order : text_order(a->value, b->value);
-}
-
-/* Each parameter encoded afresh, and sorted in that form. It replaces the query's texts. */
+/* Each parameter but the signature, encoded afresh and sorted in that form. It replaces the query's
+ * texts. */
 static bool write_parameters(FILE *out, struct s3_query *query, struct error *error)
 {
     struct buffer encoded;
@@ -146,13 +193,16 @@ static bool write_parameters(FILE *out, struct s3_query *query, struct error *er
         text_split(&rest, "=", &query->parameters[k].name);
         text_split(&rest, "&", &query->parameters[k].value);
     }
-    qsort(query->parameters, query->count, sizeof *query->parameters, compare_parameters);
+    s3_query_sort(query);
+    const char *separator = "";
     for (size_t k = 0; k < query->count; k++) {
-        if (k > 0)
-            fputc('&', out);
+        if (text_equals(query->parameters[k].name, "X-Amz-Signature"))
+            continue;
+        fputs(separator, out);
         write_text(out, query->parameters[k].name);
         fputc('=', out);
         write_text(out, query->parameters[k].value);
+        separator = "&";
     }
     free(encoded.data);
     return true;
@@ -224,16 +274,8 @@ static bool write_canonical_request(FILE *out, const struct signed_request *requ
     fputc('\n', out);
     write_text(out, claim->signed_headers);
     fputc('\n', out);
-    /* No body is ever used, so its hash is taken on trust. */
-    const struct text payload = find_header(request, "x-amz-content-sha256");
-    write_text(out, payload.length > 0 ? payload : text_of(EMPTY_SHA256));
+    write_text(out, claim->payload);
     return true;
-}
-
-static bool check_gnutls(int result, struct error *error)
-{
-    return result == 0 ||
-           fail(error, STATUS_INTERNAL, "cannot check the signature: %s", gnutls_strerror(result));
 }
 
 static bool hash_request(const struct signed_request *request, const struct claim *claim,
@@ -245,8 +287,8 @@ static bool hash_request(const struct signed_request *request, const struct clai
     const bool is_written = write_canonical_request(text.file, request, claim, form, error);
     const bool ok =
         buffer_finish(&text, error) && is_written &&
-        check_gnutls(gnutls_hash_fast(GNUTLS_DIG_SHA256, text.data, text.length, hash->bytes),
-                     error);
+        s3_check_gnutls(gnutls_hash_fast(GNUTLS_DIG_SHA256, text.data, text.length, hash->bytes),
+                        error);
     free(text.data);
     return ok;
 }
@@ -259,7 +301,7 @@ static bool hmac(const void *key, size_t key_length, struct text message, struct
     const int status = gnutls_hmac_fast(GNUTLS_MAC_SHA256, key, key_length, message.data,
                                         message.length, made.bytes);
     *result = made;
-    return check_gnutls(status, error);
+    return s3_check_gnutls(status, error);
 }
 
 static bool derive_key(const struct token *secret, struct text scope, struct digest *key,
@@ -294,23 +336,49 @@ static bool sign(const struct signed_request *request, const struct claim *claim
     return ok;
 }
 
+static bool check_claim(const struct signed_request *request, const struct claim *claim,
+                        const struct token *secret, time_t now, struct error *error)
+{
+    static const enum query_form forms[] = {QUERY_SORTED, QUERY_AS_SENT};
+    struct digest key, right;
+    if (!check_date(claim, now, error) || !derive_key(secret, claim->scope, &key, error))
+        return false;
+    for (size_t k = 0; k < COUNT_OF(forms); k++) {
+        if (!sign(request, claim, forms[k], &key, &right, error))
+            return false;
+        if (gnutls_memcmp(right.bytes, claim->signature.bytes, sizeof right.bytes) == 0)
+            return true;
+    }
+    return s3_fail_mismatch(error);
+}
+
+static bool check_url(const struct signed_request *request, struct s3_query *query,
+                      const struct token *secret, time_t now, struct error *error)
+{
+    struct claim claim = {0};
+    if (s3_query_has(query, "X-Amz-Algorithm") || s3_query_has(query, "X-Amz-Signature"))
+        return read_query_claim(query, &claim, error) &&
+               check_claim(request, &claim, secret, now, error);
+    if (s3_query_has(query, "Signature"))
+        return s3_signature_v2_check(request, query, secret, now, error);
+    return fail(error, STATUS_FORBIDDEN,
+                "this server needs its token: as the secret key of a SigV4 Authorization header or "
+                "of a presigned URL, or as 'Authorization: Bearer TOKEN'");
+}
+
 bool s3_signature_check(const struct signed_request *request, const struct token *secret,
                         time_t now, struct error *error)
 {
-    static const enum query_form forms[] = {QUERY_SORTED, QUERY_AS_SENT};
-    struct claim claim;
-    struct digest key, right;
-    if (!read_claim(request, &claim, error) || !check_date(&claim, now, error) ||
-        !derive_key(secret, claim.scope, &key, error))
-        return false;
-    for (size_t k = 0; k < COUNT_OF(forms); k++) {
-        if (!sign(request, &claim, forms[k], &key, &right, error))
-            return false;
-        if (gnutls_memcmp(right.bytes, claim.signature.bytes, sizeof right.bytes) == 0)
-            return true;
+    struct text authorization = find_header(request, "Authorization");
+    if (text_take_prefix(&authorization, SIGNATURE_SCHEME)) {
+        struct claim claim = {0};
+        return read_header_claim(request, &claim, error) &&
+               check_claim(request, &claim, secret, now, error);
     }
-    fail(error, STATUS_FORBIDDEN,
-         "the signature does not match: the secret key must be this server's token, and a proxy "
-         "must pass on Host as it is");
-    return error_set_code(error, "SignatureDoesNotMatch");
+    struct s3_query query;
+    if (!s3_query_parse(&query, request->query, error))
+        return false;
+    const bool ok = check_url(request, &query, secret, now, error);
+    s3_query_free(&query);
+    return ok;
 }

@@ -10,7 +10,6 @@ from buckets import (
     REGION,
     TOKEN,
     assert_error,
-    boto,
     isolated,  # noqa: F401
     sign,
 )
@@ -125,12 +124,6 @@ def test_no_change_to_a_signed_header_is_taken(server):
                 changes.append(value[:at] + ("1" if value[at] == "0" else "0") + value[at + 1 :])
             for changed in changes:
                 assert get(server, FILE, headers | {name: changed}).status == 403, changed
-
-
-def test_a_presigned_url_is_told_why_it_fails(server):
-    where = {"Bucket": "private", "Key": "model.safetensors"}
-    url = boto(server, TOKEN).generate_presigned_url("get_object", where)
-    assert_error(get(server, url.removeprefix(server.url), {}), 403, "AccessDenied", "presigned")
 
 
 def test_a_new_token_is_the_new_secret_key(tmp_path):

@@ -161,7 +161,7 @@ def test_an_unknown_variable(program, name, hint):
 
 def test_known_variables():
     text = subprocess.check_output([TENSORWELLD, "--help"], text=True, timeout=TIMEOUT)
-    options = set(re.findall(r"^  --([a-z-]+)", text, re.M)) - {"version"}
+    options = set(re.findall(r"^  --([a-z0-9-]+)", text, re.M)) - {"version"}
     names = [option.upper().replace("-", "_") for option in options]
     assert "LISTEN" in names
     names += ["CURAND", "BUILD", "BIN", "SERVICE_HOST", "SERVICE_PORT_HTTP", "PORT_7470_TCP_ADDR"]
