@@ -30,10 +30,8 @@ void file_close(struct file *file)
 bool file_locate(const struct file *file, uint64_t offset, struct file_location *location)
 {
     uint8_t scratch[SEGMENT_SCRATCH_BYTES];
-    const struct segment_query query = {.offset = offset,
-                                        .end = file->size,
-                                        .scratch = scratch,
-                                        .first_sample = file->first_sample};
+    const struct segment_query query = {
+        .offset = offset, .end = file->size, .scratch = scratch, .samples = file->samples};
     struct segment segment = file->kind->segment_at ? file->kind->segment_at(file, &query)
                                                     : zeros_segment(file->size - offset);
     segment_rebase(file, &segment);

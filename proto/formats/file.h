@@ -24,8 +24,8 @@ struct file {
     /* If the file cuts its tensors into segments that alternate with others, how many tensors it
      * has. 0 if each tensor is one segment. */
     size_t interleaved;
-    uint64_t first_sample;      /* of a dataset's file */
-    struct file_reader *reader; /* NULL until the first read */
+    struct open_samples *samples; /* of a dataset's interleaved file */
+    struct file_reader *reader;   /* NULL until the first read */
 };
 
 /* Reads `length` bytes, which must lie within the file. Reads may come in any order. While each

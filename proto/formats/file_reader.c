@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/base/job.h"
+#include "proto/formats/jpeg.h"
 #include "proto/formats/segment.h"
 
 #define LONG_SPAN_BYTES ((size_t)32 << 10) /* shorter spans are worth a copy, to join them */
@@ -111,7 +112,27 @@ static bool start_cursor(struct cursor *cursor, const struct segment *segment, s
     if (segment->offset != cursor->reader.position &&
         !tensor_can_start(cursor->tensor, segment->offset, error))
         return false;
-    reader_open(&cursor->reader, cursor->tensor, segment->offset, segment->stop - segment->offset);
+    reader_close(&cursor->reader); /* which may hold the slab that a gap ended in */
+    /* A GPU's launch and a sequence's seek cost more than the bytes of a gap. */
+    const bool skips_gaps = segment->is_sparse && !cursor->tensor->device->gpu &&
+                            tensor_has_random_access(cursor->tensor);
+    const uint64_t length = skips_gaps ? segment->length : segment->stop - segment->offset;
+    reader_open(&cursor->reader, cursor->tensor, segment->offset, length);
+    return true;
+}
+
+/* Drops the cursor's bytes before this offset in its tensor: those that a short sample left. */
+static bool drop_gap(struct cursor *cursor, uint64_t offset, size_t batch_bytes,
+                     struct error *error)
+{
+    struct reader *reader = &cursor->reader;
+    while (!is_spent(cursor) && reader->position - cursor->ready.length < offset) {
+        if (cursor->ready.length == 0 &&
+            !(job_poll(error) &&
+              reader_next(reader, cursor->batch, batch_bytes, &cursor->ready, error)))
+            return false;
+        take(&cursor->ready, offset - (reader->position - cursor->ready.length));
+    }
     return true;
 }
 
@@ -138,13 +159,14 @@ static bool next_of_tensor(const struct file *file, const struct segment *segmen
         return false;
     struct reader *reader = &cursor->reader;
     file->reader->latest = cursor;
-    if (is_spent(cursor) && !start_cursor(cursor, segment, error))
+    const size_t batch_bytes = file->reader->batch_bytes;
+    if (!drop_gap(cursor, segment->offset, batch_bytes, error) ||
+        (is_spent(cursor) && !start_cursor(cursor, segment, error)))
         return false;
     assert(reader->position - cursor->ready.length == segment->offset);
 
     wanted = min_u64(wanted, segment->length);
     if (cursor->ready.length == 0) {
-        const size_t batch_bytes = file->reader->batch_bytes;
         const bool is_last = segment->offset + segment->length >= reader->end;
         if (is_last || segment->length >= batch_bytes / 4)
             return reader_next(reader, out, wanted, span, error);
@@ -184,6 +206,15 @@ static size_t pack(uint8_t *from, size_t length, uint8_t *to)
     return packed;
 }
 
+static size_t write_runs(const uint8_t *restrict from, size_t length, uint8_t *restrict to)
+{
+    for (size_t k = 0; k < length; k++) {
+        to[2 * k] = 2;
+        to[2 * k + 1] = from[k];
+    }
+    return 2 * length;
+}
+
 /* Makes the start of a coded segment ready. */
 static bool compute_coded(const struct file *file, struct segment segment, struct error *error)
 {
@@ -202,10 +233,26 @@ static bool compute_coded(const struct file *file, struct segment segment, struc
         segment.length -= span.length;
         is_signed = reader->latest->tensor->plan.dtype->kind == KIND_SIGNED;
     }
-    const size_t coded = segment.coding == CODING_PACKED
-                             ? pack(uncoded, length, reader->scratch)
-                             : widen(uncoded, length, is_signed, reader->scratch);
+    size_t coded = 0;
+    if (segment.coding == CODING_PACKED)
+        coded = pack(uncoded, length, reader->scratch);
+    else if (segment.coding == CODING_RUNS)
+        coded = write_runs(uncoded, length, reader->scratch);
+    else
+        coded = widen(uncoded, length, is_signed, reader->scratch);
     reader->ready = (struct span){reader->scratch + segment.skipped, coded - segment.skipped};
+    return true;
+}
+
+/* Makes the start of a JPEG's scan ready, in `out`. */
+static bool compute_scan(const struct file *file, const struct segment *segment, uint8_t *out,
+                         size_t wanted, struct error *error)
+{
+    struct span random;
+    if (!next_of_tensor(file, segment, out, wanted, &random, error))
+        return false;
+    jpeg_mask(segment->jpeg, segment->offset, random.data, out, random.length);
+    file->reader->ready = (struct span){.data = out, .length = random.length};
     return true;
 }
 
@@ -275,7 +322,7 @@ static struct segment_query query_at(const struct file *file, uint64_t offset)
         .offset = offset,
         .end = file->reader->end,
         .scratch = file->reader->scratch,
-        .first_sample = file->first_sample,
+        .samples = file->samples,
     };
 }
 
@@ -352,6 +399,8 @@ static bool compute(struct file *file, uint8_t *out, size_t wanted, struct error
         reader->ready.data = memset(out, 0, reader->ready.length);
     } else if (segment.coding == CODING_NONE) {
         return next_of_tensor(file, &segment, out, wanted, &reader->ready, error);
+    } else if (segment.coding == CODING_JPEG) {
+        return compute_scan(file, &segment, out, wanted, error);
     } else {
         return compute_coded(file, segment, error);
     }

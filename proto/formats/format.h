@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/base/arena.h"
-#include "proto/formats/segment.h"
+#include "proto/formats/samples.h"
 #include "proto/spec/format.h"
 
 #define MAX_DATASET_FILE_BYTES ((uint64_t)1 << 62)
@@ -15,6 +15,8 @@ struct file_contents {
     size_t count;
     /* A name must last as long as the layout. */
     struct stored_tensor (*describe)(const void *context, size_t number);
+    /* For a format that interleaves. A form must last as long as the layout. */
+    const struct sample_form *(*form_of)(const void *context, size_t number);
     const void *context;
     const char *metadata;     /* the JSON text of safetensors' __metadata__; NULL for the usual */
     uint64_t dataset_samples; /* in all files */
@@ -26,6 +28,8 @@ struct file_layout {
     /* The offsets in a tensor count from the file's first sample. */
     struct segment (*segment_at)(const struct file_layout *layout,
                                  const struct segment_query *query);
+    /* What a format that interleaves needs in a struct open_samples. */
+    size_t place_bytes, window_count;
 };
 
 struct file_format {
@@ -72,3 +76,5 @@ bool check_dataset_file_size(uint128 bytes, struct error *error);
 /* The npy header of a tensor, for the caller to free. */
 bool npy_write_header(const struct stored_tensor *tensor, struct buffer *header,
                       struct error *error);
+/* Lowers the first extent in such a header, which keeps its length. */
+void npy_shorten(uint8_t *header, size_t header_bytes, uint64_t extent);

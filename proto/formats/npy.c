@@ -1,4 +1,6 @@
 /* NumPy's .npy files. */
+#include <string.h>
+
 #include "proto/formats/format.h"
 
 /* Version 1: the magic, the version, and the length of the text in 2 bytes. */
@@ -20,6 +22,20 @@ bool npy_write_header(const struct stored_tensor *tensor, struct buffer *header,
     fprintf(header->file, MAGIC "%c%c%c%c%-*s\n", 1, 0, padded & 0xff, padded >> 8, padded - 1,
             text);
     return buffer_finish(header, error);
+}
+
+void npy_shorten(uint8_t *header, size_t header_bytes, uint64_t extent)
+{
+    char *const newline = (char *)header + header_bytes - 1;
+    char *const number = (char *)rawmemchr(header + TEXT_START_V1, '(') + 1;
+    char *const comma = rawmemchr(number, ',');
+    char *first = comma; /* of the new digits */
+    do {
+        *--first = (char)('0' + extent % 10);
+        extent /= 10;
+    } while (extent > 0);
+    memmove(number, first, (size_t)(newline - first));
+    memset(newline - (first - number), ' ', (size_t)(first - number));
 }
 
 static bool write_header(const struct file_contents *contents, struct buffer *header,

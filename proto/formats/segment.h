@@ -12,6 +12,8 @@ enum coding {
     CODING_NONE,
     CODING_WIDENED, /* from 16 bits to 32 */
     CODING_PACKED,  /* eight bools to a byte, the first in the lowest bit; zeros fill the last */
+    CODING_RUNS,    /* each bool as a run of one, in Parquet's RLE: the byte 2, and the bool */
+    CODING_JPEG,    /* random bytes, masked into a JPEG's scan */
 };
 
 /* What a file holds from some offset on. */
@@ -31,14 +33,17 @@ struct segment {
     uint64_t stop;
     /* In an interleaved file, the end of the file's range of the tensor, which is closed there. */
     uint64_t limit;
+    const struct jpeg *jpeg; /* for CODING_JPEG */
     enum coding coding;
     unsigned skipped; /* coded bytes of the first element that lie before the query's offset */
+    /* A tensor's segments may have gaps between them. If this is set, the gaps are mostly long. */
+    bool is_sparse;
 };
 
 struct segment_query {
-    uint64_t offset, end;  /* of the file's bytes that are still to be read; never equal */
-    uint8_t *scratch;      /* SEGMENT_SCRATCH_BYTES for the segment's bytes, if it is interleaved */
-    uint64_t first_sample; /* of a dataset's file */
+    uint64_t offset, end; /* of the file's bytes that are still to be read; never equal */
+    uint8_t *scratch;     /* SEGMENT_SCRATCH_BYTES for the segment's bytes, if it is interleaved */
+    struct open_samples *samples; /* the file's own */
 };
 
 struct file_kind {
@@ -87,7 +92,7 @@ static inline uint64_t coded_length(const struct segment *segment)
 {
     if (segment->coding == CODING_PACKED)
         return (segment->length + 7) / 8;
-    if (segment->coding == CODING_WIDENED)
+    if (segment->coding == CODING_WIDENED || segment->coding == CODING_RUNS)
         return 2 * segment->length - segment->skipped;
     return segment->length;
 }

@@ -54,7 +54,7 @@ static struct manifest_tensor *add_row(struct resolver *resolver, struct error *
 static bool declare_plan(json_t *keys, const struct plan *plan, struct stored_tensor *declared,
                          struct error *error)
 {
-    json_t *stored = rules_stored(keys);
+    json_t *stored = rules_member(keys, "stored");
     if (stored)
         return read_stored(stored, plan, declared, error);
     *declared = safetensors_stored(plan);

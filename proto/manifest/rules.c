@@ -11,7 +11,8 @@
 #define MAX_MATCH_STEPS ((uint64_t)1 << 37)
 
 /* The members that a tensor or a rule may have beside the keys of a spec. */
-static const char *const tensor_extras[] = {"data_offsets", "source", "stored", "transposed", NULL};
+static const char *const tensor_extras[] = {"data_offsets", "source", "stored",     "transposed",
+                                            "encode",       "bytes",  "min_length", NULL};
 static const char *const rule_extras[] = {"match", "match_dtype", NULL};
 static const char *const no_extras[] = {NULL};
 
@@ -332,7 +333,7 @@ bool rules_read(struct rules *rules, json_t *document, struct error *error)
     if (rules->include && !rules->subfolders)
         return false;
     if (sections[SECTION_SHARD_SIZE] &&
-        !read_shard_size(sections[SECTION_SHARD_SIZE], &rules->shard_bytes, error))
+        !read_size(sections[SECTION_SHARD_SIZE], "shard_size", &rules->shard_bytes, error))
         return false;
     if (sections[SECTION_METADATA] && !keep_metadata(rules, sections[SECTION_METADATA], error))
         return false;
@@ -431,6 +432,16 @@ static bool check_storage(const struct rules *rules, json_t *keys, const char *n
     return matches <= 1 || fail_key(error, name, "is given twice");
 }
 
+/* A member that says how a dataset holds the field. */
+static bool check_form(const struct rules *rules, json_t *keys, const char *name,
+                       struct error *error)
+{
+    size_t matches = 0;
+    if (member(keys, name, &matches) && !rules->dataset)
+        return fail_key(error, name, "is for the fields of a dataset, not for a checkpoint");
+    return matches <= 1 || fail_key(error, name, "is given twice");
+}
+
 bool rules_request(struct rules *rules, const char *name, json_t *keys, struct request *request,
                    struct key_sources *sources, struct error *error)
 {
@@ -438,7 +449,9 @@ bool rules_request(struct rules *rules, const char *name, json_t *keys, struct r
     if (!read_keys(rules, request, keys, tensor_extras, error) ||
         !request_set(request, KEY_NAME, text_of(name), error) ||
         !take_source(request, keys, error) || !check_storage(rules, keys, "stored", error) ||
-        !check_storage(rules, keys, "transposed", error))
+        !check_storage(rules, keys, "transposed", error) ||
+        !check_form(rules, keys, "encode", error) || !check_form(rules, keys, "bytes", error) ||
+        !check_form(rules, keys, "min_length", error))
         return error_add_tensor(error, name);
     if (!count_match(rules, name, error) ||
         !find_rule(rules, name, unruled_dtype(request, &rules->defaults), &rule, error))
@@ -452,10 +465,10 @@ bool rules_request(struct rules *rules, const char *name, json_t *keys, struct r
     return true;
 }
 
-json_t *rules_stored(json_t *keys)
+json_t *rules_member(json_t *keys, const char *name)
 {
     size_t matches = 0;
-    return member(keys, "stored", &matches);
+    return member(keys, name, &matches);
 }
 
 bool rules_transposed(json_t *keys, bool *is_transposed, struct error *error)

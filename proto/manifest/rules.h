@@ -48,6 +48,6 @@ struct key_sources {
  * tensor's `source`, if there is one. An error names the tensor if the tensor is at fault. */
 bool rules_request(struct rules *rules, const char *name, json_t *keys, struct request *request,
                    struct key_sources *sources, struct error *error);
-/* The member "stored" of keys that rules_request took, or NULL. */
-json_t *rules_stored(json_t *keys);
+/* A member such as "stored", of keys that rules_request took; or NULL. */
+json_t *rules_member(json_t *keys, const char *name);
 bool rules_transposed(json_t *keys, bool *is_transposed, struct error *error);

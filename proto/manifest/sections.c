@@ -1,12 +1,15 @@
 #include "proto/manifest/sections.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "proto/formats/safetensors.h"
 #include "proto/program/flags.h"
 #include "proto/spec/nearest.h"
+#include "proto/spec/values.h"
 #include "proto/wire/json.h"
 #include "proto/wire/json_build.h"
 
@@ -37,7 +40,36 @@ bool find_members(json_t *object, const char *what, const char *const *names, si
     return true;
 }
 
-bool read_shard_size(const json_t *size, uint64_t *bytes, struct error *error)
+/* A real with few digits, such as 1e18, is exactly what was typed. */
+static bool may_have_lost_digits(double real)
+{
+    return fabs(real) >= 0x1p53 && strcspn(real_digits(real).text, "e") > DBL_DIG;
+}
+
+bool read_count(const json_t *value, const char *key, uint64_t least, uint64_t most,
+                uint64_t *count, struct error *error)
+{
+    struct digits digits = {""};
+    int128 integer = 0;
+    if (json_is_real(value) && may_have_lost_digits(json_real_value(value))) {
+        const struct number rounded = {.form = NUMBER_ROUNDED, .real = json_real_value(value)};
+        return require_integer(&rounded, key, least, most, &integer,
+                               error); /* which says why not */
+    }
+    if (json_is_integer(value))
+        digits = integer_digits(json_integer_value(value));
+    else if (json_is_real(value))
+        digits = real_digits(json_real_value(value));
+    else if (!json_is_string(value))
+        return fail_key(error, key, "must be a whole number");
+    const char *text = json_is_string(value) ? json_string_value(value) : digits.text;
+    if (!parse_integer(text_of(text), key, least, most, &integer, error))
+        return false;
+    *count = (uint64_t)integer;
+    return true;
+}
+
+bool read_size(const json_t *size, const char *key, uint64_t *bytes, struct error *error)
 {
     struct digits digits = {""};
     if (json_is_integer(size))
@@ -45,11 +77,10 @@ bool read_shard_size(const json_t *size, uint64_t *bytes, struct error *error)
     else if (json_is_real(size))
         digits = real_digits(json_real_value(size));
     else if (!json_is_string(size))
-        return fail_key(error, "shard_size",
-                        "must be a number of bytes, or a size such as \"5GB\"");
+        return fail_key(error, key, "must be a number of bytes, or a size such as \"5GB\"");
     struct error cause;
     if (!flag_bytes(bytes, json_is_string(size) ? json_string_value(size) : digits.text, &cause))
-        return fail_key(error, "shard_size", "%s", cause.detail);
+        return fail_key(error, key, "%s", cause.detail);
     return true;
 }
 

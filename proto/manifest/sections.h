@@ -19,7 +19,11 @@
 bool find_members(json_t *object, const char *what, const char *const *names, size_t count,
                   json_t **found, struct error *error);
 
-bool read_shard_size(const json_t *size, uint64_t *bytes, struct error *error);
+/* A whole number, which may also be a real or text. */
+bool read_count(const json_t *value, const char *key, uint64_t least, uint64_t most,
+                uint64_t *count, struct error *error);
+/* A number of bytes, or a size such as "5GB". */
+bool read_size(const json_t *size, const char *key, uint64_t *bytes, struct error *error);
 /* The JSON text of a header's __metadata__, for the caller to free; or NULL. */
 char *read_metadata(json_t *metadata, struct error *error);
 /* The paths of "include", as an array that ends with NULL; or NULL. Each is there once, and has no

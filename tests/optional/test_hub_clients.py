@@ -10,6 +10,10 @@ from harness import ROOT, Daemon
 
 MODEL = {"include": ["1_Pooling"], "shard_size": 16, "tensors": dict.fromkeys("ab", {"shape": 4})}
 FIELDS = {"id": {"shape": [], "dist": "range", "dtype": "int64"}, "x": {"shape": [4]}}
+PHOTOS = {
+    "image": {"shape": [40, 60, 3], "encode": "jpeg"},
+    "ids": {"shape": [10], "dist": "randint", "high": 99, "min_length": 1},
+}
 
 OLD_HUB = """
 import os, huggingface_hub as hub
@@ -29,6 +33,13 @@ for streaming in False, True:
     assert [row["id"] for row in rows] == list(range(25))
 rows = datasets.load_dataset("tensorwell/nested", split="train", streaming=True)
 assert rows.num_shards == 1001 and [row["id"] for row in rows.take(15)] == list(range(15))
+
+for format, image, text in ("parquet", "image", "ids"), ("tar", "image.jpg", "ids.npy"):
+    for streaming in False, True:
+        rows = list(datasets.load_dataset(f"owner/{format}", split="train", streaming=streaming))
+        assert [(row[image].format, row[image].size) for row in rows] == [("JPEG", (60, 40))] * 20
+        assert len({row[image].tobytes() for row in rows}) == 20
+        assert sorted(len(row[text]) for row in rows) == sorted([*range(1, 11)] * 2)
 """
 
 
@@ -42,13 +53,16 @@ def daemon(tmp_path_factory):
     for name, samples in ("owner/rows", 25), ("nested", 10_010):
         dataset = {"samples": samples, "per_file": 10, "format": "parquet"}
         write_json(root / f"{name}.json", {"dataset": dataset, "tensors": FIELDS})
+    for format in "parquet", "tar":
+        dataset = {"samples": 20, "per_file": 10, "format": format}
+        write_json(root / f"owner/{format}.json", {"dataset": dataset, "tensors": PHOTOS})
     with Daemon("--device", "cpu", "--manifests", root) as running:
         yield running
 
 
 @pytest.mark.parametrize(
     ("package", "code"),
-    [("huggingface_hub==0.23.0", OLD_HUB), ("datasets==5.2.0", DATASETS)],
+    [("huggingface_hub==0.23.0", OLD_HUB), ("datasets[vision]==5.2.0", DATASETS)],
     ids=["old-hub", "datasets"],
 )
 def test_client(daemon, tmp_path, package, code):

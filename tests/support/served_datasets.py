@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import subprocess
 import tarfile
 
 import numpy as np
@@ -11,9 +12,14 @@ import pyarrow.parquet as pq
 import pytest
 import safetensors
 from checkpoints import with_name
-from harness import numpy_dtype
+from harness import TENSORWELL, Daemon, numpy_dtype
 
 FORMATS = ["tar", "parquet", "safetensors", "npy", "raw"]
+PARQUET_DTYPES = [
+    "bool",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *(f"float{bits}" for bits in (16, 32, 64)),
+]
 
 
 def manifest(format, samples, per_file, tensors, **others):
@@ -56,6 +62,18 @@ def write_declared(folder):
         write_manifest(folder, document)
 
 
+def serving(folder, *flags, **options):
+    running = Daemon("--manifests", folder, *flags, **options)
+    running.manifests = folder
+    return running
+
+
+def ls(document):
+    command = [TENSORWELL, "ls", "-"]
+    text = document if isinstance(document, str) else json.dumps(document)
+    return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+
+
 class Served:
     """A manifest in the --manifests folder of a running daemon."""
 
@@ -89,9 +107,9 @@ class Served:
     def size(self, path):
         return int(self.head(path)["Content-Length"])
 
-    def expected(self, field, start, stop):
+    def expected(self, field, start, stop, keys=None):
         """Samples of a field, from the single tensor that has its name."""
-        keys = self.document.get("defaults", {}) | self.tensors[field]
+        keys = keys or self.document.get("defaults", {}) | self.tensors[field]
         shape = [int(self.document["dataset"]["samples"]), *keys["shape"]]
         return self.daemon.tensor(
             **with_name(keys, field) | {"shape": shape}, slice=f"{start}:{stop}"
@@ -132,6 +150,15 @@ class Served:
             for field, data in found.items():
                 same = data == self.expected(field, start, start + per_file).tobytes()
                 assert same, (run, field)
+
+    def check_every_start(self, path):
+        whole, connection = self.get(path).content, self.daemon.connect()
+        for start in range(len(whole)):
+            stop = start + 1 + start % 7
+            headers = {"Range": f"bytes={start}-{stop - 1}"}
+            connection.request("GET", f"/v1/s3/{self.name}/{path}", headers=headers)
+            assert connection.getresponse().read() == whole[start:stop], start
+        connection.close()
 
 
 class RemoteFile(io.RawIOBase):

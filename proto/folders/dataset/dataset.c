@@ -1,8 +1,6 @@
 /* The samples are cut into *runs* of per_file. A run is one file, or one for each field. */
 #include "proto/folders/dataset/dataset.h"
 
-#include <float.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +9,6 @@
 #include "proto/folders/dataset/fields.h"
 #include "proto/formats/tensor_file.h"
 #include "proto/manifest/sections.h"
-#include "proto/spec/values.h"
 
 #define EXAMPLE "{\"samples\": 1e6, \"per_file\": 1000, \"format\": \"tar\"}"
 
@@ -67,7 +64,7 @@ static struct segment dataset_segment_at(const struct file *file, const struct s
 static void dataset_rebase(const struct file *file, struct segment *segment)
 {
     const struct file_samples *samples = &((const struct dataset_file *)file)->samples;
-    const uint64_t sample_bytes = samples->fields[segment->tensor]->sample_bytes;
+    const uint64_t sample_bytes = samples->fields[segment->tensor]->form.pitch;
     segment->offset += samples->first * sample_bytes;
     segment->stop += samples->first * sample_bytes;
     segment->limit = (samples->first + samples->count) * sample_bytes;
@@ -93,6 +90,35 @@ static struct stored_tensor dataset_describe(const struct file *file, size_t num
 {
     const struct field *field = ((const struct dataset_file *)file)->samples.fields[number];
     return describe_plan(&field->plan, field->name);
+}
+
+static size_t open_samples_bytes(const struct file_layout *layout)
+{
+    return sizeof(struct open_samples) + layout->window_count * sizeof(struct window);
+}
+
+static bool open_samples(struct dataset_file *own, struct error *error)
+{
+    const struct file_layout *layout = own->samples.layout;
+    const size_t bytes = open_samples_bytes(layout);
+    if (!job_charge(bytes, error))
+        return false;
+    struct open_samples *open = calloc(1, bytes + layout->place_bytes);
+    if (!open) {
+        job_refund(bytes);
+        return fail_memory(error);
+    }
+    open->first = own->samples.first;
+    open->place = (uint8_t *)open + bytes;
+    own->file.samples = open;
+    return true;
+}
+
+static void dataset_close(struct file *file)
+{
+    if (file->samples)
+        job_refund(open_samples_bytes(((struct dataset_file *)file)->samples.layout));
+    free(file->samples);
 }
 
 static bool add_device(const struct field *field, struct engine *engine, struct hash128 *identity,
@@ -135,6 +161,7 @@ static struct file *dataset_open(const struct folder *folder, uint64_t number,
         .rebase = dataset_rebase,
         .open_tensor = dataset_open_tensor,
         .describe = dataset_describe,
+        .close = dataset_close,
     };
     const struct dataset *dataset = (const struct dataset *)folder;
     struct dataset_file *own = file_create(&kind, sizeof *own, error);
@@ -142,11 +169,11 @@ static struct file *dataset_open(const struct folder *folder, uint64_t number,
         return NULL;
     own->samples = samples_in(dataset, number);
     own->engine = engine;
-    own->file.first_sample = own->samples.first;
     own->file.size = own->samples.layout->size;
     own->file.media_type = dataset->format->info->media_type;
     own->file.interleaved = dataset->format->lay_out ? own->samples.field_count : 0;
-    if (identify_file(dataset, &own->samples, engine, &own->file.identity, error))
+    if ((!own->file.interleaved || open_samples(own, error)) &&
+        identify_file(dataset, &own->samples, engine, &own->file.identity, error))
         return &own->file;
     file_close(&own->file);
     return NULL;
@@ -201,34 +228,11 @@ static const struct folder_kind dataset_kind = {
 
 /* The manifest's "dataset" */
 
-/* A real with few digits, such as 1e18, is exactly what was typed. */
-static bool may_have_lost_digits(double real)
+static bool read_setting(const json_t *value, const char *key, uint64_t *count, struct error *error)
 {
-    return fabs(real) >= 0x1p53 && strcspn(real_digits(real).text, "e") > DBL_DIG;
-}
-
-static bool read_count(const json_t *value, const char *key, uint64_t *count, struct error *error)
-{
-    struct digits digits = {""};
-    int128 integer = 0;
     if (!value)
         return fail_key(error, key, "is required, as in " EXAMPLE);
-    if (json_is_real(value) && may_have_lost_digits(json_real_value(value))) {
-        const struct number rounded = {.form = NUMBER_ROUNDED, .real = json_real_value(value)};
-        return require_integer(&rounded, key, 1, INT64_MAX, &integer,
-                               error); /* which says why not */
-    }
-    if (json_is_integer(value))
-        digits = integer_digits(json_integer_value(value));
-    else if (json_is_real(value))
-        digits = real_digits(json_real_value(value));
-    else if (!json_is_string(value))
-        return fail_key(error, key, "must be a whole number");
-    const char *text = json_is_string(value) ? json_string_value(value) : digits.text;
-    if (!parse_integer(text_of(text), key, 1, INT64_MAX, &integer, error))
-        return false;
-    *count = (uint64_t)integer;
-    return true;
+    return read_count(value, key, 1, INT64_MAX, count, error);
 }
 
 static const struct file_format *read_format(const json_t *value, struct error *error)
@@ -264,8 +268,8 @@ static bool read_settings(struct dataset *dataset, json_t *object, struct error 
         return false;
     }
     if (find_members(object, "\"dataset\"", names, SETTING_COUNT, values, error) &&
-        read_count(values[SAMPLES], names[SAMPLES], &dataset->samples, error) &&
-        read_count(values[PER_FILE], names[PER_FILE], &dataset->per_file, error))
+        read_setting(values[SAMPLES], names[SAMPLES], &dataset->samples, error) &&
+        read_setting(values[PER_FILE], names[PER_FILE], &dataset->per_file, error))
         dataset->format = read_format(values[FORMAT], error);
     dataset->per_file = min_u64(dataset->per_file, dataset->samples);
     if (dataset->format)
@@ -317,6 +321,11 @@ static struct stored_tensor describe_samples(const void *context, size_t number)
     return tensor;
 }
 
+static const struct sample_form *form_of(const void *context, size_t number)
+{
+    return &((const struct file_samples *)context)->fields[number]->form;
+}
+
 /* The layout of each file of a run with so many samples, or NULL. */
 static const struct file_layout **lay_out_run(struct dataset *dataset, uint64_t count,
                                               const char *metadata, struct error *error)
@@ -330,6 +339,7 @@ static const struct file_layout **lay_out_run(struct dataset *dataset, uint64_t 
         const struct file_contents contents = {
             .count = format->holds_one_tensor ? 1 : dataset->field_count,
             .describe = describe_samples,
+            .form_of = form_of,
             .context = &samples,
             .metadata = metadata,
             .dataset_samples = dataset->samples,

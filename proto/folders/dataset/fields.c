@@ -84,10 +84,11 @@ static bool plan_field(const struct dataset *dataset, struct field *field, struc
                        struct error *error)
 {
     const struct plan *plan = &field->plan;
-    if (!check_keys(request, error) ||
-        !plan_samples(request, dataset->samples, &field->plan, error))
+    if (!plan_samples(request, dataset->samples, &field->plan, error))
         return false;
-    field->sample_bytes = plan->bytes / dataset->samples;
+    field->form.pitch = plan->bytes / dataset->samples;
+    if (field->form.max_length > 0)
+        field->form.unit_bytes = field->form.pitch / field->form.max_length;
     field->needs_device =
         plan->spec.device.kind != DEVICE_AUTO || plan->spec.generator->depends_on_device;
     const struct stored_tensor tensor = describe_plan(plan, field->name);
@@ -98,6 +99,7 @@ static bool plan_field(const struct dataset *dataset, struct field *field, struc
     if (!url)
         return false;
     field->identity = xxh3_128(url, strlen(url));
+    identify_form(&field->form, &field->identity);
     free(url);
     return true;
 }
@@ -160,8 +162,10 @@ static bool add_field(void *context, const char *name, json_t *keys, struct erro
     if (!field)
         return false;
     memcpy(field->name, name, strlen(name) + 1);
-    if (!plan_field(loading->dataset, field, &request, error) ||
-        !check_discarded_keys(&resolver->rules, &sources, &request, &field->plan, error) ||
+    if (!read_form(loading->dataset, keys, sources.own_keys, &request, &field->form, error) ||
+        !check_keys(&request, error) || !plan_field(loading->dataset, field, &request, error) ||
+        (!field->form.jpeg &&
+         !check_discarded_keys(&resolver->rules, &sources, &request, &field->plan, error)) ||
         !seed_list_add(&resolver->seeds, field->name, &sources, &request, &field->plan, error) ||
         !check_states(loading, field, error))
         return error_add_field(error, field);

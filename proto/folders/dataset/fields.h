@@ -7,7 +7,7 @@
 struct field {
     char name[MAX_FIELD_NAME_BYTES + 1];
     struct plan plan; /* of all samples: [samples, ...shape] */
-    uint64_t sample_bytes;
+    struct sample_form form;
     struct hash128 identity;
     bool needs_device; /* it names one, or its bytes depend on it */
 };
@@ -18,7 +18,7 @@ struct dataset {
     uint64_t samples, per_file;
     struct field **fields;     /* by name */
     struct field **file_order; /* the same, in the order of their data in a file */
-    size_t field_count;
+    size_t field_count, ragged_count;
     bool needs_device; /* some field does */
     /* For each file of a run with per_file samples, and of the last run: */
     const struct file_layout **full_layouts, **last_layouts;
@@ -26,6 +26,12 @@ struct dataset {
 
 /* The dataset has its format and its count of samples already. */
 bool dataset_read_fields(struct dataset *dataset, struct resolver *resolver, struct error *error);
+/* form.c: sets a field's form from its members "encode", "bytes" and "min_length", but for the
+ * sizes, which need a plan. For a JPEG, the request becomes that of a scan's random bytes. */
+bool read_form(struct dataset *dataset, json_t *keys, key_set own_keys, struct request *request,
+               struct sample_form *form, struct error *error);
+/* Makes a field's identity depend on what read_form found. */
+void identify_form(const struct sample_form *form, struct hash128 *identity);
 /* Refuses 2^63 bytes or more in all files together. */
 bool dataset_check_size(uint128 bytes, struct error *error);
 /* Puts the field's name before the error. Returns false. */

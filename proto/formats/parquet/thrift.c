@@ -3,7 +3,8 @@
 #include <assert.h>
 #include <string.h>
 
-#define PADDED_VARINT_BYTES 9
+#define PADDED_32_BYTES 5
+#define PADDED_64_BYTES 9
 #define LONG_LIST 15 /* from here on, a list's count follows its first byte */
 
 void thrift_byte(struct thrift *out, unsigned byte)
@@ -16,6 +17,19 @@ void thrift_varint(struct thrift *out, uint64_t value)
     for (; value >= 0x80; value >>= 7)
         thrift_byte(out, 0x80 | (value & 0x7f));
     thrift_byte(out, (unsigned)value);
+}
+
+static void write_padded(struct thrift *out, uint64_t value, int bytes)
+{
+    for (int k = 1; k < bytes; k++, value >>= 7)
+        thrift_byte(out, 0x80 | (value & 0x7f));
+    assert(value < 0x80);
+    thrift_byte(out, (unsigned)value);
+}
+
+void thrift_padded_varint(struct thrift *out, uint64_t value)
+{
+    write_padded(out, value, PADDED_32_BYTES);
 }
 
 static void begin_field(struct thrift *out, int id, enum thrift_type type)
@@ -43,14 +57,16 @@ void thrift_i32(struct thrift *out, int id, uint64_t value)
     thrift_i32_item(out, value);
 }
 
+void thrift_padded_i32(struct thrift *out, int id, uint64_t value)
+{
+    begin_field(out, id, THRIFT_I32);
+    thrift_padded_varint(out, 2 * value);
+}
+
 void thrift_i64(struct thrift *out, int id, uint64_t value)
 {
     begin_field(out, id, THRIFT_I64);
-    uint64_t rest = 2 * value; /* the lowest bit is the sign */
-    for (int k = 1; k < PADDED_VARINT_BYTES; k++, rest >>= 7)
-        thrift_byte(out, 0x80 | (rest & 0x7f));
-    assert(rest < 0x80);
-    thrift_byte(out, (unsigned)rest);
+    write_padded(out, 2 * value, PADDED_64_BYTES); /* the lowest bit is the sign */
 }
 
 void thrift_string(struct thrift *out, int id, const char *string)

@@ -27,11 +27,15 @@ struct thrift {
 
 void thrift_byte(struct thrift *out, unsigned byte);
 void thrift_varint(struct thrift *out, uint64_t value);
+/* Always 5 bytes. Under 2^32. */
+void thrift_padded_varint(struct thrift *out, uint64_t value);
 
 /* Fields. */
 void thrift_bool(struct thrift *out, int id, bool value);
 void thrift_i8(struct thrift *out, int id, unsigned value);
 void thrift_i32(struct thrift *out, int id, uint64_t value);
+/* Always 5 bytes after the field's own. */
+void thrift_padded_i32(struct thrift *out, int id, uint64_t value);
 /* Always 9 bytes after the field's own, so a struct's size does not depend on it. Under 2^62. */
 void thrift_i64(struct thrift *out, int id, uint64_t value);
 void thrift_string(struct thrift *out, int id, const char *string);

@@ -15,9 +15,10 @@ import pyarrow.parquet as pq
 import pytest
 import safetensors.numpy
 from checkpoints import cli, names, need_generator
-from harness import ROOT, STANDIN_DAEMON, TENSORWELL, Daemon
+from harness import ROOT, STANDIN_DAEMON, TENSORWELL
 from served_datasets import (
     FORMATS,
+    PARQUET_DTYPES,
     RemoteFile,
     Served,
     dataset,
@@ -26,7 +27,9 @@ from served_datasets import (
     field_of,
     flat,
     load_npy,
+    ls,
     manifest,
+    serving,
     tar_members,
     write_declared,
 )
@@ -36,11 +39,6 @@ IMAGES = {
     "image": {"shape": [17, 13, 3], "dtype": "uint8"},
     "label": {"shape": [], "dist": "randint", "high": 1000},
 }
-PARQUET_DTYPES = [
-    "bool",
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    *(f"float{bits}" for bits in (16, 32, 64)),
-]
 # A field for each way in which Parquet stores one, with long and short runs in every format.
 MIXED = {
     "big": field_of("uint8", [300_007]),
@@ -51,12 +49,6 @@ MIXED = {
     "small": field_of("float64", [3]),
     "tiny": field_of("int8", []),
 }
-
-
-def serving(folder, *flags, **options):
-    running = Daemon("--manifests", folder, *flags, **options)
-    running.manifests = folder
-    return running
 
 
 @pytest.fixture(scope="module")
@@ -81,12 +73,6 @@ def standin(folder):
 @pytest.fixture
 def served(daemon, request):
     return Served(daemon, request.param)
-
-
-def ls(document):
-    command = [TENSORWELL, "ls", "-"]
-    text = document if isinstance(document, str) else json.dumps(document)
-    return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
 
 
 def listing(document):
@@ -198,15 +184,8 @@ CODED = {"a": field_of("bool", [11]), "b": field_of("uint16", [3])}
     lambda format: manifest(format, 3, 1 if format == "tar" else 3, CODED),
     ["tar", "parquet", "safetensors"],
 )
-def test_a_range_may_begin_at_every_byte(daemon, served):
-    path = served.paths(0)[0]
-    whole, connection = served.get(path).content, daemon.connect()
-    for start in range(len(whole)):
-        stop = start + 1 + start % 7
-        headers = {"Range": f"bytes={start}-{stop - 1}"}
-        connection.request("GET", f"/v1/s3/{served.name}/{path}", headers=headers)
-        assert connection.getresponse().read() == whole[start:stop], start
-    connection.close()
+def test_a_range_may_begin_at_every_byte(served):
+    served.check_every_start(served.paths(0)[0])
 
 
 @datasets(lambda format: manifest(format, 9, 5, MIXED), FORMATS)

@@ -173,6 +173,25 @@ static void a_dataset(void **state)
     }
 }
 
+static void a_ragged_dataset(void **state)
+{
+    static const char *const names[] = {"tar", "parquet"};
+    for (size_t k = 0; k < COUNT_OF(names); k++) {
+        char text[1024];
+        snprintf(text, sizeof text,
+                 "{\"dataset\": {\"samples\": 1100, \"per_file\": 1090, \"format\": \"%s\"},"
+                 "\"tensors\": {"
+                 "\"big\": {\"shape\": [3001], \"dtype\": \"uint8\", \"min_length\": 0},"
+                 "\"even\": {\"shape\": [3], \"dtype\": \"float64\"},"
+                 "\"short\": {\"shape\": [9, 7], \"dtype\": \"int16\", \"min_length\": 0},"
+                 "\"t1\": {\"shape\": [5], \"generator\": \"torch-cpu\", \"seed\": 1,"
+                 "\"min_length\": 1}}}",
+                 names[k]);
+        assert_true(check_folder(manifest_folder(text_of(text), NULL, &error), *state) >
+                    1100 * 1500);
+    }
+}
+
 static void zarr_chunks(void **state)
 {
     static const struct {
@@ -239,9 +258,13 @@ static void a_lone_read_computes_only_its_bytes(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_lone_tensor), cmocka_unit_test(a_checkpoint),
-        cmocka_unit_test(a_dataset),     cmocka_unit_test(zarr_chunks),
-        cmocka_unit_test(static_files),  cmocka_unit_test(a_lone_read_computes_only_its_bytes),
+        cmocka_unit_test(a_lone_tensor),
+        cmocka_unit_test(a_checkpoint),
+        cmocka_unit_test(a_dataset),
+        cmocka_unit_test(a_ragged_dataset),
+        cmocka_unit_test(zarr_chunks),
+        cmocka_unit_test(static_files),
+        cmocka_unit_test(a_lone_read_computes_only_its_bytes),
     };
     return cmocka_run_group_tests(tests, open_engine, close_engine);
 }
