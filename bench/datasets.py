@@ -63,6 +63,20 @@ PHOTO = {"shape": [375, 500, 3], "encode": "jpeg"}
 TEXT = {"shape": [8192], "dtype": "int32", "dist": "randint", "high": 128_000, "min_length": 1}
 SHORT_TEXT = TEXT | {"shape": [512]}
 WORDS = f"shape={BYTES // 4}&dtype=int32&dist=randint&high=128000"
+
+
+def uneven_cases(name: str, target: float | None) -> list[Case]:
+    format = name.lower()
+    path = f"999.{format}"
+    photos = dataset(format, 117_000, image=PHOTO, label=LABEL)
+    text, short_text = dataset(format, 17_000, ids=TEXT), dataset(format, 1_500, ids=SHORT_TEXT)
+    return [
+        Case(f"{name}, 375 x 500 JPEGs and labels", photos, path, PIXELS, target),
+        Case(f"{name}, 1 to 8,192 tokens", text, path, WORDS, target),
+        Case(f"{name}, 1 to 512 tokens", short_text, path, WORDS, target),
+    ]
+
+
 CASES = [
     Case("a checkpoint's shard", CHECKPOINT, "model-00001-of-00003.safetensors", WEIGHTS, 0.9),
     Case("tar, 224 x 224 images and labels", images("tar", 224), "999.tar", PIXELS, 0.9),
@@ -87,15 +101,8 @@ CASES = [
         "999.parquet",
         f"shape={BYTES // 2}&dtype=uint16",
     ),
-    *(
-        Case(f"{name}, {what}", dataset(format, size, **fields), f"999.{format}", plain, target)
-        for name, format, target in [("tar", "tar", 0.8), ("Parquet", "parquet", None)]
-        for what, size, fields, plain in [
-            ("375 x 500 JPEGs and labels", 117_000, {"image": PHOTO, "label": LABEL}, PIXELS),
-            ("1 to 8,192 tokens", 17_000, {"ids": TEXT}, WORDS),
-            ("1 to 512 tokens", 1_500, {"ids": SHORT_TEXT}, WORDS),
-        ]
-    ),
+    *uneven_cases("tar", target=0.8),
+    *uneven_cases("Parquet", target=None),
 ]
 
 

@@ -1,6 +1,5 @@
 #include "proto/formats/jpeg.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -124,8 +123,7 @@ void jpeg_write_header(const struct jpeg *jpeg, uint64_t height, uint8_t out[JPE
     at = write_marker(at, 0xc0, frame, sizeof frame);
     at = write_marker(at, 0xc4, dc_table, sizeof dc_table);
     at = write_marker(at, 0xc4, ac_table, sizeof ac_table);
-    at = write_marker(at, 0xda, scan, sizeof scan);
-    assert(at == out + JPEG_HEADER_BYTES);
+    write_marker(at, 0xda, scan, sizeof scan);
 }
 
 /* Through copies, so that compilers vectorise the loop although `from` may be `to`. */

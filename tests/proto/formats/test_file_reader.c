@@ -188,7 +188,7 @@ static void a_ragged_dataset(void **state)
                  "\"min_length\": 1}}}",
                  names[k]);
         assert_true(check_folder(manifest_folder(text_of(text), NULL, &error), *state) >
-                    1100 * 1500);
+                    (uint64_t)1100 * 1500);
     }
 }
 
