@@ -14,7 +14,14 @@ import socket
 import struct
 
 import pytest
-from buckets import TOKEN, dataset, sign, write_recipe
+from buckets import (
+    TOKEN,
+    boto,
+    dataset,
+    isolated,  # noqa: F401
+    sign,
+    write_recipe,
+)
 from harness import ROOT, TIMEOUT, Daemon
 from messages import BufferRequest
 from share_peer import Peer, map_handle
@@ -299,6 +306,16 @@ def test_any_allocation_of_checking_a_signature_may_fail(rig, tmp_path, persiste
         assert fetch_signed(daemon, "wrong") == 403
         for secret in TOKEN, "wrong":
             walk(daemon, daemon.allocations, persistent, fetch_signed, secret)
+
+
+@pytest.mark.parametrize("version", [None, "s3v4"])
+def test_any_allocation_of_a_presigned_request_may_fail(rig, tmp_path, version):
+    (tmp_path / "token").write_text(TOKEN)
+    with rig("cpu", "--token-file", tmp_path / "token") as daemon:
+        file = {"Bucket": "model", "Key": "config.json", "ResponseContentType": "text/plain"}
+        url = boto(daemon, TOKEN, signature=version).generate_presigned_url("get_object", file)
+        target = url.removeprefix(daemon.url)
+        walk(daemon, daemon.allocations, False, lambda *_: attempt(daemon, "GET", target), None)
 
 
 @pytest.mark.parametrize("persistent", [False, True])
