@@ -1,7 +1,8 @@
 #include "proto/formats/samples.h"
 
-/* From this pitch on, starting a fill for each sample costs less than computing unused bytes. */
-#define SPARSE_PITCH 2048
+/* If the shortest sample leaves a gap this long, a fill for each sample costs less than computing
+ * the gaps. */
+#define SPARSE_GAP_BYTES 8192
 
 /* Lengths */
 
@@ -119,7 +120,8 @@ struct segment sample_segment(const struct sample_form *form, const struct sampl
         .length = min_u64(rest, read->wanted),
         .tensor = read->field,
         .offset = read->sample * form->pitch + read->at,
-        .is_sparse = is_ragged(form) && form->pitch >= SPARSE_PITCH,
+        .is_sparse =
+            is_ragged(form) && form->pitch - used_bytes(form, form->min_length) >= SPARSE_GAP_BYTES,
         .coding = form->jpeg ? CODING_JPEG : CODING_NONE,
         .jpeg = form->jpeg,
     };

@@ -46,7 +46,7 @@ def jpeg(height, width, **keys):
 
 MIXED = {
     "audio": ragged("int16", [20_000], 100),
-    "flags": ragged("bool", [3001], 0),
+    "flags": ragged("bool", [9001], 0),
     "frames": ragged("uint8", [9, 31, 3], 0),
     "label": field_of("int64", []),
     "photo": jpeg(70, 90),

@@ -181,14 +181,14 @@ static void a_ragged_dataset(void **state)
         snprintf(text, sizeof text,
                  "{\"dataset\": {\"samples\": 1100, \"per_file\": 1090, \"format\": \"%s\"},"
                  "\"tensors\": {"
-                 "\"big\": {\"shape\": [3001], \"dtype\": \"uint8\", \"min_length\": 0},"
+                 "\"big\": {\"shape\": [9001], \"dtype\": \"uint8\", \"min_length\": 0},"
                  "\"even\": {\"shape\": [3], \"dtype\": \"float64\"},"
                  "\"short\": {\"shape\": [9, 7], \"dtype\": \"int16\", \"min_length\": 0},"
                  "\"t1\": {\"shape\": [5], \"generator\": \"torch-cpu\", \"seed\": 1,"
                  "\"min_length\": 1}}}",
                  names[k]);
         assert_true(check_folder(manifest_folder(text_of(text), NULL, &error), *state) >
-                    (uint64_t)1100 * 1500);
+                    (uint64_t)1100 * 4500);
     }
 }
 
