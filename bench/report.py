@@ -38,6 +38,7 @@ SECTIONS = {
     "clients": script("clients"),
     "cluster": script("cluster"),
     "folders": script("folders"),
+    "mount": script("mount"),
     "soak": script("soak"),
     "gpu": [str(ROOT / "scripts" / "gpu-check"), "--rates"],
     "instructions": script("instructions"),
