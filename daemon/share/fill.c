@@ -7,7 +7,7 @@
 
 #include "kernels/core/generator.h"
 
-#define MAX_THREADS 32    /* writes to one memfd take turns, so more would only wait */
+#define MAX_THREADS 64
 #define MAX_GPU_THREADS 4 /* they only plan tensors and wait for kernels */
 
 struct fill {

@@ -41,6 +41,8 @@ struct shared {
     uint8_t *memory;
     int fd;             /* CPU: a sealed memfd, which the owner passes on, closes and sets to -1 */
     uint8_t handle[64]; /* GPU */
+
+    atomic_bool is_being_written; /* through `fd` */
 };
 
 /* Some positions of a plan's output, for their places in an array in a GPU's memory. */

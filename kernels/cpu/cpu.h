@@ -22,5 +22,7 @@ void cache_detach(struct plan *plan);
 
 /* memfd.c: shared memory. */
 bool memfd_share(struct device *device, struct shared *shared, struct error *error);
+bool memfd_write(struct shared *shared, uint64_t offset, const void *data, size_t length,
+                 struct error *error);
 bool memfd_freeze(struct shared *shared, struct error *error);
 void memfd_unshare(struct device *device, struct shared *shared);

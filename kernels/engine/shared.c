@@ -1,9 +1,5 @@
 #include "kernels/engine/shared.h"
 
-#include <errno.h>
-#include <string.h>
-
-#include "kernels/base/io.h"
 #include "kernels/cpu/cpu.h"
 
 /* The bytes filled between two checks that the job is wanted: some tens of milliseconds at most. */
@@ -17,15 +13,12 @@ bool shared_create(struct device *device, struct shared *shared, struct error *e
     return shared->bytes == 0 || device->backend->share(device, shared, error);
 }
 
-/* Writing a memfd's new pages is more than twice as fast as faulting them in, and where memory runs
- * out it fails with an error. */
 bool shared_write(struct shared *shared, uint64_t offset, struct span span, struct error *error)
 {
     struct device *device = shared->device;
     if (device->gpu)
         return device->gpu->upload(device, shared->memory + offset, span.data, span.length, error);
-    return write_fully(shared->fd, span.data, span.length, (off_t)offset) ||
-           fail(error, STATUS_BUSY, "cannot make a shared buffer: %s", strerror(errno));
+    return memfd_write(shared, offset, span.data, span.length, error);
 }
 
 /* Where a tensor begins. */
