@@ -309,9 +309,10 @@ int main(int argc, char **argv)
     struct error error;
     int status = EXIT_FAILURE;
     p.share_listener.fd = -1;
-    p.http.endpoints[MAIN_ENDPOINT] = (struct endpoint){.listener.fd = -1, .routes = routes};
+    p.http.endpoints[MAIN_ENDPOINT] =
+        (struct endpoint){.listener.fd = -1, .routes = routes, .stray_s3_route = &stray_s3_route};
     p.http.endpoints[S3_ENDPOINT] =
-        (struct endpoint){.listener.fd = -1, .routes = s3_routes, .first_metrics_route = ROUTE_S3};
+        (struct endpoint){.listener.fd = -1, .routes = s3_routes, .metrics_route = ROUTE_S3};
     options_parse(&p.server.options, argc, argv);
     if (start(&p, &error))
         status = serve(&p);

@@ -37,6 +37,10 @@ static int refuse_command(const char *name)
 {
     struct nearest nearest = {.word = text_of(name)};
     struct error error;
+    if (strcmp(name, "umount") == 0 || strcmp(name, "unmount") == 0) {
+        fail(&error, STATUS_INVALID, "'%s' is not a command; use fusermount3 -u DIR", name);
+        return report(&error);
+    }
     for (size_t k = 0; k < COUNT_OF(commands); k++)
         nearest_add(&nearest, commands[k]->name, NULL);
     nearest_add(&nearest, "--help", NULL);

@@ -2,24 +2,10 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "proto/spec/text.h"
 #include "proto/wire/json_build.h"
-
-/* systemd.exec(5): JOURNAL_STREAM is the DEVICE:INODE of the stream that journald reads. */
-static bool logs_to_journal(void)
-{
-    const char *journal = getenv("JOURNAL_STREAM");
-    struct stat stream;
-    if (!journal || fstat(STDERR_FILENO, &stream) != 0)
-        return false;
-    char own[48];
-    snprintf(own, sizeof own, "%ju:%ju", (uintmax_t)stream.st_dev, (uintmax_t)stream.st_ino);
-    return strcmp(journal, own) == 0;
-}
 
 static struct digits timestamp(void)
 {
@@ -39,6 +25,8 @@ static bool ends_in_secrets_name(struct text text)
 {
     static const char *const names[] = {"Signature", "Credential", "AccessKeyId", "Token"};
     if (!text_take_suffix(&text, "=") && !text_take_suffix(&text, "%3D"))
+        return false;
+    if (text_take_suffix(&text, "continuation-token"))
         return false;
     for (size_t k = 0; k < COUNT_OF(names); k++)
         if (text_take_suffix(&text, names[k]))
@@ -82,9 +70,7 @@ static void write_line(const char *line)
 
 void request_log(const struct outcome *outcome, double seconds)
 {
-    json_t *entry = json_object();
-    if (!logs_to_journal())
-        entry = json_put(entry, "time", json_string(timestamp().text));
+    json_t *entry = json_put(json_object(), "time", json_string(timestamp().text));
     entry = json_put(entry, "peer", text_json(outcome->peer.text));
     entry = json_put(entry, "method", text_json(outcome->method));
     entry = json_put(entry, "target", target_without_secrets(outcome->target));

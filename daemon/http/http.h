@@ -12,7 +12,7 @@ enum {
     ENDPOINT_COUNT
 };
 
-/* The caller sets each endpoint's listener, routes and first_metrics_route. The rest starts as
+/* The caller sets each endpoint's listener, routes and metrics_route. The rest starts as
  * zeros. An endpoint whose listener is closed is not served. */
 struct http {
     struct endpoint endpoints[ENDPOINT_COUNT];

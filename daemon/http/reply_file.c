@@ -185,10 +185,10 @@ bool reply_file_with(struct exchange *exchange, struct file *file,
         return refuse_range(exchange, size, error);
     if (is_sent && length > limit && !file->is_in_memory)
         return fail(error, STATUS_INVALID,
-                    "the reply would have %" PRIu64
-                    " bytes, over this server's --max-response-bytes "
-                    "of %" PRIu64 "; ask for a slice or a Range",
-                    length, limit);
+                    "the reply would have %s, over this server's --max-response-bytes of %" PRIu64
+                    "; ask "
+                    "for a slice or a Range",
+                    bytes_digits(length).text, limit);
     exchange->file_offset = first;
     exchange->file_end = first + length;
     if (!file_prepare(file, first, is_sent ? length : 0, error) ||

@@ -192,6 +192,12 @@ static enum method method_of(const char *name)
     return METHOD_OTHER;
 }
 
+static bool has_aws_signature(const struct exchange *exchange)
+{
+    struct text credentials = exchange_header(exchange, "Authorization");
+    return text_take_prefix(&credentials, "AWS");
+}
+
 static bool find_route(struct transaction *t)
 {
     struct exchange *exchange = &t->exchange;
@@ -202,8 +208,11 @@ static bool find_route(struct transaction *t)
     if (percent_decode(exchange->sent_path, false, decoded, &exchange->path.length, &t->error))
         found = route_find(endpoint->routes, exchange->path, &t->error);
     if (found)
-        exchange->metrics_route =
-            endpoint->first_metrics_route + (unsigned)(found - endpoint->routes);
+        exchange->metrics_route = endpoint->metrics_route ? endpoint->metrics_route
+                                                          : (unsigned)(found - endpoint->routes);
+    if (endpoint->stray_s3_route && (!found || text_equals(exchange->path, "/")) &&
+        has_aws_signature(exchange))
+        found = endpoint->stray_s3_route;
     if (cross_origin_is_preflight(exchange))
         found = &preflight_route;
     if (found)

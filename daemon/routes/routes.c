@@ -97,7 +97,31 @@ const struct route routes[] = {
 };
 _Static_assert(COUNT_OF(routes) <= ROUTE_S3, "each route needs a place in the metrics");
 
+static bool refuse_stray_s3(const struct exchange *exchange, struct error *error)
+{
+    (void)exchange;
+    fail(error, STATUS_INVALID,
+         "S3 is below /v1/s3 here: add that to the endpoint. For minio-py and mc, which take no "
+         "path, start the daemon with --s3-listen, and use that address");
+    return error_set_code(error, "InvalidRequest");
+}
+
+const struct route stray_s3_route = {
+    .path = "/",
+    .authorize = refuse_stray_s3,
+    .reply_error = reply_s3_error,
+    .error_form = &s3_error_form,
+};
+
 const struct route s3_routes[] = {
+    {
+        .path = "/minio/health/", /* where `mc ready` and MinIO's deployments probe */
+        .methods = READ,
+        .authorize = allow_anyone,
+        .handle = route_health,
+        .takes_any_host = true,
+        .never_busy = true,
+    },
     {
         .path = "/",
         .takes_every_path = true,

@@ -5,6 +5,8 @@
 
 /* Of --listen, and of --s3-listen. */
 extern const struct route routes[], s3_routes[];
+/* Tells an S3 client at the root of --listen where to go. */
+extern const struct route stray_s3_route;
 
 route_fn route_tensor, route_zarr, route_checkpoint, route_named_checkpoint, route_hub, route_info,
     route_health, route_metrics, route_openapi, route_page;

@@ -10,16 +10,16 @@ static bool reserve(struct server *server, const struct device *device, uint64_t
     const uint64_t budget = server_budget(server, device);
     if (bytes > budget)
         return fail(error, STATUS_INVALID,
-                    "the buffer needs %" PRIu64
-                    " bytes of %s, and --max-shared-bytes allows %" PRIu64,
-                    bytes, device->name, budget);
+                    "the buffer needs %s of %s, and --max-shared-bytes allows %" PRIu64,
+                    bytes_digits(bytes).text, device->name, budget);
     uint64_t before = *used;
     do {
         if (bytes > budget - before)
             return fail(error, STATUS_BUSY,
-                        "the buffer needs %" PRIu64 " bytes of %s, and only %" PRIu64
-                        " of --max-shared-bytes are free; release a buffer first",
-                        bytes, device->name, budget - before);
+                        "the buffer needs %s of %s, and only %" PRIu64
+                        " of --max-shared-bytes are free; "
+                        "release a buffer first",
+                        bytes_digits(bytes).text, device->name, budget - before);
     } while (!atomic_compare_exchange_weak(used, &before, before + bytes));
     return true;
 }

@@ -27,3 +27,14 @@ struct digits size_digits(double bytes)
     snprintf(digits.text, sizeof digits.text, "%.4g %s", bytes, units[unit]);
     return digits;
 }
+
+struct digits bytes_digits(uint64_t bytes)
+{
+    struct digits digits;
+    if (bytes < 1000000)
+        snprintf(digits.text, sizeof digits.text, "%" PRIu64 " bytes", bytes);
+    else
+        snprintf(digits.text, sizeof digits.text, "%" PRIu64 " bytes (%.12s)", bytes,
+                 size_digits((double)bytes).text);
+    return digits;
+}

@@ -12,3 +12,5 @@ struct digits {
 struct digits integer_digits(int128 value);
 /* For people to read, as in "1.5 GB" or "100 TB". */
 struct digits size_digits(double bytes);
+/* Both, as in "100000000000000 bytes (100 TB)", or a small count alone. */
+struct digits bytes_digits(uint64_t bytes);

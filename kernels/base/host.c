@@ -8,12 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define NO_LIMIT UINT64_MAX
+#include "kernels/base/integers.h"
 
-static uint64_t lower(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
+#define NO_LIMIT UINT64_MAX
 
 static FILE *open_in(const char *folder, const char *name)
 {
@@ -102,7 +99,7 @@ static uint64_t least_limit(const char *root, const char *controller,
             *end = '\0';
             snprintf(group, sizeof group, "%s/sys/fs/cgroup/%s%s", root, is_v2 ? "" : controller,
                      path);
-            least = lower(least, limit_of(group, is_v2));
+            least = min_u64(least, limit_of(group, is_v2));
         }
     }
     fclose(groups);
@@ -124,13 +121,13 @@ unsigned host_cores(void)
     cpu_set_t set;
     if (sched_getaffinity(0, sizeof set, &set) != 0)
         return 1;
-    return (unsigned)lower((uint64_t)CPU_COUNT(&set), cgroup_cpu_quota(""));
+    return (unsigned)min_u64((uint64_t)CPU_COUNT(&set), cgroup_cpu_quota(""));
 }
 
 uint64_t host_memory_limit(void)
 {
     const uint64_t physical = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    return lower(physical, cgroup_memory_limit(""));
+    return min_u64(physical, cgroup_memory_limit(""));
 }
 
 uint64_t host_memory_available(void)

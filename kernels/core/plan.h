@@ -4,6 +4,7 @@
  * them, and the quantisation turns blocks of them into codes or scales. */
 #pragma once
 
+#include "kernels/base/integers.h"
 #include "kernels/core/overlay.h"
 #include "kernels/core/program.h"
 #include "kernels/core/quant.h"
@@ -42,26 +43,6 @@ struct plan {
      * of starting a run, in bytes, as `run_cost`. plan_create then adds that work to `cost`. */
     uint64_t cost, run_cost;
 };
-
-static inline uint64_t min_u64(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline uint64_t divide_up(uint64_t count, uint64_t by)
-{
-    return count / by + (count % by != 0);
-}
-
-static inline uint64_t common_divisor(uint64_t a, uint64_t b)
-{
-    while (b != 0) {
-        const uint64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
 
 static inline uint64_t slice_length(const struct slice *slice)
 {

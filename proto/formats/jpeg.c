@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "kernels/core/plan.h"
+#include "kernels/base/integers.h"
 
 #define MAX_SIDE 65500 /* libjpeg reads no more */
 #define MAX_JPEG_BYTES ((uint64_t)1 << 30)

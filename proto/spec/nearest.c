@@ -2,9 +2,10 @@
 
 #include <string.h>
 
-#include "kernels/core/plan.h"
+#include "kernels/base/integers.h"
 
 #define MAX_WORD_LENGTH 40
+#define STEM_LENGTH 5
 #define FAR SIZE_MAX
 
 /* The fewest insertions, deletions, replacements and swaps of neighbours that turn a into b. */
@@ -36,16 +37,22 @@ static bool is_within(struct text part, struct text whole)
     return false;
 }
 
-/* One more than the edits. A word is near if at most a third of its letters are wrong, or if it is
- * a part of the name, as SOCKET is of SHARE_SOCKET. */
+/* One more than the edits, if at most a third of the word's letters are wrong. Less near is a part
+ * of the name, as SOCKET is of SHARE_SOCKET, or a word with its stem, as encoding is for encode. */
 static size_t cost_of(struct text word, struct text name)
 {
     if (word.length > MAX_WORD_LENGTH || name.length > MAX_WORD_LENGTH || name.length == 0)
         return FAR;
+    /* A word such as loguniform is no slip: it means something else. */
+    if (word.length > name.length + 1 &&
+        same_letters(word.data + word.length - name.length, name.data, name.length))
+        return FAR;
     const size_t edits = count_edits(word, name);
-    if (edits <= word.length / 3 || (word.length >= 3 && is_within(word, name)))
+    if (edits <= word.length / 3)
         return edits + 1;
-    return FAR;
+    const bool has_stem = min_u64(word.length, name.length) >= STEM_LENGTH &&
+                          same_letters(word.data, name.data, STEM_LENGTH);
+    return has_stem || (word.length >= 3 && is_within(word, name)) ? MAX_WORD_LENGTH : FAR;
 }
 
 void nearest_add(struct nearest *nearest, const char *name, const char *aliases)

@@ -168,7 +168,9 @@ static bool looks_like_yaml(struct text document)
             continue;
         struct text key;
         text_split(&line, ":", &key);
-        return text_take_prefix(&key, "---") || (line.data && !text_has(key, "{[/"));
+        return text_take_prefix(&key, "---") ||
+               (line.data && key.length > 0 && !isdigit((unsigned char)key.data[0]) &&
+                !text_has(key, "{[/\" "));
     }
     return false;
 }

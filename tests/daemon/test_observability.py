@@ -11,7 +11,7 @@ from datetime import datetime, timedelta, timezone
 from urllib.parse import quote
 
 import pytest
-from harness import ROOT, TENSORWELL, TENSORWELLD, TIMEOUT, Daemon
+from harness import ROOT, TENSORWELL, TIMEOUT, Daemon
 from installed import run
 from messages import TensorRequest
 from sharing import ShareDaemon, eventually
@@ -150,18 +150,6 @@ def test_the_peer_on_a_unix_socket_is_a_process(tmp_path, monkeypatch):
             assert ask(client, "/healthz").status == 200
         with tensorwell.share(3, socket=daemon.socket):
             assert [line["peer"] for line in logged(daemon, 2)] == [f"pid {os.getpid()}"] * 2
-
-
-@pytest.mark.parametrize("stream", ["/dev/stderr", "/dev/null"])
-def test_the_time_is_left_to_the_journal_if_that_takes_the_log(tmp_path, stream):
-    script = tmp_path / "start"
-    script.write_text(
-        f"#!/bin/sh\nJOURNAL_STREAM=$(stat -L -c %d:%i {stream}) exec '{TENSORWELLD}' \"$@\"\n"
-    )
-    script.chmod(0o700)
-    with Daemon("--log-requests", program=script) as daemon:
-        daemon.get("shape=1")
-        assert ("time" in logged(daemon, 1)[0]) == (stream != "/dev/stderr")
 
 
 def test_bytes_are_counted_as_they_leave():

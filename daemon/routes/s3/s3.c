@@ -114,8 +114,12 @@ static bool fail_virtual_host(struct error *error)
     return error_set_code(error, "InvalidRequest");
 }
 
-static bool asks_about_a_bucket(const struct s3_query *query)
+static bool asks_about_a_bucket(const struct exchange *exchange, const struct s3_query *query)
 {
+    /* An SDK's HEAD is HeadBucket. Anyone else's may be a probe. */
+    if (exchange->method == METHOD_HEAD && (exchange_header(exchange, "X-Amz-Date").data ||
+                                            exchange_header(exchange, "amz-sdk-request").data))
+        return true;
     static const char *const names[] = {"list-type", "delimiter", "encoding-type", "marker",
                                         "max-keys"};
     for (size_t k = 0; k < COUNT_OF(names); k++)
@@ -143,7 +147,7 @@ static bool is_key_of_hosts_bucket(struct exchange *exchange)
 
 static bool answer(struct s3_request *request, struct error *error)
 {
-    if (request->bucket.length == 0 && asks_about_a_bucket(&request->query))
+    if (request->bucket.length == 0 && asks_about_a_bucket(request->exchange, &request->query))
         return fail_virtual_host(error);
     if (request->bucket.length == 0)
         return reply_document(request, error);

@@ -9,6 +9,7 @@
 #include "proto/folders/dataset/fields.h"
 #include "proto/formats/tensor_file.h"
 #include "proto/manifest/sections.h"
+#include "proto/spec/values.h"
 
 #define EXAMPLE "{\"samples\": 1e6, \"per_file\": 1000, \"format\": \"tar\"}"
 
@@ -239,16 +240,18 @@ static const struct file_format *read_format(const json_t *value, struct error *
 {
     const struct text name =
         text_trim(text_of(json_is_string(value) ? json_string_value(value) : ""));
-    for (const struct file_format *const *row = file_formats; name.length > 0 && *row; row++)
-        if ((*row)->extension && text_names(name, (*row)->info->name, (*row)->aliases))
+    struct nearest nearest = {.word = name};
+    for (const struct file_format *const *row = file_formats; *row; row++) {
+        if (!(*row)->extension)
+            continue;
+        if (name.length > 0 && text_names(name, (*row)->info->name, (*row)->aliases))
             return *row;
+        nearest_add(&nearest, (*row)->info->name, (*row)->aliases);
+    }
     if (name.length > 0)
-        fail_key(error, "format", QUOTED " is not one of ", QUOTE(name));
+        fail_word(error, "format", &nearest);
     else
-        fail_key(error, "format", "must be given, as one of ");
-    for (const struct file_format *const *row = file_formats; *row; row++)
-        if ((*row)->extension)
-            error_list(error, (*row)->info->name);
+        fail_key(error, "format", "must be given, as one of %s", nearest.names);
     return NULL;
 }
 

@@ -131,9 +131,8 @@ static bool read_spec(struct zarr *zarr, struct text spec, struct engine *engine
     measure_grid(zarr);
     if (zarr->chunk_count > 0 && zarr->chunk_bytes > max_reply_bytes)
         return fail_key(error, "chunks",
-                        "a chunk has %" PRIu64
-                        " bytes, over this server's --max-response-bytes of %" PRIu64,
-                        zarr->chunk_bytes, max_reply_bytes);
+                        "a chunk has %s, over this server's --max-response-bytes of %" PRIu64,
+                        bytes_digits(zarr->chunk_bytes).text, max_reply_bytes);
     struct tensor *tensor = tensor_open(engine, &zarr->array.plan, FOR_STREAMING, error);
     if (!tensor)
         return false;

@@ -20,6 +20,7 @@ def out(tmp_path):
     [
         ("wirte m.json -o out", "'wirte' is not a command; did you mean write?"),
         ("--verison", "did you mean --version?"),
+        ("umount out", "use fusermount3 -u DIR"),
         ("frobnicate", "use one of get, verify, "),
         ("write m.json -o out --resmue", "--resmue is not an option; did you mean --resume?"),
         ("write m.json --ouptut=out", "--ouptut is not an option; did you mean --output?"),

@@ -97,6 +97,16 @@ def test_boto3_in_virtual_host_style_shows_the_error(server):
     ):
         with pytest.raises(ClientError, match="use path-style addressing"):
             ask(Bucket="model")
+    with pytest.raises(ClientError, match="400"):
+        client.head_bucket(Bucket="model")
+
+
+def test_a_client_at_the_root_of_the_main_address_is_told_where_to_go(server):
+    keys = {"aws_access_key_id": "any", "aws_secret_access_key": "any"}
+    client = boto3.client("s3", "us-east-1", endpoint_url=server.url, **keys)
+    for ask in client.list_buckets, partial(client.list_objects_v2, Bucket="model"):
+        with pytest.raises(ClientError, match=r"/v1/s3 .* --s3-listen"):
+            ask()
 
 
 def test_an_etag_may_lack_its_quotes(server):

@@ -110,6 +110,7 @@ def test_mc(mc, server, secret, files, tmp_path):
         return [json.loads(line) for line in mc("--json", *arguments).splitlines()]
 
     mc("alias", "set", "well", server.url, *((ACCESS_KEY, secret) if secret else ("", "")))
+    assert b"is ready" in mc("ready", "well")
     assert [item["key"] for item in records("ls", "well")] == ["many/", "model/"]
     assert [item["key"] for item in records("ls", "--recursive", "well/many")] == MANY
     assert records("stat", f"well/model/{ODD}")[0]["size"] == len(OWN[ODD])

@@ -145,10 +145,15 @@ def test_no_signature_or_key_is_logged(server, version):
     mark = f"mark-{server.port}-{version}"
     url = presign(server, version, ResponseContentLanguage=mark)
     signature = re.search(r"Signature=([^&]*)", url)[1]
-    for target in url, quote(url, safe="/%"), f"/?{mark}&token={quote(TOKEN)}":
+    for target in (
+        url,
+        quote(url, safe="/%"),
+        f"/?{mark}&continuation-token=page2&token={quote(TOKEN)}",
+    ):
         server.request("GET", target)
     eventually(lambda: server.log().count(mark), 3)
     log = server.log()
     assert not any(secret in log for secret in (signature, ACCESS_KEY, quote(TOKEN)))
+    assert "continuation-token=page2" in log
     targets = [json.loads(line)["target"] for line in log.splitlines() if mark in line]
     assert re.sub(r"(Signature|Credential|KeyId)=[^&]*", r"\1=REDACTED", url) in targets

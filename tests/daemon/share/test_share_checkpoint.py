@@ -245,7 +245,8 @@ def test_checkpoint_past_the_budget_is_refused_before_any_work(manifests, device
         taken = peer.succeed(SHARE, f"shape={GPU_PAGE // 2}&dtype=uint8")
         before, held = generated(daemon), daemon.shared_bytes()
         needed = (1 << 52) + (0 if daemon.on_gpu else mmap.PAGESIZE)
-        words = f"needs {needed} bytes of {device}, and --max-shared-bytes allows {GPU_PAGE}"
+        words = f"needs {needed} bytes (4.504 PB) of {device}, "
+        words += f"and --max-shared-bytes allows {GPU_PAGE}"
         assert_problem(refusal(peer, "huge"), 400, "", f"checkpoint 'huge': the buffer {words}")
         words = f"only {GPU_PAGE - held} of --max-shared-bytes are free"
         assert_problem(refusal(peer, "varied"), 503, "", words)

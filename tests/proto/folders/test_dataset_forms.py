@@ -378,6 +378,8 @@ def with_field(keys, format="tar", per_file=2):
         (with_field(ragged("int8", [4, 0], 1)), "with elements"),
         (with_field(ragged("int8", [4], 1), per_file=1), "per_file of 1"),
         (with_field(ragged("bool", [2**29 + 1], 1), "parquet"), "at most 536870912 bytes"),
+        (with_field({"shape": [4], "encoding": "jpeg"}), "did you mean encode?"),
+        (with_field({"shape": [4]}, "parqet"), "did you mean parquet?"),
         (with_field({"shape": [4], "minlength": 1}), "did you mean min_length?"),
         (manifest("tar", 4, 2, {f"f{k}": ragged("int8", [4], 1) for k in range(65)}), "at most 64"),
         (manifest("parquet", 2**61, 2**61, {"x": ragged("int8", [2], 0)}), "under 2^62 bytes"),

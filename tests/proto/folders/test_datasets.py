@@ -543,7 +543,10 @@ REFUSALS = [
     (one_field(samples=None), "samples: is required"),
     (one_field(per_file=None), "per_file: is required"),
     (one_field(format=None), "format: must be given, as one of tar, parquet"),
-    (one_field(format="zip"), "format: 'zip' is not one of tar, parquet, safetensors, npy, raw"),
+    (
+        one_field(format="zip"),
+        "format: 'zip' is unknown; use one of tar, parquet, safetensors, npy, raw",
+    ),
     (one_field(samples=0), "samples: must be from 1"),
     (one_field(per_file=-1), "per_file: must be from 1"),
     (one_field(samples=2.5), "samples: must be a whole number"),

@@ -359,6 +359,8 @@ def test_malformed_manifests(daemon, text, words):
         ("{'tensors': {}}", 1, "single quotes"),
         ("tensors:\n  a: {shape: [1]}\n", 1, "YAML"),
         ("# a model\n\n---\ntensors: {}\n", 1, "YAML"),
+        ('"tensors": {}', 1, "expected"),
+        ("404: Not Found", 1, "expected"),
         ('{"tensors": {"a/', 1, "premature end"),
         ('{"tensors": {"' + "a" * 30 + "/", 1, "premature end"),
         ('{"tensors": {"a\\#": {}}}', 1, "invalid escape"),
