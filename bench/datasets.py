@@ -60,6 +60,7 @@ SCALARS: dict[str, object] = {name: {"shape": [], "dtype": "float64"} for name i
 DOUBLES = f"shape={BYTES // 8}&dtype=float64"
 TOKENS = {"shape": [2048], "dtype": "uint16"}
 PHOTO = {"shape": [375, 500, 3], "encode": "jpeg"}
+RAGGED_PHOTO = PHOTO | {"shape": [500, 500, 3], "min_length": 250}
 TEXT = {"shape": [8192], "dtype": "int32", "dist": "randint", "high": 128_000, "min_length": 1}
 SHORT_TEXT = TEXT | {"shape": [512]}
 WORDS = f"shape={BYTES // 4}&dtype=int32&dist=randint&high=128000"
@@ -69,9 +70,11 @@ def uneven_cases(name: str, target: float | None) -> list[Case]:
     format = name.lower()
     path = f"999.{format}"
     photos = dataset(format, 117_000, image=PHOTO, label=LABEL)
+    ragged = dataset(format, 117_000, image=RAGGED_PHOTO, label=LABEL)
     text, short_text = dataset(format, 17_000, ids=TEXT), dataset(format, 1_500, ids=SHORT_TEXT)
     return [
         Case(f"{name}, 375 x 500 JPEGs and labels", photos, path, PIXELS, target),
+        Case(f"{name}, JPEGs of 250 to 500 rows and labels", ragged, path, PIXELS, target),
         Case(f"{name}, 1 to 8,192 tokens", text, path, WORDS, target),
         Case(f"{name}, 1 to 512 tokens", short_text, path, WORDS, target),
     ]

@@ -25,11 +25,22 @@ struct target {
     void *stream; /* the caller's cudaStream_t */
 };
 
+#define MAX_SLAB_RUNS 256
+
+/* Some elements of a slab, counted from its first. */
+struct slab_run {
+    uint32_t start, end;
+};
+
 /* A staging buffer of the device's `slab_bytes`, for filling in the background. */
 struct slab {
     const struct plan *plan;
     uint64_t first, count; /* positions in the plan's output */
     uint8_t *data;         /* host memory */
+    /* If there are any, only these runs are wanted. `runs` is NULL if the device makes all anyway.
+     */
+    struct slab_run *runs;
+    size_t run_count;
     struct slab *next_free;
 };
 

@@ -46,6 +46,7 @@ struct cpu {
     pthread_t *workers;
     uint8_t *buffers;
     struct task tasks[MAX_SLABS];
+    struct slab_run runs[MAX_SLABS][MAX_SLAB_RUNS];
 };
 
 void walk(const struct stages *stages, const struct plan *plan, uint64_t first, uint64_t count,
@@ -58,14 +59,20 @@ void walk(const struct stages *stages, const struct plan *plan, uint64_t first, 
         make_values(stages, plan, all, first, count, out);
 }
 
-static void compute(struct cpu *cpu, const struct plan *plan, uint64_t first, uint64_t count,
-                    uint8_t *out)
+static void compute(struct cpu *cpu, const struct slab *slab)
 {
+    const struct plan *plan = slab->plan;
     const bool is_large =
-        count > plan_elements_worth(plan, SMALL_BYTES) || plan->cost > SMALL_BYTES;
+        slab->count > plan_elements_worth(plan, SMALL_BYTES) || plan->cost > SMALL_BYTES;
     const bool took_slot = is_large && slot_acquire(&cpu->slots);
     const struct host_modes host = default_env_enter();
-    walk(cpu->stages, plan, first, count, out);
+    if (slab->run_count == 0)
+        walk(cpu->stages, plan, slab->first, slab->count, slab->data);
+    for (size_t k = 0; k < slab->run_count; k++) {
+        const struct slab_run run = slab->runs[k];
+        walk(cpu->stages, plan, slab->first + run.start, run.end - run.start,
+             slab->data + (size_t)run.start * plan->dtype->size);
+    }
     default_env_leave(&host);
     if (took_slot)
         slot_release();
@@ -75,14 +82,17 @@ static void execute(struct cpu *cpu, const struct task *task)
 {
     const struct slab *slab = &task->slab;
     if (!task->taken) {
-        compute(cpu, slab->plan, slab->first, slab->count, slab->data);
+        compute(cpu, slab);
         return;
     }
-    const size_t size = slab->plan->dtype->size;
     const uint64_t chunk = plan_elements_worth(slab->plan, CHUNK_BYTES);
     for (uint64_t at; (at = atomic_fetch_add(task->taken, chunk)) < slab->count;)
-        compute(cpu, slab->plan, slab->first + at, min_u64(chunk, slab->count - at),
-                slab->data + at * size);
+        compute(cpu, &(struct slab){
+                         .plan = slab->plan,
+                         .first = slab->first + at,
+                         .count = min_u64(chunk, slab->count - at),
+                         .data = slab->data + at * slab->plan->dtype->size,
+                     });
 }
 
 /* Called with the lock held. */
@@ -224,7 +234,8 @@ static void cpu_reset(struct device *device)
     cpu->has_started_workers = false;
     device_reset_slabs(device);
     for (size_t k = 0; k < cpu->slab_count; k++) {
-        cpu->tasks[k] = (struct task){.slab = {.data = cpu->buffers + k * SLAB_BYTES}};
+        cpu->tasks[k] =
+            (struct task){.slab = {.data = cpu->buffers + k * SLAB_BYTES, .runs = cpu->runs[k]}};
         device_give_slab(device, &cpu->tasks[k].slab);
     }
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #define READ_BYTES ((uint64_t)2 << 20) /* the most work in one read, at cost 1 */
+#define RUN_ALIGNMENT ((uint64_t)512)  /* bytes */
 
 void reader_open(struct reader *reader, struct tensor *tensor, uint64_t offset, uint64_t length)
 {
@@ -51,6 +52,30 @@ static bool is_worth_looking_ahead(const struct reader *reader)
     return reader->slab_count > 0 || left > elements_per_slab(reader) * element_bytes(reader);
 }
 
+/* Lists the used part of each row in a slab. Runs are whole tiles, and short gaps are filled. */
+static void list_runs(const struct reader *reader, struct slab *slab)
+{
+    const struct ragged_rows *rows = reader->rows;
+    slab->run_count = 0;
+    if (!rows || !slab->runs || rows->pitch < 2 * RUN_ALIGNMENT)
+        return;
+    const size_t size = element_bytes(reader);
+    const uint64_t first = slab->first * size, end = slab_end(slab) * size;
+    struct slab_run *last = NULL;
+    for (uint64_t row = first / rows->pitch; row * rows->pitch < end; row++) {
+        const uint64_t row_start = row * rows->pitch;
+        const uint64_t used_end = row_start + rows->used_bytes(rows->context, row);
+        const uint64_t from = row_start / RUN_ALIGNMENT * RUN_ALIGNMENT;
+        const uint64_t to = min_u64(divide_up(used_end, RUN_ALIGNMENT) * RUN_ALIGNMENT, end);
+        const uint32_t start = from > first ? (uint32_t)((from - first) / size) : 0;
+        if (!last || (start > last->end && slab->run_count < MAX_SLAB_RUNS)) {
+            last = &slab->runs[slab->run_count++];
+            last->start = start;
+        }
+        last->end = to > first ? (uint32_t)((to - first) / size) : 0;
+    }
+}
+
 /* Slabs end on multiples of their size, so that all but the first start on a whole group. */
 static bool look_ahead(struct reader *reader, struct error *error)
 {
@@ -67,6 +92,7 @@ static bool look_ahead(struct reader *reader, struct error *error)
         slab->plan = &reader->tensor->plan;
         slab->first = first;
         slab->count = min_u64(end - first, per_slab - first % per_slab);
+        list_runs(reader, slab);
         if (!device->backend->submit(device, slab, error)) {
             device_give_slab(device, slab);
             return false;
@@ -80,8 +106,8 @@ static bool look_ahead(struct reader *reader, struct error *error)
 /* Keeps the device busy, and waits for the oldest slab if there is one. */
 static bool advance_slabs(struct reader *reader, struct error *error)
 {
-    if (reader->slab_count > 0 &&
-        reader->position == slab_end(reader->slabs[0]) * element_bytes(reader))
+    while (reader->slab_count > 0 &&
+           reader->position >= slab_end(reader->slabs[0]) * element_bytes(reader))
         drop_oldest(reader);
     if (is_worth_looking_ahead(reader) && !look_ahead(reader, error))
         return false;
@@ -148,6 +174,11 @@ bool reader_next(struct reader *reader, uint8_t *scratch, size_t capacity, struc
     reader_close(reader);
     reader->device = reader->tensor->device;
     return next_from_device(reader, scratch, wanted, span, error);
+}
+
+void reader_skip(struct reader *reader, uint64_t position)
+{
+    reader->position = min_u64(position, reader->end);
 }
 
 void reader_close(struct reader *reader)

@@ -10,11 +10,20 @@ struct span {
     size_t length;
 };
 
+/* A tensor's output as rows, of which the caller will use only the starts. */
+struct ragged_rows {
+    uint64_t pitch; /* in bytes */
+    uint64_t (*used_bytes)(const void *context, uint64_t row);
+    const void *context;
+};
+
 /* For one thread at a time, and not for use across a fork. The tensor outlives it. */
 struct reader {
     struct tensor *tensor;
     struct device *device;  /* the tensor's, or the GPU that `auto` chose for this read */
     uint64_t position, end; /* bytes of the output */
+    /* May be set after reader_open. The bytes of the gaps can then be anything. */
+    const struct ragged_rows *rows;
     /* Slabs in flight, oldest first. They continue from `position` without a gap. */
     struct slab *slabs[MAX_LOOK_AHEAD];
     size_t slab_count;
@@ -28,6 +37,8 @@ void reader_open(struct reader *reader, struct tensor *tensor, uint64_t offset, 
  * `scratch` or in a slab, and stay there until the next call. */
 bool reader_next(struct reader *reader, uint8_t *scratch, size_t capacity, struct span *span,
                  struct error *error);
+/* Goes forward to a position, or to the end. The tensor must have random access. */
+void reader_skip(struct reader *reader, uint64_t position);
 /* Accepts a zeroed reader. */
 void reader_close(struct reader *reader);
 

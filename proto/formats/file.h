@@ -43,6 +43,13 @@ bool file_span_at(struct file *file, uint64_t offset, uint8_t *scratch, size_t c
 bool file_prepare(struct file *file, uint64_t offset, uint64_t length, struct error *error);
 void file_close(struct file *file); /* accepts NULL */
 
+/* What an open file keeps of its generators, for the next consecutive read. */
+struct file_states {
+    bool has_sequence;    /* so a seek is costly */
+    double pool_fraction; /* of cuRAND's pool of generators */
+};
+struct file_states file_states(const struct file *file);
+
 /* What a byte of a file belongs to. */
 struct file_location {
     /* From this byte on, at least so many belong to the same tensor, or to none. Never 0. */

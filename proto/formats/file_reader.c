@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "kernels/base/job.h"
-#include "proto/formats/jpeg.h"
-#include "proto/formats/segment.h"
+#include "kernels/core/generator.h"
+#include "proto/formats/samples.h"
 
 #define LONG_SPAN_BYTES ((size_t)32 << 10) /* shorter spans are worth a copy, to join them */
 #define MAX_BATCH_BYTES ((size_t)64 << 10)
@@ -21,6 +21,10 @@ struct cursor {
     struct tensor *tensor;
     uint64_t limit; /* as its segments have it */
     struct reader reader;
+    /* If the tensor is a ragged field: */
+    struct ragged_rows rows;
+    const struct samples *samples;
+    struct open_samples *open;
     struct span ready; /* computed and not yet taken: in `batch`, or in one of the reader's slabs */
     uint8_t batch[];
 };
@@ -73,6 +77,12 @@ static void close_cursors(const struct file *file)
         close_cursor(file, &file->reader->cursors[k]);
 }
 
+static uint64_t used_bytes_of_row(const void *context, uint64_t row)
+{
+    const struct cursor *cursor = context;
+    return used_bytes_ahead(cursor->samples, cursor->open, row);
+}
+
 /* The cursor of a segment's tensor, which is opened if need be; or NULL. */
 static struct cursor *cursor_for(const struct file *file, const struct segment *segment,
                                  struct error *error)
@@ -91,6 +101,13 @@ static struct cursor *cursor_for(const struct file *file, const struct segment *
         return NULL;
     }
     *cursor = (struct cursor){.number = segment->tensor, .limit = segment->limit};
+    if (segment->samples && is_ragged(segment->samples->form)) {
+        cursor->samples = segment->samples;
+        cursor->open = file->samples;
+        cursor->rows = (struct ragged_rows){.pitch = segment->samples->form->pitch,
+                                            .used_bytes = used_bytes_of_row,
+                                            .context = cursor};
+    }
     *slot = cursor;
     if (file->tensor)
         cursor->tensor = file->tensor;
@@ -113,25 +130,26 @@ static bool start_cursor(struct cursor *cursor, const struct segment *segment, s
         !tensor_can_start(cursor->tensor, segment->offset, error))
         return false;
     reader_close(&cursor->reader); /* which may hold the slab that a gap ended in */
-    /* A GPU's launch and a sequence's seek cost more than the bytes of a gap. */
-    const bool skips_gaps = segment->is_sparse && !cursor->tensor->device->gpu &&
-                            tensor_has_random_access(cursor->tensor);
-    const uint64_t length = skips_gaps ? segment->length : segment->stop - segment->offset;
-    reader_open(&cursor->reader, cursor->tensor, segment->offset, length);
+    reader_open(&cursor->reader, cursor->tensor, segment->offset, segment->stop - segment->offset);
+    if (cursor->rows.pitch > 0)
+        cursor->reader.rows = &cursor->rows;
     return true;
 }
 
-/* Drops the cursor's bytes before this offset in its tensor: those that a short sample left. */
-static bool drop_gap(struct cursor *cursor, uint64_t offset, size_t batch_bytes,
+/* Passes over the cursor's bytes before this offset in its tensor: those that a short sample left.
+ * A sequence computes them, since that costs less than a seek. */
+static bool pass_gap(struct cursor *cursor, uint64_t offset, size_t batch_bytes,
                      struct error *error)
 {
     struct reader *reader = &cursor->reader;
     while (!is_spent(cursor) && reader->position - cursor->ready.length < offset) {
-        if (cursor->ready.length == 0 &&
-            !(job_poll(error) &&
-              reader_next(reader, cursor->batch, batch_bytes, &cursor->ready, error)))
+        if (cursor->ready.length > 0)
+            take(&cursor->ready, offset - (reader->position - cursor->ready.length));
+        else if (tensor_has_random_access(cursor->tensor))
+            reader_skip(reader, offset);
+        else if (!job_poll(error) ||
+                 !reader_next(reader, cursor->batch, batch_bytes, &cursor->ready, error))
             return false;
-        take(&cursor->ready, offset - (reader->position - cursor->ready.length));
     }
     return true;
 }
@@ -160,7 +178,7 @@ static bool next_of_tensor(const struct file *file, const struct segment *segmen
     struct reader *reader = &cursor->reader;
     file->reader->latest = cursor;
     const size_t batch_bytes = file->reader->batch_bytes;
-    if (!drop_gap(cursor, segment->offset, batch_bytes, error) ||
+    if (!pass_gap(cursor, segment->offset, batch_bytes, error) ||
         (is_spent(cursor) && !start_cursor(cursor, segment, error)))
         return false;
     assert(reader->position - cursor->ready.length == segment->offset);
@@ -168,7 +186,10 @@ static bool next_of_tensor(const struct file *file, const struct segment *segmen
     wanted = min_u64(wanted, segment->length);
     if (cursor->ready.length == 0) {
         const bool is_last = segment->offset + segment->length >= reader->end;
-        if (is_last || segment->length >= batch_bytes / 4)
+        /* A batch of long ragged samples would be half gaps. */
+        const bool is_sparse = cursor->rows.pitch >= batch_bytes / 8 && !reader->device->gpu &&
+                               tensor_has_random_access(cursor->tensor);
+        if (is_last || is_sparse || segment->length >= batch_bytes / 4)
             return reader_next(reader, out, wanted, span, error);
         if (!reader_next(reader, cursor->batch, batch_bytes, &cursor->ready, error))
             return false;
@@ -251,7 +272,7 @@ static bool compute_scan(const struct file *file, const struct segment *segment,
     struct span random;
     if (!next_of_tensor(file, segment, out, wanted, &random, error))
         return false;
-    jpeg_mask(segment->jpeg, segment->offset, random.data, out, random.length);
+    jpeg_mask(segment->samples->form->jpeg, segment->offset, random.data, out, random.length);
     file->reader->ready = (struct span){.data = out, .length = random.length};
     return true;
 }
@@ -275,6 +296,20 @@ static bool create_reader(struct file *file, struct error *error)
     if (count > 1)
         reader->cursor_charge = sizeof(struct cursor) + reader->batch_bytes + sizeof(struct tensor);
     return true;
+}
+
+struct file_states file_states(const struct file *file)
+{
+    struct file_states states = {0};
+    for (size_t k = 0; file->reader && k < file->reader->cursor_count; k++) {
+        const struct cursor *cursor = file->reader->cursors[k];
+        const struct sequence *sequence =
+            cursor ? cursor->tensor->plan.spec.generator->sequence : NULL;
+        states.has_sequence |= sequence != NULL;
+        if (sequence && sequence->max_states > 0)
+            states.pool_fraction += 1.0 / sequence->max_states;
+    }
+    return states;
 }
 
 void file_reader_close(struct file *file)

@@ -1,9 +1,5 @@
 #include "proto/formats/samples.h"
 
-/* If the shortest sample leaves a gap this long, a fill for each sample costs less than computing
- * the gaps. */
-#define SPARSE_GAP_BYTES 8192
-
 /* Lengths */
 
 /* The length of this rank, among `count` that are evenly spread. */
@@ -58,17 +54,33 @@ uint128 samples_measure(struct samples *samples, size_t *window_count)
 static void shuffle(const struct samples *samples, uint64_t first, uint64_t count,
                     struct window *window)
 {
+    const struct sample_form *form = samples->form;
+    const uint64_t range[] = {form->min_length, form->max_length};
+    const uint64_t seed = xxh3_64_seeded(range, sizeof range, form->seed);
     uint16_t ranks[WINDOW_SAMPLES] = {0};
     for (uint64_t k = 1; k < count; k++) {
         const uint64_t number = first + k;
-        const uint64_t hash = xxh3_64_seeded(&number, sizeof number, samples->form->seed);
+        const uint64_t hash = xxh3_64_seeded(&number, sizeof number, seed);
         const size_t other = (size_t)((uint128)hash * (k + 1) >> 64);
         ranks[k] = ranks[other];
         ranks[other] = (uint16_t)k;
     }
     for (uint64_t k = 0; k < count; k++)
         window->before[k + 1] =
-            add_sample(window->before[k], samples, spread_length(samples->form, ranks[k], count));
+            add_sample(window->before[k], samples, spread_length(form, ranks[k], count));
+}
+
+/* The totals of the samples before this one in its window. */
+static const struct totals *totals_in_window(const struct samples *samples, uint64_t first,
+                                             uint64_t sample, struct window *window)
+{
+    const uint64_t start = sample - sample % WINDOW_SAMPLES;
+    const uint64_t end = min_u64(start + WINDOW_SAMPLES, samples->count);
+    if (window->end != end) {
+        shuffle(samples, first + start, end - start, window);
+        window->end = end;
+    }
+    return &window->before[sample - start];
 }
 
 struct totals totals_before(const struct samples *samples, struct open_samples *open,
@@ -78,14 +90,18 @@ struct totals totals_before(const struct samples *samples, struct open_samples *
         return add_times((struct totals){0}, samples->each, count);
     if (count == samples->count)
         return samples->entire;
-    struct window *window = &open->windows[samples->window_number];
-    const uint64_t within = count % WINDOW_SAMPLES, start = count - within;
-    const uint64_t end = min_u64(start + WINDOW_SAMPLES, samples->count);
-    if (within > 0 && window->end != end) {
-        shuffle(samples, open->first + start, end - start, window);
-        window->end = end;
-    }
-    return add_times(window->before[within], samples->window, count / WINDOW_SAMPLES);
+    struct totals within = {0};
+    if (count % WINDOW_SAMPLES > 0)
+        within = *totals_in_window(samples, open->first, count,
+                                   &open->windows[samples->window_number][0]);
+    return add_times(within, samples->window, count / WINDOW_SAMPLES);
+}
+
+uint64_t used_bytes_ahead(const struct samples *samples, struct open_samples *open, uint64_t sample)
+{
+    const struct totals *before = totals_in_window(samples, open->first, sample - open->first,
+                                                   &open->windows[samples->window_number][1]);
+    return used_bytes(samples->form, before[1].length - before[0].length);
 }
 
 struct totals totals_of(const struct samples *samples, struct open_samples *open, uint64_t first,
@@ -112,18 +128,17 @@ uint64_t find_start(uint64_t count, uint64_t position,
 
 /* Segments */
 
-struct segment sample_segment(const struct sample_form *form, const struct sample_read *read)
+struct segment sample_segment(const struct samples *samples, const struct sample_read *read)
 {
+    const struct sample_form *form = samples->form;
     const uint64_t rest = used_bytes(form, read->length) - read->at;
     struct segment segment = {
         .kind = SEGMENT_TENSOR,
         .length = min_u64(rest, read->wanted),
         .tensor = read->field,
         .offset = read->sample * form->pitch + read->at,
-        .is_sparse =
-            is_ragged(form) && form->pitch - used_bytes(form, form->min_length) >= SPARSE_GAP_BYTES,
         .coding = form->jpeg ? CODING_JPEG : CODING_NONE,
-        .jpeg = form->jpeg,
+        .samples = samples,
     };
     if (read->wanted < rest)
         segment.stop = segment.offset + segment.length;

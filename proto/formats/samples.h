@@ -58,9 +58,9 @@ struct window {
 
 /* What an open file of a dataset remembers between its segments. */
 struct open_samples {
-    uint64_t first;          /* the number in the dataset of the file's first sample */
-    void *place;             /* the layout's place_bytes, zeroed at first */
-    struct window windows[]; /* the layout's window_count */
+    uint64_t first;             /* the number in the dataset of the file's first sample */
+    void *place;                /* the layout's place_bytes, zeroed at first */
+    struct window windows[][2]; /* for each ragged field, the reader's and the look-ahead's */
 };
 
 /* Returns the bytes of all the samples, and counts a ragged field in *window_count. The other
@@ -72,6 +72,10 @@ struct totals totals_before(const struct samples *samples, struct open_samples *
                             uint64_t count);
 struct totals totals_of(const struct samples *samples, struct open_samples *open, uint64_t first,
                         uint64_t count);
+
+/* used_bytes for a sample of the dataset that lies ahead of the reader. */
+uint64_t used_bytes_ahead(const struct samples *samples, struct open_samples *open,
+                          uint64_t sample);
 
 /* The last of `count` ascending offsets that is at most `position`; the first must be. It tries
  * multiples of falling powers of two, so it looks inside only one window. */
@@ -88,4 +92,4 @@ struct sample_read {
     uint64_t stride; /* about how many of those each further sample takes */
     uint64_t end;    /* the sample up to which the tensor may be computed ahead */
 };
-struct segment sample_segment(const struct sample_form *form, const struct sample_read *read);
+struct segment sample_segment(const struct samples *samples, const struct sample_read *read);

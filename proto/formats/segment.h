@@ -33,11 +33,10 @@ struct segment {
     uint64_t stop;
     /* In an interleaved file, the end of the file's range of the tensor, which is closed there. */
     uint64_t limit;
-    const struct jpeg *jpeg; /* for CODING_JPEG */
+    /* Of a field that is laid out sample by sample, or NULL. Ragged samples leave gaps. */
+    const struct samples *samples;
     enum coding coding;
     unsigned skipped; /* coded bytes of the first element that lie before the query's offset */
-    /* A tensor's segments may have gaps between them. If this is set, the gaps are mostly long. */
-    bool is_sparse;
 };
 
 struct segment_query {

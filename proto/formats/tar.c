@@ -209,7 +209,7 @@ static struct segment values_segment(const struct tar_layout *tar, const struct 
     };
     if (form->pitch < tar->mean_stride / MINOR_FIELD_DIVISOR)
         read.end = min_u64(read.end, place->sample + 1 + MINOR_FIELD_BYTES / form->pitch);
-    return sample_segment(form, &read);
+    return sample_segment(&tar->members[place->field].samples, &read);
 }
 
 static struct segment segment_at(const struct file_layout *layout,

@@ -14,6 +14,7 @@ struct open_file {
     uint64_t number;
     uint64_t start, end; /* the latest run of consecutive reads */
     double used_at;
+    struct file_states states; /* after the latest read */
     LIST_ENTRY(open_file) link;
 };
 
@@ -45,15 +46,15 @@ static bool is_stream(const struct open_file *open)
     return open->end - open->start > STREAM_BYTES;
 }
 
-/* The idle file whose last read ended at the offset, or else the least recently used one of that
- * number, or NULL. */
+/* The idle file whose last read ended at the offset; or else the least recently used one of that
+ * number that can seek cheaply; or NULL. */
 static struct open_file *take_idle(struct open_files *files, uint64_t number, uint64_t offset)
 {
     struct open_file *found = NULL, *open = NULL;
     pthread_mutex_lock(&files->lock);
     LIST_FOREACH(open, &files->idle, link)
     {
-        if (open->number != number)
+        if (open->number != number || (open->end != offset && open->states.has_sequence))
             continue;
         found = open;
         if (open->end == offset)
@@ -65,6 +66,27 @@ static struct open_file *take_idle(struct open_files *files, uint64_t number, ui
     return found;
 }
 
+/* The least recently used file with cuRAND generators, if the idle files leave too few for another
+ * like it; or NULL. The mount never learns that a file was closed. */
+static struct open_file *take_hoarder(struct open_files *files)
+{
+    struct open_file *oldest = NULL, *open = NULL;
+    double held = 0;
+    pthread_mutex_lock(&files->lock);
+    LIST_FOREACH(open, &files->idle, link)
+    {
+        held += open->states.pool_fraction;
+        if (open->states.pool_fraction > 0)
+            oldest = open;
+    }
+    if (oldest && held + oldest->states.pool_fraction > 1)
+        LIST_REMOVE(oldest, link);
+    else
+        oldest = NULL;
+    pthread_mutex_unlock(&files->lock);
+    return oldest;
+}
+
 /* Also drops the look-ahead of paused streams, and closes the oldest file if there are too many. */
 static void put_idle(struct open_files *files, struct open_file *latest)
 {
@@ -72,6 +94,7 @@ static void put_idle(struct open_files *files, struct open_file *latest)
     struct error ignored; /* preparing no bytes of a file that has been read cannot fail */
     size_t count = 0;
     latest->used_at = seconds_now();
+    latest->states = file_states(latest->file);
     pthread_mutex_lock(&files->lock);
     LIST_INSERT_HEAD(&files->idle, latest, link);
     LIST_FOREACH(open, &files->idle, link)
@@ -93,6 +116,9 @@ bool open_files_read(struct open_files *files, uint64_t number, uint64_t offset,
                      void *out, struct error *error)
 {
     struct open_file *open = take_idle(files, number, offset);
+    if (!open || open->end != offset)
+        for (struct open_file *hoarder; (hoarder = take_hoarder(files));)
+            close_file(hoarder);
     if (!open)
         open = open_file(files, number, error);
     if (!open)

@@ -1,8 +1,8 @@
 /* Reads a folder's files by number, from any number of threads.
  *
  * An open file has a look-ahead, a generator's state and measured blocks, which all serve a reader
- * that goes on where it stopped. So each such reader gets the same open file again, however many
- * readers share a descriptor or a mapping. */
+ * that goes on where it stopped. So a read gets the open file that ended at its offset, if there is
+ * one, and never takes a generator's state from another reader. */
 #pragma once
 
 #include "proto/folders/folder.h"

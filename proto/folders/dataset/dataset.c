@@ -95,7 +95,7 @@ static struct stored_tensor dataset_describe(const struct file *file, size_t num
 
 static size_t open_samples_bytes(const struct file_layout *layout)
 {
-    return sizeof(struct open_samples) + layout->window_count * sizeof(struct window);
+    return sizeof(struct open_samples) + layout->window_count * sizeof(struct window[2]);
 }
 
 static bool open_samples(struct dataset_file *own, struct error *error)

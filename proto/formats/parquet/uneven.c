@@ -100,9 +100,10 @@ static struct segment head_segment(const struct uneven_rows *page, struct totals
     return bytes_segment(scratch, parquet_write_uneven_head(&head, scratch), at);
 }
 
-static struct segment image_segment(const struct sample_form *form, struct sample_read read,
+static struct segment image_segment(const struct samples *samples, struct sample_read read,
                                     uint8_t *scratch)
 {
+    const struct sample_form *form = samples->form;
     const uint64_t scan_bytes = used_bytes(form, read.length);
     if (read.at < IMAGE_HEAD_BYTES) {
         const uint32_t size = (uint32_t)(JPEG_HEADER_BYTES + scan_bytes + JPEG_END_BYTES);
@@ -111,7 +112,7 @@ static struct segment image_segment(const struct sample_form *form, struct sampl
     }
     read.at -= IMAGE_HEAD_BYTES;
     if (read.at < scan_bytes)
-        return sample_segment(form, &read);
+        return sample_segment(samples, &read);
     return bytes_segment(JPEG_END, JPEG_END_BYTES, read.at - scan_bytes);
 }
 
@@ -119,13 +120,13 @@ static struct segment list_segment(const struct uneven_column *uneven, struct sa
 {
     const enum coding coding = parquet_coding(uneven->column);
     if (coding == CODING_NONE)
-        return sample_segment(uneven->samples.form, &read);
+        return sample_segment(&uneven->samples, &read);
     /* Both other codings double an element. */
     const uint64_t size = uneven->column->dtype->size, skipped = read.at % (2 * size);
     read.at = (read.at - skipped) / 2;
     read.wanted = divide_up(skipped + read.wanted, 2 * size) * size;
     read.stride = divide_up(read.stride, 2);
-    struct segment segment = sample_segment(uneven->samples.form, &read);
+    struct segment segment = sample_segment(&uneven->samples, &read);
     segment.coding = coding;
     segment.skipped = (unsigned)skipped;
     return segment;
@@ -162,6 +163,6 @@ struct segment uneven_segment(const struct uneven_rows *chunk, uint64_t at, uint
         .end = chunk->first + chunk->count,
     };
     if (uneven->samples.form->jpeg)
-        return image_segment(uneven->samples.form, read, scratch);
+        return image_segment(&uneven->samples, read, scratch);
     return list_segment(uneven, read);
 }

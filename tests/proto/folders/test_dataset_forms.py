@@ -198,17 +198,18 @@ def test_row_groups_longer_and_shorter_than_a_window(served):
 TEXT = {
     "ids": ragged("int32", [100], 1),
     "mask": ragged("bool", [100], 1),
+    "wider": ragged("int32", [101], 1),
     "other": ragged("int32", [100], 1, seed=2),
 }
 
 
 @dataset(manifest("tar", 2000, 1000, TEXT, defaults={"seed": 1}))
-def test_lengths_are_even_and_shuffled_and_fields_of_one_seed_share_them(served):
+def test_lengths_are_even_and_shuffled_and_like_fields_share_them(served):
     files = [read_tar(served.get(f"00{run}.tar").content, 1000 * run) for run in (0, 1)]
     one, two = ({name: [len(row) for row in rows] for name, rows in f.items()} for f in files)
     assert Counter(one["ids"]) == Counter(two["ids"]) == dict.fromkeys(range(1, 101), 10)
     assert one["ids"] == one["mask"]
-    for other in one["other"], two["ids"], range(1000), np.roll(one["ids"], 1):
+    for other in one["other"], one["wider"], two["ids"], range(1000), np.roll(one["ids"], 1):
         assert abs(np.corrcoef(one["ids"], other)[0, 1]) < 0.1
 
 

@@ -10,7 +10,7 @@ WINDOW = 1024
 
 def lengths(least, most, seed, first, count):
     """Of the `count` samples of a file that starts with sample `first`."""
-    found = []
+    found, seed = [], xxhash.xxh3_64_intdigest(struct.pack("<QQ", least, most), seed)
     for start in range(first, first + count, WINDOW):
         n = min(WINDOW, first + count - start)
         ranks = []
