@@ -47,6 +47,9 @@ static bool is_folder_name(struct text name)
 
 static bool fail_no_folder(struct text name, struct error *error)
 {
+    if (text_take_suffix(&name, ".json"))
+        return fail(error, STATUS_NOT_FOUND, "a manifest's name has no .json: try " QUOTED,
+                    QUOTE(name));
     return fail(error, STATUS_NOT_FOUND,
                 "there is no manifest %.*s.json, nor a recipe of that name", QUOTE(name));
 }

@@ -163,7 +163,7 @@ static bool settle_gpu(const struct engine *engine, const request_message *messa
 static bool check_new_buffer(const request_message *message, struct error *error)
 {
     if (message->buffer != 0)
-        return fail_key(error, "buffer", "SHARE takes none; to overwrite a buffer, use REFILL");
+        return fail_key(error, "buffer", "is only for REFILL and RELEASE");
     if (message->client_gpus.len % UUID_BYTES != 0)
         return fail_key(error, "client_gpus", "must be whole UUIDs, of %d bytes each", UUID_BYTES);
     return true;
@@ -350,7 +350,7 @@ static void handle(struct peer *peer, struct text bytes)
         outcome.method = operations[k].name;
         outcome.target = message->checkpoint ? message->checkpoint->name : message->query;
     } else if (message) {
-        fail_key(&error, "operation", "must be SHARE, REFILL or RELEASE, or else SHARE_CHECKPOINT");
+        fail_key(&error, "operation", "must be SHARE, REFILL, RELEASE or SHARE_CHECKPOINT");
     }
     if (!known || !operations[k].answer(peer, message, &error)) {
         peer_refuse(peer->fd, &error);

@@ -40,3 +40,16 @@ def test_logits_equal_those_from_the_written_files(tmp_path, load):
         logits = shared(tokens).logits
         assert logits.isfinite().all() and logits.std() > 0.1
         assert torch.equal(logits, loaded(tokens).logits)
+
+
+def test_a_mixture_of_experts(tmp_path):
+    cli("write", ROOT / "examples/dummy-moe", "-o", tmp_path)
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, local_files_only=True)
+    with (
+        ShareDaemon("--manifests", ROOT / "examples") as daemon,
+        tensorwell.share_checkpoint("dummy-moe", socket=daemon.socket, device="cpu") as tensors,
+    ):
+        weights = {name: torch.from_dlpack(tensor) for name, tensor in tensors.items()}
+        shared = type(loaded).from_pretrained(None, config=loaded.config, state_dict=weights)
+    tokens = torch.arange(32).reshape(2, 16)
+    assert torch.equal(shared(tokens).logits, loaded(tokens).logits)

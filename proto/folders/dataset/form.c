@@ -21,9 +21,10 @@ static bool check_jpeg_keys(const json_t *encode, key_set own_keys, const struct
     if (!text_names(text_trim(text_of(name)), "jpeg", "jpg"))
         return fail_key(error, "encode", "must be \"jpeg\", which is the only encoding");
     if (spec->rank != 3 || spec->shape[2] != 3)
-        return fail_key(error, "shape", "a JPEG's must be [height, width, 3], as in [375, 500, 3]");
+        return fail_key(error, "shape",
+                        "must be [height, width, 3] for a JPEG, as in [375, 500, 3]");
     if ((own_keys & KEY_BIT(KEY_DTYPE)) && dtype_id(spec->dtype) != DTYPE_UINT8)
-        return fail_key(error, "dtype", "a JPEG's is always uint8");
+        return fail_key(error, "dtype", "must be uint8 for a JPEG");
     for (enum key key = 0; key < KEY_COUNT; key++)
         if (own_keys & ~JPEG_KEYS & KEY_BIT(key))
             return fail_key(error, key_info(key)->name,

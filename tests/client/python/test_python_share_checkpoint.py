@@ -4,8 +4,10 @@ import ast
 import copy
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from exporters import environment
 from installed import standin_driver
 from sharing import ShareDaemon, descriptors, eventually
 from varied_checkpoint import MANIFEST, served_tensors
+from wire import metric
 
 import tensorwell
 from clients import in_process
@@ -27,6 +30,8 @@ def manifests(tmp_path_factory):
     write_json(root / "varied.json", MANIFEST)
     write_json(root / "no-tensors.json", {"tensors": {}})
     write_json(root / "no-bytes.json", {"tensors": {"w": {"shape": [0]}}})
+    slow = {"shape": [1 << 28], "dtype": "float8_e4m3fn", "dist": "beta", "alpha": 0.3, "beta": 2}
+    write_json(root / "slow.json", {"tensors": {"w": slow}})
     return root
 
 
@@ -91,14 +96,13 @@ def test_memory_lasts_until_the_close_and_the_last_view(server, share):
     assert server.shared_bytes() == 0
 
 
-def test_a_tensor_keeps_a_dropped_checkpoint_which_holds_no_descriptor(server, share):
-    share().close()  # the connection stays
+def test_a_tensor_keeps_a_dropped_checkpoint_which_holds_only_its_socket(server, share):
     before = descriptors()
     tensor = share()["scalar"]
-    assert descriptors() == before
+    assert descriptors() == before + 1
     assert tensor.numpy().tobytes() == served_tensors(server, "varied")["scalar"][2]
     del tensor
-    assert server.shared_bytes() == 0
+    assert (server.shared_bytes(), descriptors()) == (0, before)
 
 
 def test_it_is_equal_only_to_itself_and_is_never_copied(share):
@@ -157,7 +161,25 @@ def test_three_processes_hold_one_copy_and_none_sees_anothers_write(server, shar
         survivor.kill()
 
 
+def test_ctrl_c_stops_the_fill_and_spares_other_buffers(server, share):
+    def interrupt_the_fill():
+        eventually(lambda: server.shared_bytes() > 1 << 28, True)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    with tensorwell.share(4, socket=server.socket, device="cpu") as buffer:
+        held, before = server.shared_bytes(), metric(server, "generated_bytes_total")
+        with pytest.raises(KeyboardInterrupt):
+            threading.Thread(target=interrupt_the_fill).start()
+            share("slow")
+        eventually(server.shared_bytes, held)
+        assert metric(server, "generated_bytes_total") - before < 1 << 28
+        buffer.refill(dist="range")
+        assert buffer.numpy().tolist() == [0, 1, 2, 3]
+
+
 def test_errors(share, manifests):
+    with pytest.raises(tensorwell.SpecError, match=r"no \.json: try 'varied'"):
+        share("varied.json")
     with pytest.raises(tensorwell.SpecError, match=r"no manifest absent\.json"):
         share("absent")
     with pytest.raises(tensorwell.SpecError, match="name: must be a str"):

@@ -140,8 +140,8 @@ def test_socket_is_announced_and_closed_to_others(server):
 
 
 BAD_MESSAGES = {
-    "empty": (b"", 400, "operation", "SHARE, REFILL or RELEASE"),
-    "unknown operation": (b"\x08\x09", 400, "operation", "SHARE, REFILL or RELEASE"),
+    "empty": (b"", 400, "operation", "REFILL, RELEASE or SHARE_CHECKPOINT"),
+    "unknown operation": (b"\x08\x09", 400, "operation", "REFILL, RELEASE or SHARE_CHECKPOINT"),
     "negative operation": (b"\x08" + b"\xff" * 9 + b"\x01", 400, "operation", "SHARE"),
     "not protobuf": (b'{"shape": [3]}', 400, "", "BufferRequest"),
     "truncated": (packed(query="shape=4&seed=12")[:-1], 400, "", "BufferRequest"),

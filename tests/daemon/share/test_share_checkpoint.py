@@ -222,7 +222,7 @@ def test_each_client_of_a_gpu_has_its_own_allocation(manifests):
         assert daemon.shared_bytes() == GPU_PAGE
 
 
-def test_only_an_edit_of_the_tensors_gives_a_new_copy(tmp_path):
+def test_an_edit_gives_a_new_copy_only_if_the_files_change(tmp_path):
     write_recipe(tmp_path / "model", SMALL, {"config.json": b"{}"})
     with leak_checked("--manifests", tmp_path) as daemon, Peer(daemon) as peer:
         old, old_tensors = share(peer, "model"), served_tensors(daemon, "model")

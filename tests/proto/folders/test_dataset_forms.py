@@ -365,7 +365,7 @@ def with_field(keys, format="tar", per_file=2):
         (with_field(jpeg(0, 8)), "from 1 to 65500"),
         (with_field(jpeg(8, 65_501)), "from 1 to 65500"),
         (with_field(jpeg(65_500, 65_500)), "to 1073741824"),
-        (with_field(jpeg(8, 8, dtype="float32")), "always uint8"),
+        (with_field(jpeg(8, 8, dtype="float32")), "must be uint8"),
         (with_field(jpeg(8, 8, dist="normal")), "dist: would do nothing"),
         (with_field(jpeg(224, 224, bytes=150_699)), "from 3698 to 150698"),
         (with_field(jpeg(224, 224, bytes=3697)), "from 3698 to 150698"),

@@ -2,12 +2,14 @@
 
 Closing the connection would free all those buffers. So it outlasts an interrupted request, and
 takes releases from the garbage collector, which may run in the middle of another request.
+A checkpoint has a connection of its own, since its fill can take minutes.
 """
 
 import os
 import socket
 import struct
 import threading
+import weakref
 from contextlib import suppress
 
 from .._errors import Error, SpecError, TransportError, UnavailableError, refusal
@@ -20,8 +22,9 @@ _FD = struct.Struct("i")
 
 
 class Channel:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, is_single_use: bool = False) -> None:
         self.path = path
+        self._is_single_use = is_single_use  # it ends with its one buffer
         self.ended: str | None = None  # the reason
         self.dropped: set[Lease] = set()  # to be freed
         self._lock = threading.RLock()
@@ -30,6 +33,7 @@ class Channel:
         # call may come between a change of this and its `send` or `recvmsg`.
         self._unanswered: Lease | None = None
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        _all_channels.add(self)
         try:
             self._socket.settimeout(None)  # whatever the default, since a fill may take minutes
             self._socket.connect(path)
@@ -129,6 +133,8 @@ class Channel:
 
     def _free_dropped(self) -> None:
         while self.dropped:
+            if self._is_single_use and self._unanswered:
+                self._end("the request was interrupted")  # which stops the daemon's fill
             # After a TransportError the daemon holds nothing.
             with suppress(TransportError):
                 self._read_late_reply()  # which may give a dropped lease its buffer
@@ -139,6 +145,8 @@ class Channel:
                 if lease.buffer:
                     with suppress(TransportError):
                         self._exchange(lease, pack_request(RELEASE, lease.buffer, ""))
+                if self._is_single_use:
+                    self._end("the buffer is closed")
 
     def flush(self, *, wait: bool) -> None:
         """Frees the dropped leases. Without `wait`, a request under way does so when it ends."""
@@ -161,7 +169,7 @@ class Channel:
 
     def flush_after_failure(self) -> None:
         """Ctrl-C must not wait for a long fill to end, so a thread takes over that wait."""
-        if self.ended or not self._unanswered:
+        if self.ended or self._is_single_use or not self._unanswered:
             self.flush(wait=False)
         elif self.dropped:
             with suppress(RuntimeError):  # with no thread, the next request frees them
@@ -169,14 +177,17 @@ class Channel:
 
 
 _channels: dict[str, Channel] = {}
+_all_channels: weakref.WeakSet[Channel] = weakref.WeakSet()
 _dropped_on_gpus: dict[Lease, Channel] = {}
 _connecting = threading.RLock()
 _collecting = threading.RLock()  # so that no caller returns while another is freeing its buffer
 
 
-def channel_to(path: str) -> tuple[Channel, bool]:
+def channel_to(path: str, *, is_single_use: bool) -> tuple[Channel, bool]:
     """The channel, and whether it was open already."""
     path = path if path.startswith("/") else os.path.abspath(path)
+    if is_single_use:
+        return Channel(path, is_single_use=True), False
     with _connecting:
         was_open = path in _channels and not _channels[path].ended
         if not was_open:
@@ -204,7 +215,7 @@ def collect() -> None:
 def _after_fork() -> None:
     global _connecting, _collecting
     _connecting, _collecting = threading.RLock(), threading.RLock()
-    for channel in _channels.values():
+    for channel in _all_channels:
         channel.abandon()
 
 

@@ -86,5 +86,8 @@ def share_checkpoint(
     """
     if not isinstance(name, str):
         raise bad_key("name", f"must be a str that names a checkpoint of --manifests, not {name!r}")
+    if not isinstance(token, (str, type(None))):
+        raise bad_key("token", f"must be a str, not {type(token).__name__}")
     word = "" if device is None else str(device).strip().lower()
-    return acquire(socket, pack_checkpoint_request(name, word, token or ""), word, _open_checkpoint)
+    request = pack_checkpoint_request(name, word, token or "")
+    return acquire(socket, request, word, _open_checkpoint, own_connection=True)

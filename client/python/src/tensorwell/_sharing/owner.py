@@ -91,12 +91,14 @@ def acquire(
     request: bytes,
     device: str,
     open_owner: Callable[[Memory, Reply], _Owner],
+    *,
+    own_connection: bool = False,
 ) -> _Owner:
     """Asks for a new buffer on `device`. `open_owner` opens the memory's lease."""
     if device != "cpu":
         collect()  # first, since dropped buffers count against the daemon's budget
     while True:
-        channel, was_open = channel_to(os.fspath(socket))
+        channel, was_open = channel_to(os.fspath(socket), is_single_use=own_connection)
         memory = Memory(channel)
         try:
             reply = channel.share(memory.lease, request)
