@@ -60,6 +60,7 @@ FOLDER_REQUESTS = {
     "s3-index": "/v1/s3/model/model.safetensors.index.json",
     "s3-tar": "/v1/s3/tar/000/001.tar",
     "s3-parquet": "/v1/s3/parquet/000/001.parquet",
+    "s3-jpegs": "/v1/s3/jpegs/000.parquet",
     "s3-safetensors": "/v1/s3/safetensors/000/001.safetensors",
     "s3-npy": "/v1/s3/npy/000/001.x.npy",
     "hub-model": "/v1/hub/api/models/tensorwell/model",
@@ -155,6 +156,9 @@ def rig(tmp_path):
     model = MANIFEST | {"shard_size": 50, "include": ["inner"]}
     write_recipe(manifests / "model", model, {"config.json": b"{}"})
     write_recipe(manifests / "model/inner", {})
+    image = {"shape": [40, 9, 3], "encode": "jpeg", "min_length": 1}
+    text = {"shape": [3], "min_length": 0}
+    write_recipe(manifests / "jpegs", dataset(3, 3, "parquet", x=image, y=text))
     for kind in "tar", "parquet", "safetensors", "npy":
         write_recipe(manifests / kind, dataset(6000, 2, kind, x={"shape": [3]}, y={"shape": []}))
 
