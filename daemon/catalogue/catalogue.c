@@ -47,9 +47,10 @@ static bool is_folder_name(struct text name)
 
 static bool fail_no_folder(struct text name, struct error *error)
 {
-    if (text_take_suffix(&name, ".json"))
-        return fail(error, STATUS_NOT_FOUND, "a manifest's name has no .json: try " QUOTED,
-                    QUOTE(name));
+    struct text stem = name;
+    if (text_take_suffix(&stem, ".json"))
+        return fail(error, STATUS_NOT_FOUND,
+                    "there is no " QUOTED "; name a manifest without its .json", QUOTE(name));
     return fail(error, STATUS_NOT_FOUND,
                 "there is no manifest %.*s.json, nor a recipe of that name", QUOTE(name));
 }

@@ -37,7 +37,7 @@ struct error_form {
 struct endpoint {
     struct listener listener;
     const struct route *routes;
-    /* For a request with an AWS signature whose path is the root or no route's. May be NULL. */
+    /* For an S3 client's request whose path is the root or no route's. May be NULL. */
     const struct route *stray_s3_route;
     unsigned metrics_route; /* the place of all its routes in the metrics; 0 if each has its own */
     struct connections *connections; /* of every endpoint */

@@ -12,8 +12,8 @@ enum {
     ENDPOINT_COUNT
 };
 
-/* The caller sets each endpoint's listener, routes and metrics_route. The rest starts as
- * zeros. An endpoint whose listener is closed is not served. */
+/* The caller sets each endpoint's listener, routes, stray_s3_route and metrics_route. The rest
+ * starts as zeros. An endpoint whose listener is closed is not served. */
 struct http {
     struct endpoint endpoints[ENDPOINT_COUNT];
     struct connections connections;

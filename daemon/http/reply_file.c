@@ -186,8 +186,7 @@ bool reply_file_with(struct exchange *exchange, struct file *file,
     if (is_sent && length > limit && !file->is_in_memory)
         return fail(error, STATUS_INVALID,
                     "the reply would have %s, over this server's --max-response-bytes of %" PRIu64
-                    "; ask "
-                    "for a slice or a Range",
+                    "; ask for a slice or a Range",
                     bytes_digits(length).text, limit);
     exchange->file_offset = first;
     exchange->file_end = first + length;

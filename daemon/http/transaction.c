@@ -192,10 +192,12 @@ static enum method method_of(const char *name)
     return METHOD_OTHER;
 }
 
-static bool has_aws_signature(const struct exchange *exchange)
+/* AWS's SDKs name themselves even in an unsigned request. */
+static bool is_from_s3_client(const struct exchange *exchange)
 {
     struct text credentials = exchange_header(exchange, "Authorization");
-    return text_take_prefix(&credentials, "AWS");
+    return text_take_prefix(&credentials, "AWS") ||
+           exchange_header(exchange, "amz-sdk-request").data;
 }
 
 static bool find_route(struct transaction *t)
@@ -211,7 +213,7 @@ static bool find_route(struct transaction *t)
         exchange->metrics_route = endpoint->metrics_route ? endpoint->metrics_route
                                                           : (unsigned)(found - endpoint->routes);
     if (endpoint->stray_s3_route && (!found || text_equals(exchange->path, "/")) &&
-        has_aws_signature(exchange))
+        is_from_s3_client(exchange))
         found = endpoint->stray_s3_route;
     if (cross_origin_is_preflight(exchange))
         found = &preflight_route;

@@ -17,8 +17,7 @@ static bool reserve(struct server *server, const struct device *device, uint64_t
         if (bytes > budget - before)
             return fail(error, STATUS_BUSY,
                         "the buffer needs %s of %s, and only %" PRIu64
-                        " of --max-shared-bytes are free; "
-                        "release a buffer first",
+                        " of --max-shared-bytes are free; release a buffer first",
                         bytes_digits(bytes).text, device->name, budget - before);
     } while (!atomic_compare_exchange_weak(used, &before, before + bytes));
     return true;

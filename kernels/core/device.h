@@ -37,8 +37,7 @@ struct slab {
     const struct plan *plan;
     uint64_t first, count; /* positions in the plan's output */
     uint8_t *data;         /* host memory */
-    /* If there are any, only these runs are wanted. `runs` is NULL if the device makes all anyway.
-     */
+    /* If there are any, only these runs are wanted. NULL if the device always makes all. */
     struct slab_run *runs;
     size_t run_count;
     struct slab *next_free;

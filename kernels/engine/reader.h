@@ -24,7 +24,7 @@ struct reader {
     uint64_t position, end; /* bytes of the output */
     /* May be set after reader_open. The bytes of the gaps can then be anything. */
     const struct ragged_rows *rows;
-    /* Slabs in flight, oldest first. They continue from `position` without a gap. */
+    /* Slabs in flight, oldest first. They follow each other, and begin at or before `position`. */
     struct slab *slabs[MAX_LOOK_AHEAD];
     size_t slab_count;
     bool oldest_ready;

@@ -13,6 +13,7 @@ struct open_file {
     struct file *file;
     uint64_t number;
     uint64_t start, end; /* the latest run of consecutive reads */
+    bool was_stream;
     double used_at;
     struct file_states states; /* after the latest read */
     LIST_ENTRY(open_file) link;
@@ -67,7 +68,7 @@ static struct open_file *take_idle(struct open_files *files, uint64_t number, ui
 }
 
 /* The least recently used file with cuRAND generators, if the idle files leave too few for another
- * like it; or NULL. The mount never learns that a file was closed. */
+ * like it; or NULL. Streams go last. The mount never learns that a file was closed. */
 static struct open_file *take_hoarder(struct open_files *files)
 {
     struct open_file *oldest = NULL, *open = NULL;
@@ -76,7 +77,8 @@ static struct open_file *take_hoarder(struct open_files *files)
     LIST_FOREACH(open, &files->idle, link)
     {
         held += open->states.pool_fraction;
-        if (open->states.pool_fraction > 0)
+        const bool is_spared = open->was_stream && oldest && !oldest->was_stream;
+        if (open->states.pool_fraction > 0 && !is_spared)
             oldest = open;
     }
     if (oldest && held + oldest->states.pool_fraction > 1)
@@ -94,6 +96,7 @@ static void put_idle(struct open_files *files, struct open_file *latest)
     struct error ignored; /* preparing no bytes of a file that has been read cannot fail */
     size_t count = 0;
     latest->used_at = seconds_now();
+    latest->was_stream |= is_stream(latest);
     latest->states = file_states(latest->file);
     pthread_mutex_lock(&files->lock);
     LIST_INSERT_HEAD(&files->idle, latest, link);

@@ -2,7 +2,7 @@
  *
  * An open file has a look-ahead, a generator's state and measured blocks, which all serve a reader
  * that goes on where it stopped. So a read gets the open file that ended at its offset, if there is
- * one, and never takes a generator's state from another reader. */
+ * one, and does not move another reader's generator. */
 #pragma once
 
 #include "proto/folders/folder.h"

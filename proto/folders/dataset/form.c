@@ -106,6 +106,8 @@ bool read_form(struct dataset *dataset, json_t *keys, key_set own_keys, struct r
     const struct spec *spec = &request->spec;
     const uint64_t length = spec->rank > 0 ? spec->shape[0] : 1;
     *form = (struct sample_form){.min_length = length, .max_length = length, .seed = spec->seed};
+    if (request_has(request, KEY_SEED_BYTES))
+        form->seed = request->seed_bytes.seed;
     const json_t *min_length = rules_member(keys, "min_length");
     return read_jpeg(dataset, keys, own_keys, request, form, error) &&
            (!min_length || read_min_length(dataset, min_length, spec, form, error));

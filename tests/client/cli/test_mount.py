@@ -119,13 +119,17 @@ def test_a_paused_stream_goes_on_where_it_stopped(tmp_path, place):
 def test_a_generator_that_cannot_seek_is_read_past_its_limit(daemon, tmp_path, place):
     need_generator(daemon, "curand-mtgp32")
     keys = {"shape": [2**26 + MIB], "generator": "curand-mtgp32", "seed": 1}
-    manifest = write_json(tmp_path / "m.json", {"tensors": {"x": keys, "y": {"shape": [MIB]}}})
+    manifest = write_json(
+        tmp_path / "m.json",
+        {"tensors": {"x": keys, "y": {"shape": [MIB], "generator": "curand-philox", "seed": 2}}},
+    )
     with Mount(manifest, place, "--device=cpu"), open(place / "model.safetensors", "rb") as file:
         while file.tell() <= 4 * 2**26:
             file.read(MIB)
         with open(file.name, "rb") as other:  # another reader must not take the generator
-            other.seek(-100, os.SEEK_END)
-            assert len(other.read()) == 100
+            for k in range(1, 21):
+                place_in_y = 4 * keys["shape"][0] + 4 * MIB - k * 200_000
+                assert len(os.pread(other.fileno(), 100, place_in_y)) == 100
         file.read()
         assert file.tell() > 4 * keys["shape"][0]
 

@@ -178,7 +178,7 @@ def test_ctrl_c_stops_the_fill_and_spares_other_buffers(server, share):
 
 
 def test_errors(share, manifests):
-    with pytest.raises(tensorwell.SpecError, match=r"no \.json: try 'varied'"):
+    with pytest.raises(tensorwell.SpecError, match=r"without its \.json"):
         share("varied.json")
     with pytest.raises(tensorwell.SpecError, match=r"no manifest absent\.json"):
         share("absent")

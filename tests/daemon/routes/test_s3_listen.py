@@ -101,9 +101,12 @@ def test_boto3_in_virtual_host_style_shows_the_error(server):
         client.head_bucket(Bucket="model")
 
 
-def test_a_client_at_the_root_of_the_main_address_is_told_where_to_go(server):
+@pytest.mark.parametrize("version", ["s3v4", botocore.UNSIGNED], ids=["signed", "unsigned"])
+def test_a_client_at_the_root_of_the_main_address_is_told_where_to_go(server, version):
     keys = {"aws_access_key_id": "any", "aws_secret_access_key": "any"}
-    client = boto3.client("s3", "us-east-1", endpoint_url=server.url, **keys)
+    client = boto3.client(
+        "s3", "us-east-1", endpoint_url=server.url, config=Config(signature_version=version), **keys
+    )
     for ask in client.list_buckets, partial(client.list_objects_v2, Bucket="model"):
         with pytest.raises(ClientError, match=r"/v1/s3 .* --s3-listen"):
             ask()

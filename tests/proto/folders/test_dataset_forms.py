@@ -335,6 +335,7 @@ EDITS = [
     edited(dist="constant", value=1, min_length=1, seed=1),
 ]
 SPELLINGS = [
+    (edited(min_length=1, seed=1, stream=0), edited(min_length=1, seed_bytes="01" + "00" * 15)),
     (edited(), edited(min_length=32, encode=None)),
     (edited(encode="jpeg", bytes=400), edited(**{" Encode": "JPG ", "BYTES": "0.4 kB"})),
     (edited(min_length=10), edited(min_length="1e1")),
