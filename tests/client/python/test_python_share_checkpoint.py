@@ -161,7 +161,11 @@ def test_three_processes_hold_one_copy_and_none_sees_anothers_write(server, shar
         survivor.kill()
 
 
-def test_ctrl_c_stops_the_fill_and_spares_other_buffers(server, share):
+def test_ctrl_c_stops_the_fill_and_spares_other_buffers(server, share, request):
+    # A background job starts with SIGINT ignored.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+
     def interrupt_the_fill():
         eventually(lambda: server.shared_bytes() > 1 << 28, True)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
