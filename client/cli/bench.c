@@ -53,7 +53,7 @@ static bool time_on_gpu(struct device *gpu, const struct plan *plan, uint64_t by
         return false;
     const struct target target = {.kind = TARGET_DEVICE, .memory = memory.memory};
     const bool ok = time_fills(gpu, plan, bytes, &target, best, error);
-    shared_destroy(gpu, &memory);
+    shared_destroy(&memory);
     return ok;
 }
 

@@ -35,6 +35,15 @@ static inline _Atomic uint64_t *server_shared_bytes(struct server *server,
     return &server->shared_bytes[k];
 }
 
+/* For a server that has a token, which a reload may replace at any time. */
+static inline bool server_token_matches(struct server *server, struct text candidate)
+{
+    pthread_mutex_lock(&server->token_lock);
+    const bool matches = token_matches(&server->token, text_trim(candidate));
+    pthread_mutex_unlock(&server->token_lock);
+    return matches;
+}
+
 /* The part of every job's is_wanted that is the same for all. */
 static inline bool server_wants_work(const struct server *server, struct error *error)
 {

@@ -8,11 +8,7 @@ bool require_token(const struct exchange *exchange, struct error *error)
     if (!server->has_token)
         return true;
     struct text credentials = exchange_header(exchange, "Authorization");
-    pthread_mutex_lock(&server->token_lock);
-    const bool matches = text_take_prefix(&credentials, "Bearer ") &&
-                         token_matches(&server->token, text_trim(credentials));
-    pthread_mutex_unlock(&server->token_lock);
-    if (matches)
+    if (text_take_prefix(&credentials, "Bearer ") && server_token_matches(server, credentials))
         return true;
     return fail(error, STATUS_UNAUTHORIZED,
                 "this server needs the header 'Authorization: Bearer TOKEN', with its token");

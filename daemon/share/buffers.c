@@ -34,10 +34,10 @@ bool budget_allocate(struct server *server, struct device *device, struct shared
     return false;
 }
 
-void budget_free(struct server *server, struct device *device, struct shared *shared)
+void budget_free(struct server *server, struct shared *shared)
 {
-    shared_destroy(device, shared);
-    *server_shared_bytes(server, device) -= device_pages(device, shared->bytes);
+    shared_destroy(shared);
+    *server_shared_bytes(server, shared->device) -= device_pages(shared->device, shared->bytes);
 }
 
 static struct shared_buffer *create(struct server *server, struct device *device, uint64_t bytes,
@@ -72,7 +72,7 @@ struct shared_buffer *buffer_create(struct server *server, struct device *device
 void buffer_destroy(struct server *server, struct shared_buffer *buffer)
 {
     copy_release(buffer->copy);
-    budget_free(server, buffer->device, &buffer->shared);
+    budget_free(server, &buffer->shared);
     server->buffer_count--;
     free(buffer);
 }

@@ -184,7 +184,7 @@ void copy_sent(struct copy *copy)
 {
     if (!copy->device->gpu)
         return;
-    shared_destroy(copy->gpu_table.device, &copy->gpu_table);
+    shared_destroy(&copy->gpu_table);
     copy->gpu_table.bytes = 0;
 }
 
@@ -201,7 +201,7 @@ void copy_release(struct copy *copy)
     pthread_join(copy->maker, NULL);
     copy_sent(copy);
     if (copy->is_allocated)
-        budget_free(copy->server, copy->device, &copy->memory);
+        budget_free(copy->server, &copy->memory);
     pthread_mutex_lock(&lock);
     LIST_REMOVE(copy, link);
     pthread_cond_broadcast(&changed);

@@ -201,13 +201,10 @@ static bool share(struct peer *peer, const request_message *message, struct erro
  * keeps from those who lack the token. */
 static bool check_token(struct server *server, const char *token, struct error *error)
 {
-    if (!server->has_token)
+    if (!server->has_token || server_token_matches(server, text_of(token)))
         return true;
-    pthread_mutex_lock(&server->token_lock);
-    const bool matches = token_matches(&server->token, text_trim(text_of(token)));
-    pthread_mutex_unlock(&server->token_lock);
-    return matches || fail(error, STATUS_UNAUTHORIZED,
-                           "this server shares a checkpoint only with its bearer token");
+    return fail(error, STATUS_UNAUTHORIZED,
+                "this server shares a checkpoint only with its bearer token");
 }
 
 static bool await_and_reply(struct peer *peer, struct shared_buffer *buffer, const char *name,
@@ -358,7 +355,8 @@ static void handle(struct peer *peer, struct text bytes)
         if (error.status == STATUS_BUSY)
             overload_log(&error);
     }
-    outcome.peer = peer_text(peer->fd, NULL);
+    if (peer->server->options.log_requests)
+        outcome.peer = peer_text(peer->fd, NULL);
     metrics_record(peer->server, &outcome);
     protobuf_c_message_free_unpacked((ProtobufCMessage *)message, NULL);
     peer->server->in_flight--;

@@ -41,7 +41,7 @@ void buffer_destroy(struct server *server, struct shared_buffer *buffer);
 /* shared_create and shared_destroy, counted against the device's budget. */
 bool budget_allocate(struct server *server, struct device *device, struct shared *shared,
                      struct error *error);
-void budget_free(struct server *server, struct device *device, struct shared *shared);
+void budget_free(struct server *server, struct shared *shared);
 
 /* copies.c: checkpoints in a device's memory. On the CPU, all clients of a checkpoint use one copy.
  * On a GPU, each has its own. */

@@ -65,8 +65,8 @@ bool shared_freeze(struct shared *shared, struct error *error)
     return shared->bytes == 0 || memfd_freeze(shared, error);
 }
 
-void shared_destroy(struct device *device, struct shared *shared)
+void shared_destroy(struct shared *shared)
 {
     if (shared->bytes > 0)
-        device->backend->unshare(device, shared);
+        shared->device->backend->unshare(shared->device, shared);
 }

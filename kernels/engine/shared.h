@@ -16,4 +16,4 @@ bool shared_fill(struct shared *shared, uint64_t offset, struct tensor *tensor,
 bool shared_write(struct shared *shared, uint64_t offset, struct span span, struct error *error);
 /* Seals a memfd that has `will_freeze`, so that no process can write to it again. */
 bool shared_freeze(struct shared *shared, struct error *error);
-void shared_destroy(struct device *device, struct shared *shared);
+void shared_destroy(struct shared *shared);

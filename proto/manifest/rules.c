@@ -422,24 +422,31 @@ static bool take_source(struct request *request, json_t *keys, struct error *err
     return true;
 }
 
-/* A member that says how a checkpoint holds the tensor. */
-static bool check_storage(const struct rules *rules, json_t *keys, const char *name,
-                          struct error *error)
+/* The members that say how a checkpoint holds a tensor, or a dataset a field. */
+static bool check_storage(const struct rules *rules, json_t *keys, struct error *error)
 {
-    size_t matches = 0;
-    if (member(keys, name, &matches) && rules->dataset)
-        return fail_key(error, name, "is for the tensors of a checkpoint, not for fields");
-    return matches <= 1 || fail_key(error, name, "is given twice");
-}
-
-/* A member that says how a dataset holds the field. */
-static bool check_form(const struct rules *rules, json_t *keys, const char *name,
-                       struct error *error)
-{
-    size_t matches = 0;
-    if (member(keys, name, &matches) && !rules->dataset)
-        return fail_key(error, name, "is for the fields of a dataset, not for a checkpoint");
-    return matches <= 1 || fail_key(error, name, "is given twice");
+    static const struct {
+        const char *name;
+        bool is_for_fields;
+    } members[] = {
+        {.name = "stored"},
+        {.name = "transposed"},
+        {.name = "encode", .is_for_fields = true},
+        {.name = "bytes", .is_for_fields = true},
+        {.name = "min_length", .is_for_fields = true},
+    };
+    for (size_t k = 0; k < COUNT_OF(members); k++) {
+        const char *name = members[k].name;
+        size_t matches = 0;
+        const bool is_given = member(keys, name, &matches) != NULL;
+        if (is_given && rules->dataset && !members[k].is_for_fields)
+            return fail_key(error, name, "is for the tensors of a checkpoint, not for fields");
+        if (is_given && !rules->dataset && members[k].is_for_fields)
+            return fail_key(error, name, "is for the fields of a dataset, not for a checkpoint");
+        if (matches > 1)
+            return fail_key(error, name, "is given twice");
+    }
+    return true;
 }
 
 bool rules_request(struct rules *rules, const char *name, json_t *keys, struct request *request,
@@ -448,10 +455,7 @@ bool rules_request(struct rules *rules, const char *name, json_t *keys, struct r
     struct rule *rule = NULL;
     if (!read_keys(rules, request, keys, tensor_extras, error) ||
         !request_set(request, KEY_NAME, text_of(name), error) ||
-        !take_source(request, keys, error) || !check_storage(rules, keys, "stored", error) ||
-        !check_storage(rules, keys, "transposed", error) ||
-        !check_form(rules, keys, "encode", error) || !check_form(rules, keys, "bytes", error) ||
-        !check_form(rules, keys, "min_length", error))
+        !take_source(request, keys, error) || !check_storage(rules, keys, error))
         return error_add_tensor(error, name);
     if (!count_match(rules, name, error) ||
         !find_rule(rules, name, unruled_dtype(request, &rules->defaults), &rule, error))

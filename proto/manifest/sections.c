@@ -46,23 +46,31 @@ static bool may_have_lost_digits(double real)
     return fabs(real) >= 0x1p53 && strcspn(real_digits(real).text, "e") > DBL_DIG;
 }
 
+/* A string itself, or a number written in `digits`; otherwise NULL. */
+static const char *scalar_text(const json_t *value, struct digits *digits)
+{
+    if (json_is_integer(value))
+        *digits = integer_digits(json_integer_value(value));
+    else if (json_is_real(value))
+        *digits = real_digits(json_real_value(value));
+    else
+        return json_string_value(value);
+    return digits->text;
+}
+
 bool read_count(const json_t *value, const char *key, uint64_t least, uint64_t most,
                 uint64_t *count, struct error *error)
 {
-    struct digits digits = {""};
     int128 integer = 0;
     if (json_is_real(value) && may_have_lost_digits(json_real_value(value))) {
         const struct number rounded = {.form = NUMBER_ROUNDED, .real = json_real_value(value)};
-        return require_integer(&rounded, key, least, most, &integer,
-                               error); /* which says why not */
+        /* This says why it is no integer. */
+        return require_integer(&rounded, key, least, most, &integer, error);
     }
-    if (json_is_integer(value))
-        digits = integer_digits(json_integer_value(value));
-    else if (json_is_real(value))
-        digits = real_digits(json_real_value(value));
-    else if (!json_is_string(value))
+    struct digits digits;
+    const char *text = scalar_text(value, &digits);
+    if (!text)
         return fail_key(error, key, "must be a whole number");
-    const char *text = json_is_string(value) ? json_string_value(value) : digits.text;
     if (!parse_integer(text_of(text), key, least, most, &integer, error))
         return false;
     *count = (uint64_t)integer;
@@ -71,15 +79,12 @@ bool read_count(const json_t *value, const char *key, uint64_t least, uint64_t m
 
 bool read_size(const json_t *size, const char *key, uint64_t *bytes, struct error *error)
 {
-    struct digits digits = {""};
-    if (json_is_integer(size))
-        digits = integer_digits(json_integer_value(size));
-    else if (json_is_real(size))
-        digits = real_digits(json_real_value(size));
-    else if (!json_is_string(size))
+    struct digits digits;
+    const char *text = scalar_text(size, &digits);
+    if (!text)
         return fail_key(error, key, "must be a number of bytes, or a size such as \"5GB\"");
     struct error cause;
-    if (!flag_bytes(bytes, json_is_string(size) ? json_string_value(size) : digits.text, &cause))
+    if (!flag_bytes(bytes, text, &cause))
         return fail_key(error, key, "%s", cause.detail);
     return true;
 }

@@ -23,9 +23,8 @@ class Lease:
         self._pid = os.getpid()
 
     def _received_fd(self) -> int:
-        if (
-            self.fd is None
-        ):  # the kernel drops a descriptor that does not fit in the process's table
+        # The kernel drops a descriptor that does not fit in the process's table.
+        if self.fd is None:
             raise Error(f"cannot map the buffer: {os.strerror(errno.EMFILE)}")
         return self.fd
 
