@@ -53,14 +53,14 @@ ANY_PHILOX, ANY_PEER = "the fastest Philox peer", "the fastest peer"
 # Our work, a peer, its work, and the least ratio that we aim for, if there is one.
 AGAINST_PEERS: list[tuple[str, str, str, float | None]] = [
     ("uniform", "Julia Xoshiro", "uniform", None),
-    ("uniform", "MKL ARS5", "uniform", None),
+    ("uniform", "MKL ARS5", "uniform", 1.3),
     ("uniform", ANY_PHILOX, "uniform", 8),
     ("uniform", "MKL SFMT", "uniform", 1),
     ("uniform", "NumPy Philox", "uniform", 5),
     ("normal", "Julia Xoshiro", "normal", None),
     ("normal", "MKL ARS5", "normal", None),
     ("normal", ANY_PHILOX, "normal", 6),
-    ("normal", ANY_PEER, "normal", 1.6),
+    ("normal", ANY_PEER, "normal", 3.7),
     ("normal", "NumPy Philox", "normal", 7),
     ("bfloat16 normal", "PyTorch", "bfloat16 normal", 15),
     ("float64 uniform", ANY_PHILOX, "float64 uniform", 1),
@@ -76,13 +76,14 @@ AGAINST_PEERS: list[tuple[str, str, str, float | None]] = [
     ("tensorflow normal", "TensorFlow", "normal", 4),
     ("jax normal", "JAX", "normal", 4),
 ]
-# Our work, our own plain float32 work, and the least ratio.
-AGAINST_FLOAT32 = [
+# Our work, our own plainer work of four-byte elements, and the least ratio.
+AGAINST_OURS = [
+    ("uniform", "bits", 0.9),
     ("bfloat16 normal", "normal", 0.9),
     ("float16 normal", "normal", 0.9),
     ("float8 normal", "normal", 0.9),
     ("column shard", "uniform", 0.7),
-    ("order=F", "uniform", 0.2),
+    ("order=F", "uniform", 0.6),
 ]
 
 Rates = dict[tuple[str, str], float]  # (who, work) -> 10^9 elements a second
@@ -165,8 +166,8 @@ def print_ratios(rates: Rates, everyone: set[str]) -> None:
     for work, peer, their_work, target in AGAINST_PEERS:
         rate, _ = fastest(rates, their_work, groups.get(peer, {peer}))
         compare(work, peer, rate, rate, target)
-    for work, base, target in AGAINST_FLOAT32:
-        compare(work, f"our float32 {base}", rates[OURS, base], rates[PROCESS, base], target)
+    for work, base, target in AGAINST_OURS:
+        compare(work, f"our {base}", rates[OURS, base], rates[PROCESS, base], target)
     for work in ("uniform", "normal"):
         ratio = rates[TWO_THREADS, work] / rates[PROCESS, work]
         print_row(f"{work}, two threads", "one thread", "", f"{ratio:.2f}")

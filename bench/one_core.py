@@ -108,6 +108,7 @@ def python(run: Namespace) -> Rows:
     import tensorwell
 
     torch.set_num_threads(1)
+    times = {}
     for case in TORCH_FILLS:
         out = torch.zeros(case.side, case.side, dtype=getattr(torch, case.dtype))
         names = {"tensorwell": tensorwell, "out": out.T if case.transposed else out}
@@ -117,6 +118,9 @@ def python(run: Namespace) -> Rows:
         )
         ratio = speedup(f"{case.name}, {run.isa}", "PyTorch", ours, peer, case.targets.get(run.isa))
         yield [case.name, run.isa, f"{ours * 1e6:,.1f}", f"{peer * 1e6:,.1f}", f"{ratio:.2f}"]
+        times[case.name] = ours
+    transposed, contiguous = times["4 Mi normals, transposed"], times["4 Mi normals"]
+    speedup(f"a transposed fill, {run.isa}", "a contiguous one", transposed, contiguous, 0.6)
 
 
 class ModeCall(NamedTuple):

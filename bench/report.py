@@ -34,6 +34,7 @@ SECTIONS = {
     **{name: script("one_core", name) for name in one_core.TABLES},
     "serving": script("serving"),
     "s3": script("s3"),
+    "models": script("models"),
     "datasets": script("datasets"),
     "clients": script("clients"),
     "cluster": script("cluster"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import http.client
 import os
 import re
@@ -39,6 +40,12 @@ class Daemon:
         text = Path(f"/proc/{self.pid}/status").read_text()
         number, *unit = text.split(f"\n{name}:")[1].splitlines()[0].split()
         return int(number) * (1024 if unit else 1)
+
+    def cpu_seconds(self) -> float:
+        """Of all its threads, in the kernel too."""
+        clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock))
+        return time.clock_gettime(clock.value)
 
     def holdings(self) -> tuple[int, int, int]:
         """Threads, descriptors, and resident bytes other than the program's own files."""

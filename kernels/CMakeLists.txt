@@ -1,4 +1,4 @@
-set(isa_sources cpu/stages.c cpu/overlay/lanes.c cpu/quant/lanes.c)
+set(isa_sources cpu/stages.c cpu/walk.c cpu/overlay/lanes.c cpu/quant/lanes.c)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(FILTER sources EXCLUDE REGEX "^cuda/")
 list(REMOVE_ITEM sources ${isa_sources})

@@ -64,13 +64,15 @@ set_tests_properties(locale-de locale-tr PROPERTIES FIXTURES_SETUP locales)
 set_tests_properties(parser PROPERTIES FIXTURES_REQUIRED locales ENVIRONMENT LOCPATH=${locales})
 
 target_link_options(test_quant PRIVATE LINKER:--wrap=make_values,--wrap=cudaLaunchKernel)
+target_link_options(test_scale_table PRIVATE LINKER:--wrap=make_values)
+target_link_options(test_screen PRIVATE LINKER:--wrap=make_values)
 target_link_options(test_self_test PRIVATE LINKER:--wrap=cudaLaunchKernel)
 
 # The test presets choose by these labels. See docs/testing.md.
 add_test(NAME devices-walk COMMAND test_devices --walk)
 set_tests_properties(devices-walk PROPERTIES LABELS "slow;walk" COST 100) # so that it starts first
 set_tests_properties(quotient PROPERTIES LABELS slow)
-set_tests_properties(api default_env engine job quant tensor PROPERTIES LABELS threads)
+set_tests_properties(api default_env engine job quant scale_table tensor PROPERTIES LABELS threads)
 
 if(NOT TENSORWELL_SANITIZE MATCHES "thread|fuzzer")
   add_executable(tensorwelld-faulty ${PROJECT_SOURCE_DIR}/daemon/main.c standin/faults.c)

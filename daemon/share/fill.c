@@ -82,7 +82,7 @@ static bool fill_run(struct fill *fill, struct run run, uint8_t *batch, struct e
     for (size_t k = run.first; k < run.end; k++) {
         const struct manifest_tensor *stored = &fill->manifest->tensors[k];
         struct tensor *tensor = open_tensor(fill, stored, error);
-        bool ok = tensor != NULL;
+        bool ok = tensor && manifest_share_scales(tensor, fill->engine, error);
         if (ok && is_batched) {
             memset(batch + done + stored->bytes, 0, padded_bytes(stored) - stored->bytes);
             ok = tensor_read(tensor, 0, stored->bytes, batch + done, error);

@@ -59,17 +59,33 @@ bool plan_slice(struct plan *plan, struct error *error);
  * shape from before. It refuses all but a whole tensor whose elements are independent. */
 bool plan_transpose(struct plan *plan, struct error *error);
 
+/* slice.c: if a host's array with these strides in bytes is dense in another order of the axes,
+ * and the CPU is quick in that order, makes it the output's order. The output then has one axis. */
+bool plan_follow_array(struct plan *plan, const int64_t *strides);
+
 /* Whether the output is one run of consecutive indices. */
 static inline bool plan_is_contiguous(const struct plan *plan)
 {
     return plan->view.rank == 1 && plan->view.axes[0].stride == 1;
 }
 
-/* How many elements of the output take about as long as `bytes` of a plain tensor: a power of two
- * if `bytes` is, and at least 1. */
+/* Neighbouring columns share their groups, so making fewer elements than this wastes work. */
+static inline uint64_t plan_grain(const struct plan *plan)
+{
+    const struct columns columns = view_columns(&plan->view);
+    if (columns.height == 1 || plan->quant.is_used)
+        return 1;
+    return columns.height * min_u64(columns.across, (uint64_t)1 << plan->program.group_shift);
+}
+
+/* How many elements of the output take about as long as `bytes` of a plain tensor: at least 1, and
+ * whole grains if there is time for one. With a grain of 1, it is a power of two if `bytes` is. */
 static inline uint64_t plan_elements_worth(const struct plan *plan, uint64_t bytes)
 {
     const int doublings = 63 - __builtin_clzll(plan->cost);
     const uint64_t count = (bytes >> doublings) / plan->dtype->size;
+    const uint64_t grain = plan_grain(plan);
+    if (count >= grain)
+        return count - count % grain;
     return count > 0 ? count : 1;
 }

@@ -56,8 +56,9 @@ struct quant_plan {
     uint32_t output_bytes;              /* of an element */
     bool packs_pairs;                   /* an element is two codes */
 
-    /* NULL, except in the plan of a tensor on the CPU, which owns it. */
+    /* NULL, except in the plan of a tensor on the CPU, which owns them. */
     struct maxima_cache *cache;
+    struct scale_table *table;
 };
 
 HOST_DEVICE bool makes_scales(const struct quant_plan *quant)

@@ -6,6 +6,9 @@
 
 #include "kernels/core/generator.h"
 
+#define LEAST_COLUMN_HEIGHT 96              /* the largest batch of any instruction set */
+#define MAX_GRAIN_BYTES ((uint64_t)2 << 20) /* what a thread takes of a fill at a time */
+
 static const struct slice whole_axis = {.kind = SLICE_RANGE, .step = 1};
 
 /* Leaves one slice for each axis. */
@@ -147,5 +150,53 @@ bool plan_transpose(struct plan *plan, struct error *error)
     swap_last_two(plan->row_major_strides, rank);
     make_view(plan, plan->row_major_strides, &plan->row_major_view);
     make_view(plan, plan->strides, &plan->view);
+    return true;
+}
+
+/* The view of the output in the order in which the array's elements lie, if they have no gaps. */
+static bool view_as_stored(const struct plan *plan, const int64_t *strides, struct view *view)
+{
+    *view = (struct view){.start = plan->view.start};
+    uint64_t covered = plan->dtype->size;
+    for (int round = 0; round < plan->rank; round++) {
+        const int64_t *stride = strides;
+        for (int axis = 0; axis < plan->whole_rank; axis++) {
+            const struct slice *slice = &plan->spec.slices[axis];
+            if (slice->kind == SLICE_RANGE && (uint64_t)*stride++ == covered) {
+                view_add_axis(view, slice_length(slice),
+                              (uint64_t)slice->step * plan->strides[axis]);
+                covered *= slice_length(slice);
+            }
+        }
+    }
+    view_finish(view);
+    return covered == plan->bytes;
+}
+
+/* Whether each group lies in neighbouring columns, and those are of a height that suits a CPU. */
+static bool has_quick_columns(const struct plan *plan, const struct view *view)
+{
+    const struct columns columns = view_columns(view);
+    const uint64_t per_group = (uint64_t)1 << plan->program.group_shift;
+    for (int axis = 0; axis < view->rank; axis++)
+        if (view->axes[axis].stride != 1 && view->axes[axis].stride % per_group != 0)
+            return false;
+    return columns.across >= per_group && columns.height >= LEAST_COLUMN_HEIGHT &&
+           columns.height <= MAX_GRAIN_BYTES / (per_group * plan->dtype->size);
+}
+
+bool plan_follow_array(struct plan *plan, const int64_t *strides)
+{
+    struct view view;
+    const bool is_plain = plan->cost == 1 && !plan->quant.is_used && !plan->overlay.is_used &&
+                          !plan->spec.generator->sequence;
+    if (!is_plain || plan->count == 0 || plan->spec.device.kind == DEVICE_CUDA ||
+        !view_as_stored(plan, strides, &view))
+        return false;
+    if (view.rank > 1 && !has_quick_columns(plan, &view))
+        return false;
+    plan->view = view;
+    plan->rank = 1;
+    plan->shape[0] = plan->count;
     return true;
 }

@@ -45,6 +45,24 @@ static inline void view_finish(struct view *view)
     }
 }
 
+/* Where consecutive indices lie along a slower axis, as in column-major order, a *column* is all
+ * the positions that the faster axes cover. */
+struct columns {
+    uint64_t height; /* 1 if the view has no columns */
+    uint64_t across; /* how many columns follow each other with consecutive indices */
+};
+
+static inline struct columns view_columns(const struct view *view)
+{
+    uint64_t height = 1;
+    for (int axis = 0; axis < view->rank; axis++) {
+        if (view->axes[axis].stride == 1)
+            return (struct columns){.height = height, .across = view->axes[axis].extent};
+        height *= view->axes[axis].extent;
+    }
+    return (struct columns){.height = 1, .across = 1};
+}
+
 /* The index at a position. *run is how many positions from there lie along the fastest axis. */
 static inline uint64_t view_index(const struct view *view, uint64_t position, uint64_t *run)
 {

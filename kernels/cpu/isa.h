@@ -7,13 +7,20 @@ typedef void source_fn(const struct program *p, const struct groups *groups, siz
                        uint8_t *out);
 typedef void stage_fn(const struct program *p, const uint8_t *in, size_t count, uint8_t *out);
 
+struct stages;
+typedef void walk_fn(const struct stages *stages, const struct program *program,
+                     const struct view *view, uint64_t first, uint64_t count, uint8_t *out);
+walk_fn scalar_walk_view, avx2_walk_view, avx512_walk_view, neon_walk_view;
+
 struct stages {
+    walk_fn *walk_view;
     size_t batch; /* a stage takes a multiple of this many groups */
     struct {
         source_fn *source;
         stage_fn *transform; /* NULL where the source makes the values */
         stage_fn *adjust;
     } draws[DRAW_COUNT];
+    source_fn *fused[DRAW_COUNT]; /* NULL, or a source and its transform in one */
     stage_fn *stores[STORE_COUNT];
     const struct torch_cpu_operations *torch_cpu;
     const struct overlay_operations *overlay;
@@ -42,5 +49,8 @@ bool isa_usable(const struct isa *isa);
 void walk(const struct stages *stages, const struct plan *plan, uint64_t first, uint64_t count,
           uint8_t *out);
 /* The same for what a program alone makes of a view. */
-void walk_view(const struct stages *stages, const struct program *program, const struct view *view,
-               uint64_t first, uint64_t count, uint8_t *out);
+static inline void walk_view(const struct stages *stages, const struct program *program,
+                             const struct view *view, uint64_t first, uint64_t count, uint8_t *out)
+{
+    stages->walk_view(stages, program, view, first, count, out);
+}

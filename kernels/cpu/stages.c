@@ -4,6 +4,7 @@
 #include "kernels/generators/stages.h"
 #include "kernels/cpu/isa.h"
 
+#include "kernels/cpu/fused.h"
 #include "kernels/generators/torch_cpu/stages.h"
 
 LANE_FN struct groups consecutive(const struct groups *groups)
@@ -32,8 +33,21 @@ LANE_FN struct groups consecutive(const struct groups *groups)
 SOURCE_DRAWS(DEFINE_SOURCE)
 TRANSFORM_DRAWS(DEFINE_STAGE)
 STORES(DEFINE_STAGE)
+DEFINE_SOURCE(FUSED_UNIFORM32, fused_uniform32, )
+DEFINE_SOURCE(FUSED_NORMAL32, fused_normal32, )
 DEFINE_STAGE(ADJUST32, adjust_f32, )
 DEFINE_STAGE(ADJUST64, adjust_f64, )
+
+static void run_any_uniform32(const struct program *p, const struct groups *groups, size_t count,
+                              uint8_t *out)
+{
+    if (p->scale.f32 >= LEAST_FUSED_SCALE) {
+        run_FUSED_UNIFORM32(p, groups, count, out);
+    } else {
+        run_DRAW_BITS(p, groups, count, out);
+        run_DRAW_UNIFORM32(p, out, count, out);
+    }
+}
 
 #define SOURCE_ROW(id, ...) [id] = {.source = run_##id},
 #define TRANSFORM_ROW(id, function, values, use, from)                                             \
@@ -46,8 +60,10 @@ extern const struct overlay_operations OF_ISA(overlay_operations);
 extern const struct quant_operations OF_ISA(quant_operations);
 
 const struct stages OF_ISA(stages) = {
+    .walk_view = OF_ISA(walk_view),
     .batch = BATCH,
     .draws = {SOURCE_DRAWS(SOURCE_ROW) TRANSFORM_DRAWS(TRANSFORM_ROW)},
+    .fused = {[DRAW_UNIFORM32] = run_any_uniform32, [DRAW_NORMAL32] = run_FUSED_NORMAL32},
     .stores = {STORES(STORE_ROW)},
     .torch_cpu = &torch_cpu_operations,
     .overlay = &OF_ISA(overlay_operations),

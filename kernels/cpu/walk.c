@@ -1,4 +1,5 @@
-/* Drives the stages over a view.
+/* Drives the stages over a view. Compiled once for each instruction set, whose vectors the compiler
+ * uses for the lists and the copies.
  *
  * Long runs of consecutive elements are computed straight into the output. Everything else (run
  * ends, short rows, strides) is gathered: its groups are listed until a tile is full, computed
@@ -24,6 +25,7 @@ struct walker {
     size_t size, per_group;
     /* Each element stands for `width` consecutive ones, whose outputs are `pitch` bytes apart. */
     size_t width, pitch;
+    const uint8_t *ahead; /* NULL, or later output, to fetch while the listed groups are computed */
     size_t listed, copy_count;
     uint32_t low[TILE_GROUPS], high[TILE_GROUPS];
     struct copy copies[TILE_GROUPS];
@@ -35,9 +37,14 @@ struct walker {
 static void compute(struct walker *w, const struct groups *groups, size_t count, uint8_t *out)
 {
     const struct program *p = w->p;
+    source_fn *source = w->stages->draws[p->draw].source;
     stage_fn *transform = w->stages->draws[p->draw].transform;
     stage_fn *store = w->stages->stores[p->store];
-    w->stages->draws[p->draw].source(p, groups, count, transform || store ? w->values : out);
+    if (w->stages->fused[p->draw]) {
+        source = w->stages->fused[p->draw];
+        transform = NULL;
+    }
+    source(p, groups, count, transform || store ? w->values : out);
     if (transform)
         transform(p, w->values, count, store ? w->values : out);
     if (p->adjust)
@@ -78,16 +85,52 @@ static void copy_run(const struct copy *copy, const uint8_t *tile, uint8_t *out,
         copy_elements(*copy, tile, out, 16);
 }
 
+/* With constant sizes, the compiler makes vector shuffles of this. */
+static inline __attribute__((always_inline)) void deal_groups_of(const uint8_t *in, size_t count,
+                                                                 uint8_t *out, size_t pitch,
+                                                                 size_t size, size_t width)
+{
+#pragma GCC ivdep
+    for (size_t e = 0; e < count; e++)
+        for (size_t k = 0; k < width; k++)
+            memcpy(out + k * pitch + e * size, in + (e * width + k) * size, size);
+}
+
+/* Copies whole groups, each element to its own column, if they are of a common kind. */
+static bool deal_groups(const struct walker *w, const struct copy *copy)
+{
+    const uint8_t *in = w->gathered + copy->base * w->size;
+    if (w->width != w->per_group || copy->hop != w->width || copy->mask != 0)
+        return false;
+    if (w->width == 4 && w->size == 4)
+        deal_groups_of(in, copy->count, copy->out, w->pitch, 4, 4);
+    else if (w->width == 4 && w->size == 2)
+        deal_groups_of(in, copy->count, copy->out, w->pitch, 2, 4);
+    else if (w->width == 4 && w->size == 1)
+        deal_groups_of(in, copy->count, copy->out, w->pitch, 1, 4);
+    else if (w->width == 2 && w->size == 8)
+        deal_groups_of(in, copy->count, copy->out, w->pitch, 8, 2);
+    else
+        return false;
+    return true;
+}
+
 static void flush(struct walker *w)
 {
     if (w->listed == 0)
         return;
     for (; w->listed % w->stages->batch != 0; w->listed++)
         w->low[w->listed] = w->high[w->listed] = 0;
-    compute(w, &(struct groups){.low = w->low, .high = w->high}, w->listed, w->gathered);
-    for (const struct copy *copy = w->copies; copy < w->copies + w->copy_count; copy++)
+    const struct groups groups = {.low = w->low, .high = w->high, .destination = w->ahead};
+    compute(w, &groups, w->listed, w->gathered);
+    if (w->ahead)
+        w->ahead += w->listed * w->p->group_bytes;
+    for (const struct copy *copy = w->copies; copy < w->copies + w->copy_count; copy++) {
+        if (deal_groups(w, copy))
+            continue;
         for (size_t k = 0; k < w->width; k++)
             copy_run(copy, w->gathered + k * w->size, copy->out + k * w->pitch, w->size);
+    }
     w->listed = w->copy_count = 0;
 }
 
@@ -230,21 +273,20 @@ static void walk_runs(struct walker *w, const struct view *view, uint64_t first,
 static void walk_columns(struct walker *w, const struct view *view, uint64_t first, uint64_t count,
                          uint8_t *out)
 {
-    uint64_t height = 1;
-    for (int axis = 0; axis + 1 < view->rank; axis++)
-        height *= view->axes[axis].extent;
+    const struct columns columns = view_columns(view);
+    const uint64_t height = columns.height;
     w->pitch = height * w->size;
-    if (height < w->stages->batch) { /* too short to fill a batch by themselves */
-        walk_runs(w, view, first, count, out);
-        return;
-    }
     while (count > 0) {
         uint64_t run = min_u64(count, height - first % height);
         w->width = 1;
         if (run == height) {
-            uint64_t phase = (view->start + first / height) & (w->per_group - 1);
-            w->width = min_u64(count / height, w->per_group - phase);
+            uint64_t along = 0;
+            const uint64_t phase = view_index(view, first, &along) & (w->per_group - 1);
+            const uint64_t following = columns.across - first / height % columns.across;
+            w->width = min_u64(min_u64(count / height, following), w->per_group - phase);
         }
+        const bool has_next = w->width == w->per_group && count >= 2 * w->width * height;
+        w->ahead = has_next ? out + w->width * w->pitch : NULL;
         walk_runs(w, view, first, run, out);
         first += run * w->width;
         out += run * w->width * w->size;
@@ -252,8 +294,8 @@ static void walk_columns(struct walker *w, const struct view *view, uint64_t fir
     }
 }
 
-void walk_view(const struct stages *stages, const struct program *program, const struct view *view,
-               uint64_t first, uint64_t count, uint8_t *out)
+void OF_ISA(walk_view)(const struct stages *stages, const struct program *program,
+                       const struct view *view, uint64_t first, uint64_t count, uint8_t *out)
 {
     struct walker w; /* too large to clear for every call */
     w.stages = stages;
@@ -261,8 +303,10 @@ void walk_view(const struct stages *stages, const struct program *program, const
     w.size = w.p->element_bytes;
     w.per_group = (size_t)1 << w.p->group_shift;
     w.width = 1;
+    w.ahead = NULL;
     w.pitch = w.listed = w.copy_count = 0;
-    if (view->rank > 1 && view->axes[view->rank - 1].stride == 1)
+    const uint64_t height = view_columns(view).height;
+    if (height > 1 && height >= stages->batch) /* shorter columns cannot fill a batch */
         walk_columns(&w, view, first, count, out);
     else
         walk_runs(&w, view, first, count, out);

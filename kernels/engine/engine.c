@@ -59,6 +59,7 @@ bool engine_open(struct engine *engine, const struct engine_options *options, st
         .opens_late = is_plain_auto && !options->is_service,
         .opening = PTHREAD_MUTEX_INITIALIZER,
     };
+    scale_store_init(&engine->scales);
     if (!engine_open_cpu(engine, error))
         return false;
     pthread_once(&once, watch_forks);
@@ -78,6 +79,7 @@ void engine_close(struct engine *engine)
     lock_engines();
     LIST_REMOVE(engine, link);
     unlock_engines();
+    scale_store_destroy(&engine->scales);
     while (engine->device_count > 0)
         device_close(engine->devices[--engine->device_count]);
 }

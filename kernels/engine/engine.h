@@ -9,6 +9,7 @@
 
 #include "kernels/core/device.h"
 #include "kernels/cpu/isa.h"
+#include "kernels/cpu/quant/scale_table.h"
 
 /* What --device says. The CPU is always there for a spec that names it. */
 struct device_list {
@@ -38,6 +39,8 @@ struct engine {
     struct device *devices[1 + MAX_GPUS];
     atomic_size_t device_count;
     atomic_size_t gpus_picked; /* for the round robin */
+
+    struct scale_store scales;
 
     bool opens_late;
     pthread_mutex_t opening; /* guards `uses` and `no_gpu` */

@@ -101,6 +101,7 @@ const struct self_test self_tests[] = {
     {.digest = 0x1e1bac450ac19938, OF(philox, UNIFORM, BFLOAT16), .columns = 128, .settings = {WORD(QUANT, QUANT_INT4)}},
     {.digest = 0xa08de7f82d62450f, OF(philox, UNIFORM, FLOAT16), QUANTISED(NVFP4, VALUES)},
     {.digest = 0xf2d3ad12bcb45945, OF(philox, NORMAL, BFLOAT16), .columns = 64, .settings = {WORD(QUANT, QUANT_MXFP8), WORD(SCALE_ROUNDING, ROUNDING_CEIL)}},
+    {.digest = 0x359c15b28d603b39, OF(philox, NORMAL, FLOAT32), .columns = 2048, .settings = {WORD(QUANT, QUANT_INT8), WORD(PART, PART_SCALES)}},
     {.digest = 0x604b94dd9c053091, OF(philox, STUDENT_T, BFLOAT16), .settings = {NUMBER(DF, 3), WORD(QUANT, QUANT_FP8), WORD(SCALE_ROUNDING, ROUNDING_CEIL)}},
     /* The frameworks. */
     {.digest = 0x6d18045d66668e6b, OF(tensorflow, UNIFORM, INT32), WITH(HIGH, 1000)},

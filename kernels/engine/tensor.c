@@ -42,6 +42,7 @@ static struct tensor *create(struct device *device, const struct plan *plan, str
     }
     tensor->plan = *plan;
     tensor->plan.quant.cache = NULL; /* the plan may be another tensor's */
+    tensor->plan.quant.table = NULL;
     tensor->device = device;
     tensor->engine = NULL;
     tensor->state = NULL;
@@ -75,6 +76,7 @@ void tensor_close(struct tensor *tensor)
     if (tensor->state)
         sequence_of(&tensor->plan)->close(tensor->state);
     cache_detach(&tensor->plan);
+    scale_table_release(tensor->plan.quant.table);
     free(tensor);
 }
 

@@ -13,6 +13,11 @@ LANE_FN vu32 load_low16(const uint8_t *in)
 {
     return (vu32)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)in));
 }
+#elif LANES == 16
+LANE_FN vu32 load_low16(const uint8_t *in)
+{
+    return (vu32)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)in));
+}
 #else
 LANE_FN vu32 load_low16(const uint8_t *in)
 {

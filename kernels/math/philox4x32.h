@@ -1,8 +1,8 @@
 /* Philox4x32-10: Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3". */
 #pragma once
 
-/* Writes the BATCH blocks of these counters. */
-LANE_FN void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4], uint8_t *out)
+/* Replaces BATCH counters with their blocks. */
+LANE_FN void philox_batch(const uint32_t keys[20], vu32 words[WAYS][4])
 {
     /* A round leaves words 0 and 2 with their lanes swapped and words 1 and 3 as they came in, so
      * the two kinds meet in step if 1 and 3 start swapped. Ten rounds restore 0 and 2. */
@@ -28,22 +28,37 @@ LANE_FN void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4], uint8_t
     for (size_t way = 0; way < WAYS; way++) {
         words[way][1] = swap_lanes(words[way][1]);
         words[way][3] = swap_lanes(words[way][3]);
-        store_blocks(out + way * LANES * GROUP_BYTES, words[way]);
     }
 }
 
-/* Group g is the block with the counter (g, stream). */
+/* Writes the BATCH blocks of these counters. */
+LANE_FN void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4], uint8_t *out)
+{
+    philox_batch(keys, words);
+    UNROLL
+    for (size_t way = 0; way < WAYS; way++)
+        store_blocks(out + way * LANES * GROUP_BYTES, words[way]);
+}
+
+/* Group g is the block with the counter (g, stream). These are a batch's, from the tile's `at`th.
+ */
+LANE_FN void philox_counters(const struct program *p, struct groups groups, size_t at,
+                             vu32 words[WAYS][4])
+{
+    UNROLL
+    for (size_t way = 0; way < WAYS; way++) {
+        group_numbers(groups, at + way * LANES, &words[way][0], &words[way][1]);
+        words[way][2] = splat_u32((uint32_t)p->stream);
+        words[way][3] = splat_u32((uint32_t)(p->stream >> 32));
+    }
+}
+
 SOURCE(philox_words)
 {
     for (size_t at = 0; at < count; at += BATCH) {
         fetch_ahead(p, groups, at, BATCH);
         vu32 words[WAYS][4];
-        UNROLL
-        for (size_t way = 0; way < WAYS; way++) {
-            group_numbers(groups, at + way * LANES, &words[way][0], &words[way][1]);
-            words[way][2] = splat_u32((uint32_t)p->stream);
-            words[way][3] = splat_u32((uint32_t)(p->stream >> 32));
-        }
+        philox_counters(p, groups, at, words);
         philox_rounds(p->keys, words, out + at * GROUP_BYTES);
     }
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/spec/canonical.h"
 #include "proto/spec/form.h"
 
 void manifest_free(struct manifest *manifest)
@@ -28,6 +29,21 @@ bool manifest_plan(const struct manifest_tensor *tensor, struct plan *plan, stru
            (!tensor->is_transposed || plan_transpose(plan, error));
 }
 
+bool manifest_share_scales(struct tensor *tensor, struct engine *engine, struct error *error)
+{
+    if (tensor->device->gpu || !scale_table_suits(&tensor->plan))
+        return true;
+    struct plan matrices = tensor->plan; /* with no part, and no slice of the last two axes */
+    matrices.spec.params[PARAM_PART].form = NUMBER_ABSENT;
+    matrices.whole_rank = matrices.whole_rank > 2 ? matrices.whole_rank - 2 : 0;
+    char *source = canonical_url(&(struct request){.spec = matrices.spec}, &matrices, NULL, error);
+    if (!source)
+        return false;
+    tensor->plan.quant.table = scale_table_acquire(&engine->scales, &tensor->plan, source);
+    free(source);
+    return true;
+}
+
 struct tensor *manifest_open(const struct manifest_tensor *tensor, struct engine *engine,
                              struct error *error)
 {
@@ -35,9 +51,11 @@ struct tensor *manifest_open(const struct manifest_tensor *tensor, struct engine
     struct tensor *opened = NULL;
     if (manifest_plan(tensor, &plan, error))
         opened = tensor_open(engine, &plan, FOR_STREAMING, error);
-    if (!opened)
-        error_add_tensor(error, tensor->name);
-    return opened;
+    if (opened && manifest_share_scales(opened, engine, error))
+        return opened;
+    tensor_close(opened);
+    error_add_tensor(error, tensor->name);
+    return NULL;
 }
 
 bool manifest_check_devices(const struct manifest *manifest, struct engine *engine,

@@ -36,7 +36,9 @@ void manifest_free(struct manifest *manifest);
 
 struct stored_tensor manifest_declared(const struct manifest_tensor *tensor);
 bool manifest_plan(const struct manifest_tensor *tensor, struct plan *plan, struct error *error);
-/* Plans the tensor, and opens it for streaming. An error names the tensor. */
+/* Lets an open tensor use the scales that other parts of its source find, and they its own. */
+bool manifest_share_scales(struct tensor *tensor, struct engine *engine, struct error *error);
+/* Plans the tensor, opens it for streaming, and shares its scales. An error names the tensor. */
 struct tensor *manifest_open(const struct manifest_tensor *tensor, struct engine *engine,
                              struct error *error);
 /* Whether every tensor has its device and its generator here. */

@@ -26,6 +26,11 @@
     JOINED(__m512i, __m256i, _mm256_cvtepu32_epi64(HALF(__m256i, __m128i, x, 0)),                  \
            _mm256_cvtepu32_epi64(HALF(__m256i, __m128i, x, 1)))
 
+#undef _mm512_cvtepu16_epi32
+#define _mm512_cvtepu16_epi32(x)                                                                   \
+    JOINED(__m512i, __m256i, _mm256_cvtepu16_epi32(HALF(__m256i, __m128i, x, 0)),                  \
+           _mm256_cvtepu16_epi32(HALF(__m256i, __m128i, x, 1)))
+
 #undef _mm512_cvtps_pd
 #define _mm512_cvtps_pd(x)                                                                         \
     JOINED(__m512d, __m256d, _mm256_cvtps_pd(HALF(__m256, __m128, x, 0)),                          \

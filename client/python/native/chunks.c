@@ -113,6 +113,14 @@ static bool run_pass(const struct plan *plan, const struct layout *layout,
 bool fill_in_chunks(const struct plan *plan, const struct layout *layout,
                     const struct destination *destination, const struct queue *queue)
 {
+    if (destination->gpu == HOST_MEMORY && !layout_is_dense(layout, plan)) {
+        struct plan reordered = *plan;
+        if (plan_follow_array(&reordered, destination->strides)) {
+            struct layout dense;
+            layout_init(&dense, &reordered, &(int64_t){plan->dtype->size});
+            return run_pass(&reordered, &dense, destination, queue, NULL);
+        }
+    }
     return run_pass(plan, layout, destination, queue, NULL);
 }
 

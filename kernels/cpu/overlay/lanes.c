@@ -81,10 +81,12 @@ static void erase(const uint8_t *marks, size_t count, size_t element_bytes, uint
 }
 
 const struct overlay_operations OF_ISA(overlay_operations) = {
-    .rates = {.batch = BATCH,
+    .rates = {.walk_view = OF_ISA(walk_view),
+              .batch = BATCH,
               .draws[MARK_DRAW].source = make_words,
               .stores[MARK_STORE] = mark_at_rates},
-    .two_of_four = {.batch = BATCH,
+    .two_of_four = {.walk_view = OF_ISA(walk_view),
+                    .batch = BATCH,
                     .draws[MARK_DRAW].source = make_words,
                     .stores[MARK_STORE] = mark_two_of_four},
     .erase = erase,

@@ -2,11 +2,12 @@
  *
  * A tile of small blocks fits in the first-level cache, so its values are computed once. Larger
  * blocks, and blocks that other reads also need, take two passes: one for their maxima, and
- * one over the values that are wanted. */
+ * one over the values that are wanted. Scales that the plan's table has need no pass. */
 #include <string.h>
 #include <unistd.h>
 
 #include "kernels/cpu/quant/encoder.h"
+#include "kernels/cpu/quant/scale_table.h"
 #include "kernels/cpu/scatter.h"
 
 static void place_evenly(const struct encoder *encoder, const struct block_region *tile,
@@ -56,28 +57,46 @@ static void place_singly(const struct encoder *encoder, const struct block_regio
     }
 }
 
-/* Writes outputs from the tile's `first`th, given one word for each of `count` scales or values. */
+/* Writes outputs from the tile's `first`th, given `count` scales' bits or rescaled values. */
 static void write_words(struct encoder *encoder, const struct block_region *tile, uint32_t first,
                         uint32_t count, float *words)
 {
     const struct quant_plan *quant = &encoder->plan->quant;
     const uint32_t per_output = values_per_output(quant, tile);
-    encoder->stages->quant->narrow(words, count, 8 * quant->output_bytes / per_output);
+    if (makes_scales(quant))
+        encoder->stages->quant->narrow(words, count, 8 * quant->output_bytes);
+    else if (quant->part == PART_VALUES)
+        encoder->stages->quant->pack_codes(quant->scheme.code, words, count, 8 / per_output);
     if (tile->is_swizzled || tile->half != HALF_BOTH)
         place_singly(encoder, tile, first, count, (uint8_t *)words);
     else
         place_evenly(encoder, tile, first / per_output, count / per_output, (uint8_t *)words);
 }
 
-static void find_scales(struct encoder *encoder, const struct block_region *tile)
+static struct block_scales scales_of(struct encoder *encoder)
 {
-    const struct block_scales scales = {
+    return (struct block_scales){
         .bits = encoder->scale_bits,
         .operands = encoder->operands,
         .units = encoder->units,
     };
-    encoder->stages->quant->find_scales(&encoder->plan->quant, encoder->maxima,
-                                        block_count(whole_blocks(tile)), scales);
+}
+
+/* From the tile's maxima. */
+static void find_scales(struct encoder *encoder, const struct block_region *tile)
+{
+    const struct quant_plan *quant = &encoder->plan->quant;
+    encoder->stages->quant->find_scales(quant, encoder->maxima, block_count(whole_blocks(tile)),
+                                        scales_of(encoder));
+    if (quant->table)
+        scale_table_put(quant->table, tile, encoder->scale_bits);
+}
+
+/* Sets `scale_bits` alone, if the plan's table has the tile's scales. */
+static bool look_up_scales(struct encoder *encoder, const struct block_region *tile)
+{
+    const struct scale_table *table = encoder->plan->quant.table;
+    return table && scale_table_get(table, tile, encoder->scale_bits);
 }
 
 /* The values that go into the tile's outputs. */
@@ -98,8 +117,8 @@ static void encode_held(struct encoder *encoder, const struct block_region *tile
     for (uint32_t at = 0, block = 0; at < count;) {
         const struct runs runs =
             next_runs(blocks, encoder->values + at, first + at, count - at, &block);
-        encoder->stages->quant->encode(&encoder->plan->quant, runs, encoder->operands + block,
-                                       encoder->units + block);
+        encoder->stages->quant->rescale(&encoder->plan->quant, runs, encoder->operands + block,
+                                        encoder->units + block);
         at += (uint32_t)(runs.count * runs.width);
     }
     write_words(encoder, tile, first, count, encoder->values);
@@ -137,7 +156,7 @@ static bool make_in_one_pass(void *context, const struct block_region *tile)
 {
     struct encoder *encoder = context;
     const uint32_t count = value_count(wanted_blocks(encoder, tile));
-    measure_region(encoder, tile);
+    load_region(encoder, tile);
     find_scales(encoder, tile);
     if (count < value_count(whole_blocks(tile)))
         keep_wanted(encoder, tile);
@@ -145,18 +164,30 @@ static bool make_in_one_pass(void *context, const struct block_region *tile)
     return true;
 }
 
-static bool make_in_two_passes(void *context, const struct block_region *tile)
+/* The first of two passes. */
+static void prepare_scales(struct encoder *encoder, const struct block_region *tile)
 {
-    struct encoder *encoder = context;
-    const uint32_t total = value_count(wanted_blocks(encoder, tile));
+    const struct quant_plan *quant = &encoder->plan->quant;
+    if (quant->scheme.rule == SCALE_SOURCE && look_up_scales(encoder, tile)) {
+        encoder->stages->quant->read_scales(quant, block_count(whole_blocks(tile)),
+                                            scales_of(encoder));
+        return;
+    }
     if (uses_cache(encoder, tile))
         recall_region(encoder, tile);
     else
         measure_region(encoder, tile);
     find_scales(encoder, tile);
+}
+
+static bool make_in_two_passes(void *context, const struct block_region *tile)
+{
+    struct encoder *encoder = context;
+    const uint32_t total = value_count(wanted_blocks(encoder, tile));
+    prepare_scales(encoder, tile);
     view_wanted_values(encoder->plan, tile, &encoder->views);
-    for (uint32_t first = 0; first < total; first += HELD_VALUES) {
-        const uint32_t count = (uint32_t)min_u64(HELD_VALUES, total - first);
+    for (uint32_t first = 0; first < total; first += PASS_VALUES) {
+        const uint32_t count = (uint32_t)min_u64(PASS_VALUES, total - first);
         load_values(encoder, first, count);
         encode_held(encoder, tile, first, count);
     }
@@ -166,8 +197,10 @@ static bool make_in_two_passes(void *context, const struct block_region *tile)
 static bool make_scales(void *context, const struct block_region *tile)
 {
     struct encoder *encoder = context;
-    measure_region(encoder, tile);
-    find_scales(encoder, tile);
+    if (!look_up_scales(encoder, tile)) {
+        measure_region(encoder, tile);
+        find_scales(encoder, tile);
+    }
     write_words(encoder, tile, 0, block_count(whole_blocks(tile)), encoder->scale_bits);
     return true;
 }
@@ -180,7 +213,7 @@ static bool make_float4(void *context, const struct block_region *tile)
     load_values(encoder, 0, count);
     const struct runs all = {.values = encoder->values, .count = 1, .width = count};
     const float no_scale = 1;
-    encoder->stages->quant->encode(&encoder->plan->quant, all, &no_scale, &no_scale);
+    encoder->stages->quant->rescale(&encoder->plan->quant, all, &no_scale, &no_scale);
     write_words(encoder, tile, 0, count, encoder->values);
     return true;
 }

@@ -10,6 +10,8 @@
 
 #define HELD_VALUES 4096
 #define HELD_BLOCKS 256
+#define PASS_VALUES 3072 /* a second pass takes so many at a time: whole batches of every target   \
+                          */
 
 /* From position `first` on, the views hold packed blocks. */
 struct source_views {
@@ -37,20 +39,41 @@ void view_whole_blocks(const struct plan *plan, const struct block_region *regio
 void view_wanted_values(const struct plan *plan, const struct block_region *region,
                         struct source_views *views);
 
-/* measure.c: fills `values` with `count` of the values in `views`, from the `first`th, as float32.
- */
+/* measure.c: the place in `values` for the source's elements, in their own dtype. */
+uint8_t *source_buffer(struct encoder *encoder);
+/* Turns `count` elements there into float32, at the start of `values`. */
+void widen_source(struct encoder *encoder, uint32_t count);
+/* Fills `values` with `count` of the values in `views`, from the `first`th, as float32. */
 void load_values(struct encoder *encoder, uint32_t first, uint32_t count);
+
+/* The block that holds the value at a position of packed blocks. */
+static inline uint32_t block_at(struct packed_blocks blocks, uint32_t position)
+{
+    const uint32_t row_values = blocks.across * blocks.width;
+    return position / row_values / blocks.height * blocks.across +
+           position % row_values / blocks.width;
+}
 
 /* `values` holds `count` values of packed blocks, from the `first`th. Gives the runs at its start
  * that come from consecutive blocks, and sets *block to the first of those blocks. */
 struct runs next_runs(struct packed_blocks blocks, float *values, uint32_t first, uint32_t count,
                       uint32_t *block);
 
-/* Fills `maxima` for a region of at most HELD_BLOCKS. If the region has at most HELD_VALUES
- * values, they are left in `values`. */
+/* Fills `maxima` for a region of at most HELD_BLOCKS. */
 void measure_region(struct encoder *encoder, const struct block_region *region);
-/* The same through the plan's cache, leaving no values. */
+/* The same through the plan's cache. */
 void recall_region(struct encoder *encoder, const struct block_region *region);
+/* The same for a region of at most HELD_VALUES, which it leaves in `values`. */
+void load_region(struct encoder *encoder, const struct block_region *region);
+
+/* Raises each block's entry in `maxima` by the region's values from `first` to `end`. */
+typedef void scanner(struct encoder *encoder, const struct block_region *region, uint32_t first,
+                     uint32_t end, float *maxima);
+
+/* screen.c: a scanner that leaves out most values, none of them above screened_bound. */
+scanner scan_screened;
+bool can_screen(const struct plan *plan, const struct block_region *region);
+double screened_bound(const struct plan *plan, const struct block_region *region);
 
 /* cache.c: gives each of a region's blocks its key, in row-major order. */
 void cache_keys(const struct maxima_cache *cache, const struct block_region *region,

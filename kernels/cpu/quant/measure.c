@@ -8,17 +8,26 @@
 #define CLAIMED_VALUES ((uint32_t)1 << 17)
 #define WAIT_NS 20000
 
-void load_values(struct encoder *encoder, uint32_t first, uint32_t count)
+uint8_t *source_buffer(struct encoder *encoder)
+{
+    const bool is_narrow = encoder->plan->quant.source != FROM_FLOAT32;
+    return (uint8_t *)encoder->values + (is_narrow ? sizeof encoder->values / 2 : 0);
+}
+
+void widen_source(struct encoder *encoder, uint32_t count)
 {
     const enum source_type source = encoder->plan->quant.source;
-    uint8_t *raw = (uint8_t *)encoder->values;
     if (source != FROM_FLOAT32)
-        raw += sizeof encoder->values / 2;
+        encoder->stages->quant->widen(source, source_buffer(encoder), count, encoder->values);
+}
+
+void load_values(struct encoder *encoder, uint32_t first, uint32_t count)
+{
     const struct source_views *views = &encoder->views;
     const struct selection selection = {.program = &views->program, .row_major = &views->row_major};
-    make_values(encoder->stages, encoder->plan, selection, views->first + first, count, raw);
-    if (source != FROM_FLOAT32)
-        encoder->stages->quant->widen(source, raw, count, encoder->values);
+    make_values(encoder->stages, encoder->plan, selection, views->first + first, count,
+                source_buffer(encoder));
+    widen_source(encoder, count);
 }
 
 struct runs next_runs(struct packed_blocks blocks, float *values, uint32_t first, uint32_t count,
@@ -26,7 +35,7 @@ struct runs next_runs(struct packed_blocks blocks, float *values, uint32_t first
 {
     const uint32_t row_values = blocks.across * blocks.width;
     const uint32_t column = first % row_values, passed = column % blocks.width;
-    *block = first / row_values / blocks.height * blocks.across + column / blocks.width;
+    *block = block_at(blocks, first);
     if (passed > 0 || count < blocks.width)
         return (struct runs){
             .values = values, .count = 1, .width = min_u64(count, blocks.width - passed)};
@@ -35,9 +44,8 @@ struct runs next_runs(struct packed_blocks blocks, float *values, uint32_t first
     return (struct runs){.values = values, .count = count / blocks.width, .width = blocks.width};
 }
 
-/* Raises each block's entry in `maxima` by the region's values from `first` to `end`. */
-static void scan(struct encoder *encoder, const struct block_region *region, uint32_t first,
-                 uint32_t end, float *maxima)
+static void scan_all(struct encoder *encoder, const struct block_region *region, uint32_t first,
+                     uint32_t end, float *maxima)
 {
     const struct packed_blocks blocks = whole_blocks(region);
     view_whole_blocks(encoder->plan, region, &encoder->views);
@@ -53,11 +61,11 @@ static void scan(struct encoder *encoder, const struct block_region *region, uin
     }
 }
 
-void measure_region(struct encoder *encoder, const struct block_region *region)
+void load_region(struct encoder *encoder, const struct block_region *region)
 {
     const struct packed_blocks blocks = whole_blocks(region);
     memset(encoder->maxima, 0, block_count(blocks) * sizeof(float));
-    scan(encoder, region, 0, value_count(blocks), encoder->maxima);
+    scan_all(encoder, region, 0, value_count(blocks), encoder->maxima);
 }
 
 /* Whether each block's values are contiguous among the region's packed blocks. */
@@ -66,14 +74,13 @@ static bool blocks_are_consecutive(const struct block_region *region)
     return region->rows.size == 1 || region->columns.blocks == 1;
 }
 
-/* Measures `count` blocks from the `first`th. Unless blocks_are_consecutive, they are in one band.
- */
-static void measure_blocks(struct encoder *encoder, const struct block_region *region,
-                           uint32_t first, uint32_t count)
+/* Scans `count` blocks from the `first`th. Unless blocks_are_consecutive, they are in one band, or
+ * are the whole region. */
+static void scan_blocks(struct encoder *encoder, const struct block_region *region, uint32_t first,
+                        uint32_t count, scanner *scan)
 {
     const uint32_t size = block_values(region);
-    memset(encoder->maxima + first, 0, count * sizeof(float));
-    if (blocks_are_consecutive(region)) {
+    if (blocks_are_consecutive(region) || count == block_count(whole_blocks(region))) {
         scan(encoder, region, first * size, (first + count) * size, encoder->maxima);
         return;
     }
@@ -84,6 +91,26 @@ static void measure_blocks(struct encoder *encoder, const struct block_region *r
     const uint32_t before = band * count; /* blocks of the narrowed region */
     scan(encoder, &narrowed, before * size, (before + count) * size,
          encoder->maxima + (first - before));
+}
+
+static void measure_blocks(struct encoder *encoder, const struct block_region *region,
+                           uint32_t first, uint32_t count)
+{
+    memset(encoder->maxima + first, 0, count * sizeof(float));
+    if (!can_screen(encoder->plan, region)) {
+        scan_blocks(encoder, region, first, count, scan_all);
+        return;
+    }
+    scan_blocks(encoder, region, first, count, scan_screened);
+    const double bound = screened_bound(encoder->plan, region);
+    for (uint32_t block = first; block < first + count; block++)
+        if (encoder->maxima[block] < bound)
+            scan_blocks(encoder, region, block, 1, scan_all);
+}
+
+void measure_region(struct encoder *encoder, const struct block_region *region)
+{
+    measure_blocks(encoder, region, 0, block_count(whole_blocks(region)));
 }
 
 /* How many blocks from this one can be claimed together. */

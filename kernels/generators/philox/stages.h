@@ -60,6 +60,16 @@ LANE_FN vf64 square_radius64(vu64 x)
     return minus_2_log_f64(open_unit_f64(x));
 }
 
+/* The bits of two normals. `in` holds a vector of squared radii, and then one of angles. */
+LANE_FN void normal_pair32(const struct program *p, const uint8_t *in, vu32 *first, vu32 *second)
+{
+    vf32 x, y;
+    polar_f32(sqrt_f32(load_f32(in)), load_u32(in + VECTOR32), &x, &y);
+    const vf32 scale = kept_f32(p->scale.f32), shift = kept_f32(p->shift.f32);
+    *first = bits_f32(fma_f32(x, scale, shift));
+    *second = bits_f32(fma_f32(y, scale, shift));
+}
+
 /* Box and Muller's method, in two loops: a CPU overlaps the iterations of a short loop, but would
  * wait on each step of one long chain. Between them, `out` holds the squared radii and the angles.
  */
@@ -72,11 +82,9 @@ STAGE(normal32)
         store_u32(out + at + VECTOR32, second);
     }
     EACH_PAIR (at, count, VECTOR32) {
-        vf32 x, y;
-        polar_f32(sqrt_f32(load_f32(out + at)), load_u32(out + at + VECTOR32), &x, &y);
-        const vf32 scale = kept_f32(p->scale.f32), shift = kept_f32(p->shift.f32);
-        store_pairs32(out + at, bits_f32(fma_f32(x, scale, shift)),
-                      bits_f32(fma_f32(y, scale, shift)));
+        vu32 first, second;
+        normal_pair32(p, out + at, &first, &second);
+        store_pairs32(out + at, first, second);
     }
 }
 

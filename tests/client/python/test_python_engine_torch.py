@@ -39,6 +39,16 @@ def test_every_dtype_is_made_filled_and_downloaded(daemon, name):
     assert bytes_of(out) == wanted
 
 
+@pytest.mark.parametrize("keys", [{}, {"order": "F"}, {"dist": "normal"}, {"triangle": "lower"}])
+@pytest.mark.parametrize("shape", [(1, 5000, 1204), (3, 1100, 1000), (2, 300, 1001)])
+def test_a_large_transposed_tensor_gets_the_same_values(shape, keys):
+    """The first is filled in several chunks, by several threads."""
+    wanted = torch.from_numpy(tensorwell.tensor(shape, seed=4, **keys))
+    out = torch.empty(shape[0], shape[2], shape[1]).mT
+    assert torch.equal(tensorwell.fill(out, seed=4, **keys), wanted)
+    assert torch.equal(tensorwell.fill(torch.empty(shape), seed=4, **keys), wanted)
+
+
 def test_a_new_tensor_is_on_pytorchs_default_device():
     with torch.device("meta"):
         made = tensorwell.torch.tensor((2, 3), dtype="int8")

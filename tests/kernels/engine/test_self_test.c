@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/quant/operations.h"
 #include "kernels/cuda/cuda.h"
 #include "kernels/cuda/gpu.h"
 #include "kernels/engine/self_test.h"
@@ -103,6 +104,23 @@ static void a_wrong_store_is_found_out(void **state)
     assert_non_null(strstr(error.detail, "float8_e5m2"));
 }
 
+static size_t wrong_screen(const struct program *p, uint64_t first, size_t count, uint32_t limit,
+                           uint32_t passed[SCREENED_GROUPS])
+{
+    return scalar_stages.quant->screen(p, first, count, limit, passed) / 2;
+}
+
+static void a_wrong_screen_is_found_out(void **state)
+{
+    (void)state;
+    struct quant_operations operations = *scalar_stages.quant;
+    struct stages wrong = scalar_stages;
+    struct error error;
+    operations.screen = wrong_screen;
+    wrong.quant = &operations;
+    assert_false(passes(&wrong, &error));
+}
+
 static source_fn *right_source;
 
 static void wrong_source(const struct program *p, const struct groups *groups, size_t count,
@@ -119,8 +137,9 @@ static void a_fault_in_any_draw_is_found_out(void **state)
     struct error error;
     for (enum draw draw = 0; draw < DRAW_COUNT; draw++) {
         struct stages wrong = scalar_stages;
-        right_source = wrong.draws[draw].source;
-        wrong.draws[draw].source = wrong_source;
+        source_fn **source = wrong.fused[draw] ? &wrong.fused[draw] : &wrong.draws[draw].source;
+        right_source = *source;
+        *source = wrong_source;
         if (draw_kernels[draw].general)
             assert_false(passes(&wrong, &error));
     }
@@ -132,6 +151,7 @@ int main(void)
         cmocka_unit_test(it_has_every_draw_store_and_packing_kernel),
         cmocka_unit_test(it_launches_every_kernel_of_the_layers),
         cmocka_unit_test(a_wrong_store_is_found_out),
+        cmocka_unit_test(a_wrong_screen_is_found_out),
         cmocka_unit_test(a_fault_in_any_draw_is_found_out),
     };
     return cmocka_run_group_tests(tests, plan_self_tests, NULL);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/cpu/scatter.h"
 #include "kernels/engine/strided.h"
 #include "tests/support/support.h"
 
@@ -117,6 +118,72 @@ static void views_are_filled_and_their_gaps_are_not(void **state)
     }
 }
 
+/* Dense, with the axes in a random order. */
+static void permuted_strides(const struct plan *plan, int64_t *strides)
+{
+    const int first = (int)random_below(RANK), turn = 1 + (int)random_below(2);
+    uint64_t reach = plan->dtype->size;
+    for (int k = 0; k < RANK; k++) {
+        const int axis = (first + k * turn) % RANK;
+        strides[axis] = (int64_t)reach;
+        reach *= plan->shape[axis];
+    }
+}
+
+/* Compares a plan that follows the array, in two walks on each instruction set, with a scatter. */
+static void check_following(const struct plan *plan, const struct plan *following,
+                            const int64_t *strides)
+{
+    const size_t size = plan->dtype->size;
+    struct layout layout;
+    uint8_t *dense = guarded_alloc(plan->bytes), *expected = guarded_alloc(plan->bytes);
+    layout_init(&layout, plan, strides);
+    walk(&scalar_stages, plan, 0, plan->count, dense);
+    scatter(&layout, size, 0, plan->count, dense, expected);
+    for (const struct isa *isa = isas; isa < isas + ISA_COUNT; isa++) {
+        if (!isa_usable(isa))
+            continue;
+        uint8_t *found = guarded_alloc(plan->bytes);
+        const uint64_t cut = random_below(plan->count);
+        walk(isa->stages, following, cut, plan->count - cut, found + cut * size);
+        walk(isa->stages, following, 0, cut, found);
+        assert_same_bytes(expected, found, plan->bytes, isa->name, plan);
+        guarded_free(found, plan->bytes);
+    }
+    guarded_free(dense, plan->bytes);
+    guarded_free(expected, plan->bytes);
+}
+
+static void a_plan_follows_a_transposed_array(void **state)
+{
+    (void)state;
+    static const char *const shapes[] = {
+        "shape=1,400,16",
+        "shape=3,97,32",
+        "shape=100,3,16",
+        "shape=2,101,48&slice=:,1:,3:38",
+        "shape=5,2,200,16&slice=3,:,::2&order=F",
+    };
+    struct query kind;
+    int followed = 0, left = 0;
+    for (unsigned turn = 0; next_kind(&turn, &kind);) {
+        struct plan plan;
+        int64_t strides[RANK];
+        plan_query(&plan, "%s&%s", shapes[random_below(COUNT_OF(shapes))], kind.text);
+        permuted_strides(&plan, strides);
+        struct plan following = plan;
+        if (plan_follow_array(&following, strides)) {
+            check_following(&plan, &following, strides);
+            followed++;
+        } else {
+            left++;
+        }
+        strides[1] *= -1;
+        assert_false(plan_follow_array(&plan, strides));
+    }
+    assert_true(followed > 50 && left > 50);
+}
+
 static void any_strides_are_refused_just_if_they_overlap(void **state)
 {
     int filled = 0, refused = 0;
@@ -157,6 +224,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(views_are_filled_and_their_gaps_are_not),
+        cmocka_unit_test(a_plan_follows_a_transposed_array),
         cmocka_unit_test(any_strides_are_refused_just_if_they_overlap),
         cmocka_unit_test(vast_views_are_judged_without_a_walk),
     };

@@ -1,5 +1,6 @@
 /* Scalar = every instruction set = the CUDA kernels, and any part = that part of the whole. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -211,6 +212,18 @@ static void packed_narrow_floats(void **state)
             }
 }
 
+/* A CPU's uniform takes a shorter way from a scale of 2^-102 on, and a GPU's does not. */
+static void uniforms_of_tiny_ranges(void **state)
+{
+    struct plan plan;
+    for (int exponent = -149; exponent < -98; exponent++) {
+        plan_query(&plan, "shape=2000&high=%.9g", ldexp(1.7, exponent));
+        uint8_t *whole = scalar_whole(&plan);
+        check_everywhere(*state, &plan, 0, plan.count, whole);
+        guarded_free(whole, plan.bytes);
+    }
+}
+
 /* No axes of these can be merged, and a box has too few for them. */
 static void more_axes_than_a_launch_takes(void **state)
 {
@@ -288,6 +301,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_run_of_any_kind),
+        cmocka_unit_test(uniforms_of_tiny_ranges),
         cmocka_unit_test(any_slice_in_either_order),
         cmocka_unit_test(any_slice_of_the_shaped_kinds),
         cmocka_unit_test(shards_of_whole_vectors),
