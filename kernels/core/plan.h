@@ -59,8 +59,8 @@ bool plan_slice(struct plan *plan, struct error *error);
  * shape from before. It refuses all but a whole tensor whose elements are independent. */
 bool plan_transpose(struct plan *plan, struct error *error);
 
-/* slice.c: if a host's array with these strides in bytes is dense in another order of the axes,
- * and the CPU is quick in that order, makes it the output's order. The output then has one axis. */
+/* slice.c, for the CPU: if an array with these strides in bytes has no gaps and long columns, as a
+ * transposed matrix has, puts the output in the order of its memory, with one axis. */
 bool plan_follow_array(struct plan *plan, const int64_t *strides);
 
 /* Whether the output is one run of consecutive indices. */

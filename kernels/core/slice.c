@@ -6,8 +6,7 @@
 
 #include "kernels/core/generator.h"
 
-#define LEAST_COLUMN_HEIGHT 96              /* the largest batch of any instruction set */
-#define MAX_GRAIN_BYTES ((uint64_t)2 << 20) /* what a thread takes of a fill at a time */
+#define LEAST_COLUMN_HEIGHT 17 /* shorter columns are quicker to scatter */
 
 static const struct slice whole_axis = {.kind = SLICE_RANGE, .step = 1};
 
@@ -153,18 +152,19 @@ bool plan_transpose(struct plan *plan, struct error *error)
     return true;
 }
 
-/* The view of the output in the order in which the array's elements lie, if they have no gaps. */
-static bool view_as_stored(const struct plan *plan, const int64_t *strides, struct view *view)
+/* The view of the output in the order of an array's memory. False if the array has gaps. */
+static bool view_as_stored(const struct plan *plan, const uint64_t *strides,
+                           const int64_t *array_strides, struct view *view)
 {
-    *view = (struct view){.start = plan->view.start};
+    const uint64_t start = view->start;
+    *view = (struct view){.start = start};
     uint64_t covered = plan->dtype->size;
     for (int round = 0; round < plan->rank; round++) {
-        const int64_t *stride = strides;
+        const int64_t *array_stride = array_strides;
         for (int axis = 0; axis < plan->whole_rank; axis++) {
             const struct slice *slice = &plan->spec.slices[axis];
-            if (slice->kind == SLICE_RANGE && (uint64_t)*stride++ == covered) {
-                view_add_axis(view, slice_length(slice),
-                              (uint64_t)slice->step * plan->strides[axis]);
+            if (slice->kind == SLICE_RANGE && (uint64_t)*array_stride++ == covered) {
+                view_add_axis(view, slice_length(slice), (uint64_t)slice->step * strides[axis]);
                 covered *= slice_length(slice);
             }
         }
@@ -173,29 +173,18 @@ static bool view_as_stored(const struct plan *plan, const int64_t *strides, stru
     return covered == plan->bytes;
 }
 
-/* Whether each group lies in neighbouring columns, and those are of a height that suits a CPU. */
-static bool has_quick_columns(const struct plan *plan, const struct view *view)
-{
-    const struct columns columns = view_columns(view);
-    const uint64_t per_group = (uint64_t)1 << plan->program.group_shift;
-    for (int axis = 0; axis < view->rank; axis++)
-        if (view->axes[axis].stride != 1 && view->axes[axis].stride % per_group != 0)
-            return false;
-    return columns.across >= per_group && columns.height >= LEAST_COLUMN_HEIGHT &&
-           columns.height <= MAX_GRAIN_BYTES / (per_group * plan->dtype->size);
-}
-
 bool plan_follow_array(struct plan *plan, const int64_t *strides)
 {
-    struct view view;
-    const bool is_plain = plan->cost == 1 && !plan->quant.is_used && !plan->overlay.is_used &&
-                          !plan->spec.generator->sequence;
-    if (!is_plain || plan->count == 0 || plan->spec.device.kind == DEVICE_CUDA ||
-        !view_as_stored(plan, strides, &view))
+    const bool is_any_order_cheap =
+        !plan->spec.generator->sequence && !plan->quant.is_used && plan->run_cost == 0;
+    if (!is_any_order_cheap || plan->count == 0 || plan->spec.device.kind == DEVICE_CUDA)
         return false;
-    if (view.rank > 1 && !has_quick_columns(plan, &view))
+    struct view row_major = plan->row_major_view;
+    if (!view_as_stored(plan, plan->row_major_strides, strides, &row_major) ||
+        view_columns(&row_major).height < LEAST_COLUMN_HEIGHT)
         return false;
-    plan->view = view;
+    plan->row_major_view = row_major;
+    view_as_stored(plan, plan->strides, strides, &plan->view);
     plan->rank = 1;
     plan->shape[0] = plan->count;
     return true;

@@ -18,6 +18,7 @@
 /* These two are for a cost of 1, and are divided by a plan's cost. */
 #define SMALL_BYTES ((size_t)64 << 10) /* a fill this small takes no slot */
 #define CHUNK_BYTES ((size_t)2 << 20)  /* what a thread takes of a large fill at a time */
+#define MAX_CHUNK_GROWTH 8
 #define MAX_HELPERS 63
 
 struct task {
@@ -78,6 +79,13 @@ static void compute(struct cpu *cpu, const struct slab *slab)
         slot_release();
 }
 
+/* Tall columns get a larger chunk, so that it holds all that share their groups. */
+static uint64_t chunk_elements(const struct plan *plan)
+{
+    const uint64_t usual = plan_elements_worth(plan, CHUNK_BYTES), grain = plan_grain(plan);
+    return grain > usual && grain / usual < MAX_CHUNK_GROWTH ? grain : usual;
+}
+
 static void execute(struct cpu *cpu, const struct task *task)
 {
     const struct slab *slab = &task->slab;
@@ -85,7 +93,7 @@ static void execute(struct cpu *cpu, const struct task *task)
         compute(cpu, slab);
         return;
     }
-    const uint64_t chunk = plan_elements_worth(slab->plan, CHUNK_BYTES);
+    const uint64_t chunk = chunk_elements(slab->plan);
     for (uint64_t at; (at = atomic_fetch_add(task->taken, chunk)) < slab->count;)
         compute(cpu, &(struct slab){
                          .plan = slab->plan,
@@ -208,7 +216,7 @@ static bool cpu_fill(struct device *device, const struct plan *plan, uint64_t fi
         .taken = &taken,
     };
     struct task helpers[MAX_HELPERS];
-    const uint64_t chunks = count / plan_elements_worth(plan, CHUNK_BYTES);
+    const uint64_t chunks = count / chunk_elements(plan);
     const uint64_t threads = min_u64(min_u64(chunks, cpu->threads), MAX_HELPERS + 1);
     unsigned helping = 0;
     for (; helping + 1 < threads; helping++) {

@@ -110,6 +110,10 @@ static bool deal_groups(const struct walker *w, const struct copy *copy)
         deal_groups_of(in, copy->count, copy->out, w->pitch, 1, 4);
     else if (w->width == 2 && w->size == 8)
         deal_groups_of(in, copy->count, copy->out, w->pitch, 8, 2);
+    else if (w->width == 4 && w->size == 8)
+        deal_groups_of(in, copy->count, copy->out, w->pitch, 8, 4);
+    else if (w->width == 16 && w->size == 1)
+        deal_groups_of(in, copy->count, copy->out, w->pitch, 1, 16);
     else
         return false;
     return true;

@@ -110,25 +110,44 @@ static bool run_pass(const struct plan *plan, const struct layout *layout,
     return !interrupted;
 }
 
+/* Whether the CPU had better take the array in the order of its memory. If so, this is how. */
+static bool reorder(const struct plan *plan, const struct layout *layout,
+                    const struct destination *destination, struct plan *reordered,
+                    struct layout *dense)
+{
+    if (destination->gpu != HOST_MEMORY || layout_is_dense(layout, plan))
+        return false;
+    *reordered = *plan;
+    if (!plan_follow_array(reordered, destination->strides))
+        return false;
+    layout_init(dense, reordered, &(int64_t){plan->dtype->size});
+    return true;
+}
+
 bool fill_in_chunks(const struct plan *plan, const struct layout *layout,
                     const struct destination *destination, const struct queue *queue)
 {
-    if (destination->gpu == HOST_MEMORY && !layout_is_dense(layout, plan)) {
-        struct plan reordered = *plan;
-        if (plan_follow_array(&reordered, destination->strides)) {
-            struct layout dense;
-            layout_init(&dense, &reordered, &(int64_t){plan->dtype->size});
-            return run_pass(&reordered, &dense, destination, queue, NULL);
-        }
-    }
+    struct plan reordered;
+    struct layout dense;
+    if (reorder(plan, layout, destination, &reordered, &dense))
+        return run_pass(&reordered, &dense, destination, queue, NULL);
     return run_pass(plan, layout, destination, queue, NULL);
 }
 
+/* A reordered pass finds another element first, so a wrong array is compared again. */
 bool compare_in_chunks(const struct plan *plan, const struct destination *destination,
                        const struct queue *queue, struct verdict *verdict)
 {
-    struct layout layout;
+    struct plan reordered;
+    struct layout layout, dense;
     layout_init(&layout, plan, destination->strides);
     verdict->mismatches = NO_MISMATCHES;
+    if (reorder(plan, &layout, destination, &reordered, &dense)) {
+        if (!run_pass(&reordered, &dense, destination, queue, verdict))
+            return false;
+        if (verdict->mismatches.count == 0)
+            return true;
+        verdict->mismatches = NO_MISMATCHES;
+    }
     return run_pass(plan, &layout, destination, queue, verdict);
 }

@@ -3,9 +3,6 @@
 #include "client/engine/process.h"
 #include "kernels/core/generator.h"
 
-/* Shorter columns are quicker made by rows and scattered. */
-#define MIN_COLUMN_ELEMENTS 17
-
 /* NumPy has no type for pairs of float4, and many kernels take them as bytes. */
 static bool can_hold_pairs(const struct dtype *dtype)
 {
@@ -92,28 +89,13 @@ static bool plan_for(struct request *request, const struct shape *shape, const s
         return fail_key(error, "order",
                         "is not for fill or verify, which follow the array's strides");
     supply_dtype(request, dtype);
-    return supply_shape(request, shape, dtype, error) &&
-           plan_in_cheap_order(request, plan, error) && check_fit(plan, shape, dtype, error);
-}
-
-/* Whether the array is column-major, as a transposed matrix is, with columns that are not short. */
-static bool has_long_columns(const struct destination *destination)
-{
-    uint64_t stride = destination->dtype->size;
-    for (int axis = 0; axis < destination->shape.rank; axis++) {
-        if ((uint64_t)destination->strides[axis] != stride)
-            return false;
-        stride *= destination->shape.extents[axis];
-    }
-    return destination->shape.rank > 1 && destination->shape.extents[0] >= MIN_COLUMN_ELEMENTS;
+    return supply_shape(request, shape, dtype, error) && request_plan(request, plan, error) &&
+           check_fit(plan, shape, dtype, error);
 }
 
 bool fit_array(struct request *request, const struct destination *destination, struct plan *plan,
                struct error *error)
 {
-    /* The values are the same, and a CPU makes them in this order faster than it scatters them. */
-    if (destination->gpu == HOST_MEMORY)
-        request->spec.column_major = has_long_columns(destination);
     return plan_for(request, &destination->shape, destination->dtype, plan, error);
 }
 

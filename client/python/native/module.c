@@ -56,19 +56,6 @@ static PyObject *call_compare(const struct call *call, const struct plan *plan)
         return NULL;
     if (verdict.mismatches.count == 0)
         return Py_NewRef(Py_None);
-    /* Going by columns is quicker for this array, but finds another element first. */
-    if (plan->spec.column_major) {
-        struct request request = call->request;
-        struct plan by_rows;
-        struct error error;
-        request.spec.column_major = false;
-        if (!request_plan(&request, &by_rows, &error)) {
-            report_error(&error);
-            return NULL;
-        }
-        if (!compare_in_chunks(&by_rows, &call->destination, &call->queue, &verdict))
-            return NULL;
-    }
     return Py_BuildValue("(NsKKNN)", output_shape(plan), plan->dtype->name,
                          verdict.mismatches.count, verdict.mismatches.first,
                          element_bytes(verdict.first.actual, plan),

@@ -39,14 +39,18 @@ def test_every_dtype_is_made_filled_and_downloaded(daemon, name):
     assert bytes_of(out) == wanted
 
 
-@pytest.mark.parametrize("keys", [{}, {"order": "F"}, {"dist": "normal"}, {"triangle": "lower"}])
+@pytest.mark.parametrize("keys", [{}, {"dist": "normal"}, {"triangle": "lower"}])
 @pytest.mark.parametrize("shape", [(1, 5000, 1204), (3, 1100, 1000), (2, 300, 1001)])
 def test_a_large_transposed_tensor_gets_the_same_values(shape, keys):
     """The first is filled in several chunks, by several threads."""
     wanted = torch.from_numpy(tensorwell.tensor(shape, seed=4, **keys))
     out = torch.empty(shape[0], shape[2], shape[1]).mT
     assert torch.equal(tensorwell.fill(out, seed=4, **keys), wanted)
-    assert torch.equal(tensorwell.fill(torch.empty(shape), seed=4, **keys), wanted)
+    tensorwell.verify(out, seed=4, **keys)
+    out[0, 1, 0] += 1
+    out[0, 0, 2] += 1  # first by rows, though not in memory
+    with pytest.raises(AssertionError, match=r"2 elements .*\[0, 0, 2\]"):
+        tensorwell.verify(out, seed=4, **keys)
 
 
 def test_a_new_tensor_is_on_pytorchs_default_device():

@@ -162,7 +162,7 @@ static void a_plan_follows_a_transposed_array(void **state)
         "shape=3,97,32",
         "shape=100,3,16",
         "shape=2,101,48&slice=:,1:,3:38",
-        "shape=5,2,200,16&slice=3,:,::2&order=F",
+        "shape=5,2,200,16&slice=3,:,::2",
     };
     struct query kind;
     int followed = 0, left = 0;
