@@ -144,7 +144,48 @@ LANE_FN void shuffle_swaps(uint32_t span, struct shuffling *batch)
     }
 }
 
-SOURCE(permutation)
+/* Whole shuffles of a short span, one row to a lane and four bits to a column. Swapping columns in
+ * the reverse order equals following each element through the swaps. */
+LANE_FN vu64 shuffle_rows(const struct program *p, vu64 row)
+{
+    const uint32_t span = p->indices.shuffle.rest;
+    vu64 first = row, second = splat_u64(p->stream), digits[MAX_SWAPPED_SPAN + 1];
+    philox_block64(p, &first, &second);
+    vu64 words[4] = {first, first >> 32, second, second >> 32};
+    for (uint32_t k = 1; k < span; k += 2) {
+        digits[k] = next_digit(&words[0], &words[1], k + 1);
+        digits[k + 1] = next_digit(&words[2], &words[3], k + 2);
+    }
+    vu64 columns = splat_u64(0xFEDCBA9876543210U);
+    for (uint32_t k = span; k-- > 1;) {
+        const vu64 other = digits[k] << 2;
+        const vu64 difference = (columns >> 4 * k ^ columns >> other) & 15;
+        columns ^= difference << 4 * k ^ difference << other;
+    }
+    return columns;
+}
+
+/* For consecutive groups and a short span: each batch shuffles its rows once. */
+SOURCE(permutation_by_rows)
+{
+    const size_t length = p->indices.row_length;
+    for (size_t at = 0; at < count << p->group_shift; at += BATCH) {
+        const uint64_t index = (groups.first << p->group_shift) + at;
+        const uint64_t first_row = index / length, skipped = index % length;
+        uint64_t rows[BATCH], integers[BATCH + 2 * MAX_SWAPPED_SPAN];
+        for (size_t k = 0; k * length < skipped + BATCH; k += LANES64)
+            store_u64((uint8_t *)(rows + k), shuffle_rows(p, iota_u64() + (first_row + k)));
+        for (size_t k = 0; k * length < skipped + BATCH; k++) {
+            for (size_t column = 0; column < length; column += LANES64) {
+                const vu64 value = splat_u64(rows[k]) >> ((iota_u64() + column) << 2) & 15;
+                store_u64((uint8_t *)(integers + k * length + column), value + p->base);
+            }
+        }
+        store_integers(p, integers + skipped, at, out);
+    }
+}
+
+SOURCE(permutation_by_elements)
 {
     const struct shuffle *grid = &p->indices.shuffle;
     struct shuffling batch;
@@ -166,4 +207,12 @@ SOURCE(permutation)
         }
         store_integers(p, integers, at, out);
     }
+}
+
+SOURCE(permutation)
+{
+    if (LANES > 1 && !groups.low && p->indices.shuffle.passes == 0 && p->indices.row_length > 1)
+        permutation_by_rows(p, groups, count, out);
+    else
+        permutation_by_elements(p, groups, count, out);
 }
