@@ -200,10 +200,12 @@ def zipf(exponent: float) -> Indices:
     return Indices(f"Zipf, exponent {exponent}", keys, f"rng.zipf({exponent}, size)", target=3)
 
 
-def distinct_zipf(name: str, high: int, shape: Shape, sort: str) -> Indices:
+def distinct_zipf(
+    name: str, high: int, shape: Shape, sort: str, target: float | None = None
+) -> Indices:
     times = f"rng.standard_exponential((len(out), {high})) * np.arange(1, {high + 1})"
     keys = f'dist="zipf", high={high}, distinct="true"'
-    return Indices(f"distinct Zipf, {name}", keys, sort.format(times), shape)
+    return Indices(f"distinct Zipf, {name}", keys, sort.format(times), shape, target=target)
 
 
 PERMUTATION, PERMUTED = 'dist="permutation"', "rng.permuted(out, axis=1, out=out)"
@@ -212,13 +214,13 @@ LINSPACE = 'dist="linspace", start=-1, stop=1'
 INDICES = [
     Indices("permutation of 2^24", PERMUTATION, "rng.permutation(size)", (2**24,), target=3),
     Indices("permutations of 1,000", PERMUTATION, PERMUTED, (1000, 1000)),
-    Indices("permutations of 8", PERMUTATION, PERMUTED, (2**17, 8)),
+    Indices("permutations of 8", PERMUTATION, PERMUTED, (2**17, 8), target=1.5),
     zipf(1.1),
     zipf(2),
     Indices("categorical of 64", CATEGORICAL, "rng.choice(64, size, p=np.arange(64) / 2016)"),
     distinct_zipf("8 of 64", 64, (2**14, 8), "np.argpartition({}, range(8))"),
     distinct_zipf("8 of 256", 256, (2**14, 8), "np.argpartition({}, range(8))"),
-    distinct_zipf("all 1,024", 1024, (256, 1024), "np.argsort({})"),
+    distinct_zipf("all 1,024", 1024, (256, 1024), "np.argsort({})", target=1),
     Indices("linspace, float64", LINSPACE, "np.linspace(-1, 1, size)", dtype="float64"),
     Indices("list of 3", 'dist="list", values="1,2,3"', "np.tile([1, 2, 3], size // 3)"),
 ]

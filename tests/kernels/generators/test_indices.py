@@ -426,6 +426,43 @@ def test_any_part_is_the_same_on_every_back_end(daemon, back_ends, keys):
             assert back_end.get({**spec, "slice": f"{first}:,-1"}).body == whole[:, -1].tobytes()
 
 
+@pytest.mark.parametrize("span", range(2, 17))
+def test_short_shuffles_match_the_model_on_every_back_end(back_ends, span):
+    """The slice starts inside a row, and its groups' numbers pass 2^32."""
+    for length in {1, 2, span - 1, span}:
+        first, count = 2**33 // length - 900 // length, 1800 // length
+        spec = {"dist": "permutation", "high": span, "shape": (first + count, length)}
+        indices = range(first * length, (first + count) * length)
+        expected = reference.permutation(indices, length, span).astype(np.int64).tobytes()
+        for back_end in back_ends.values():
+            reply = back_end.get({**spec, "slice": f"{first}:"}, {"Range": "bytes=8-"})
+            assert reply.body == expected[8:]
+
+
+MASKED = [1e300, 0, *[1] * 254]  # all but two times share their leading bits
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "lengths"),
+    [
+        (reference.Zipf(1024, 1), {"high": 1024}, [1, 2, 3, 23, 24, 31, 32, 96, 1023, 1024]),
+        (reference.Zipf(1024, 0), {"high": 1024, "exponent": 0}, [1024]),
+        (reference.Zipf(257, 60), {"high": 257, "exponent": 60}, [2, 17, 18, 257]),
+        (reference.Categorical(MASKED, distinct=True), {"weights": MASKED}, [17, 18, 255]),
+    ],
+)
+def test_distinct_rows_match_the_model_on_every_back_end(back_ends, model, keys, lengths):
+    """At the lengths where a CPU draws or sorts in another way. The groups' numbers pass 2^32."""
+    for length in lengths:
+        first = 2**33 // length - 2
+        rows = np.array([model.distinct_row(first + k, length)[0] for k in range(4)])
+        spec = {**keys, "dist": model.dist, "distinct": "true", "shape": (first + 4, length)}
+        for back_end in back_ends.values():
+            assert (back_end.get({**spec, "slice": f"{first}:"}).array() == rows).all()
+            cut = back_end.get({**spec, "slice": f"{first}:,:-1:5"}).array()
+            assert (cut == rows[:, :-1:5]).all()
+
+
 def test_the_end_of_the_longest_distinct_row_is_the_same_on_every_back_end(back_ends):
     spec = "dist=zipf&high=1024&distinct=true&shape=3,1024&slice=:,800::37"
     assert len({back_end.get(spec).array().tobytes() for back_end in back_ends.values()}) == 1

@@ -15,6 +15,14 @@
 #define ONE_COPY
 #endif
 
+LANE_FN uint64_t element_index(const struct program *p, struct groups groups, size_t at)
+{
+    if (!groups.low)
+        return (groups.first << p->group_shift) + at;
+    const size_t within_group = at & (((size_t)1 << p->group_shift) - 1);
+    return group_number(groups, at >> p->group_shift) << p->group_shift | within_group;
+}
+
 LANE_FN vu64 element_indices(const struct program *p, struct groups groups, size_t at)
 {
     return value_indices(groups, at, (size_t)1 << p->group_shift);

@@ -12,11 +12,12 @@ static_assert(MAX_LIST <= ALIAS_SLOTS, "each weight has a slot");
 enum {
     SWAP_WORK = 2,
     PASS_WORK = 4,
+    COLUMN_WORK = 4, /* each element of a row that is shuffled by swaps */
     DRAW_WORK = 16,
     TAIL_WORK = 24,
     PICK_WORK = 80,   /* in a distinct row, repeats included */
     RUNNER_WORK = 40, /* each choice in a race */
-    FINISH_WORK = 500 /* each pick of a race, with the repeats before it */
+    FINISH_WORK = 50  /* each pick of a race, with the repeats before it */
 };
 
 /* The dtype holds every integer from least_integer to greatest_integer. */
@@ -132,9 +133,14 @@ bool plan_permutation(struct plan *plan, struct error *error)
     if (span > 0 && !check_held(spec->dtype, high - 1, top_key, error))
         return false;
     const struct shuffle shuffle = shuffle_of((uint64_t)span);
-    const uint64_t work =
-        shuffle.passes > 0 ? PASS_WORK * shuffle.passes : SWAP_WORK * shuffle.rest;
-    plan_integers(plan, DRAW_PERMUTATION, DRAW_WORK + work);
+    if (shuffle.passes > 0) {
+        plan_integers(plan, DRAW_PERMUTATION, DRAW_WORK + PASS_WORK * shuffle.passes);
+    } else {
+        const uint64_t row_work = DRAW_WORK + SWAP_WORK * shuffle.rest;
+        plan_integers(plan, DRAW_PERMUTATION,
+                      length > 0 ? COLUMN_WORK + row_work / (uint64_t)length : 0);
+        plan->run_cost = row_work;
+    }
     plan->program.indices.shuffle = shuffle;
     plan->program.base = (uint64_t)low;
     return true;

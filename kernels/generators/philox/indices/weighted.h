@@ -13,12 +13,28 @@ LANE_FN vf64 log_of_1_plus(vf64 x)
     return fma_f64(minus_2_log_f64(sum), splat_f64(-0.5), lost);
 }
 
-LANE_FN vu64 zipf_tail_pick(const struct zipf_tail *tail, vu64 word)
+LANE_FN vf64 zipf_tail_log(const struct zipf_tail *tail, vu64 word)
 {
-    const vf64 logarithm = log_of_1_plus(open_unit_f64(word) * tail->growth);
+    return log_of_1_plus(open_unit_f64(word) * tail->growth);
+}
+
+LANE_FN vu64 zipf_tail_rank(const struct zipf_tail *tail, vf64 logarithm)
+{
     const vf64 x = exp_f64(logarithm * tail->power) * tail->start;
     const vf64 rank = clamp_f64(x - tail->bend / x, ALIAS_SLOTS, tail->last_rank);
     return bits_f64(rank + 0x1p52) - bits_f64(splat_f64(0x1p52 + 1));
+}
+
+LANE_FN vu64 zipf_tail_pick(const struct zipf_tail *tail, vu64 word)
+{
+    return zipf_tail_rank(tail, zipf_tail_log(tail, word));
+}
+
+/* Ones in place of the depth keep it out of the comparison with the threshold. */
+LANE_FN vu64 slot_pick(const struct weighted *table, vu64 word)
+{
+    const uint64_t depth_bits = table->has_depths ? UINT32_MAX : 0;
+    return alias_pick(table->slots, word | depth_bits);
 }
 
 /* Turns each counter, given as its two halves, into a pick, which replaces `first`. Short loops,
@@ -26,12 +42,10 @@ LANE_FN vu64 zipf_tail_pick(const struct zipf_tail *tail, vu64 word)
 LANE_FN void weighted_picks(const struct program *p, vu64 *first, vu64 *second, size_t vectors)
 {
     const struct weighted *table = &p->indices.weighted;
-    /* Ones in place of the depth keep it out of the comparison with the threshold. */
-    const uint64_t depth_bits = table->has_depths ? UINT32_MAX : 0;
     for (size_t k = 0; k < vectors; k++)
         philox_block64(p, &first[k], &second[k]);
     for (size_t k = 0; k < vectors; k++)
-        first[k] = alias_pick(table->slots, first[k] | depth_bits);
+        first[k] = slot_pick(table, first[k]);
     if (!table->has_tail)
         return;
     for (size_t k = 0; k < vectors; k++) {
