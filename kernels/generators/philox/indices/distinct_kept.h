@@ -73,7 +73,7 @@ LANE_FN void kept_race(const struct program *p, const struct distinct_row *row, 
     size_t runners = 0;
     for (size_t choice = 0; choice < p->indices.weighted.choices; choice++) {
         times[runners] = choice;
-        runners += 1U - kept->is_taken[choice];
+        runners += !kept->is_taken[choice];
     }
     store_u64((uint8_t *)(times + runners), splat_u64(0));
     race_times(p, row, (uint8_t *)times, (uint8_t *)scratch, runners);

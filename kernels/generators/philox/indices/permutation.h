@@ -172,7 +172,8 @@ SOURCE(permutation_by_rows)
     for (size_t at = 0; at < count << p->group_shift; at += BATCH) {
         const uint64_t index = (groups.first << p->group_shift) + at;
         const uint64_t first_row = index / length, skipped = index % length;
-        uint64_t rows[BATCH], integers[BATCH + 2 * MAX_SWAPPED_SPAN];
+        /* The first row may start before the batch, and the last may end after it. */
+        uint64_t rows[BATCH], integers[MAX_SWAPPED_SPAN + BATCH + MAX_SWAPPED_SPAN];
         for (size_t k = 0; k * length < skipped + BATCH; k += LANES64)
             store_u64((uint8_t *)(rows + k), shuffle_rows(p, iota_u64() + (first_row + k)));
         for (size_t k = 0; k * length < skipped + BATCH; k++) {

@@ -54,6 +54,8 @@ LANE_FN void sort_least(uint64_t *keys, uint64_t *scratch, size_t count, size_t 
     if (wanted > MAX_INSERTED)
         sort_by_leading_bits(keys, scratch, count);
     for (size_t k = 1; k < count; k++) {
+        /* The analyzer cannot tell that the caller has written `count` keys. */
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign) */
         const uint64_t key = keys[k];
         size_t place = k < wanted ? k : wanted;
         if (keys[place - 1] < key)
