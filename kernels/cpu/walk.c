@@ -214,14 +214,16 @@ static void run_consecutive(struct walker *w, uint64_t index, uint64_t count, ui
 {
     const size_t batch = w->stages->batch;
     const unsigned shift = w->p->group_shift;
+    /* Distinct rows need no buffer, and a tile that cuts one would start it again. */
+    const uint64_t most = w->p->draw == DRAW_DISTINCT ? UINT64_MAX : TILE_GROUPS;
     while (count > 0) {
         const uint64_t group = index >> shift;
         const uint64_t head = -index & (w->per_group - 1); /* elements before a group begins */
         const uint64_t to_carry = ((uint64_t)1 << 32) - (uint32_t)group; /* in groups */
         size_t groups = 0;
         if (head == 0)
-            groups = min_u64(min_u64(count >> shift, to_carry), TILE_GROUPS);
-        if (groups < TILE_GROUPS)
+            groups = min_u64(min_u64(count >> shift, to_carry), most);
+        if (groups != TILE_GROUPS)
             groups -= groups % batch;
         uint64_t done = 0;
         if (groups > 0) {
