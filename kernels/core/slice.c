@@ -177,7 +177,7 @@ bool plan_follow_array(struct plan *plan, const int64_t *strides)
 {
     const bool is_any_order_cheap =
         !plan->spec.generator->sequence && !plan->quant.is_used && plan->run_cost == 0;
-    if (!is_any_order_cheap || plan->count == 0 || plan->spec.device.kind == DEVICE_CUDA)
+    if (!is_any_order_cheap || plan->count == 0)
         return false;
     struct view row_major = plan->row_major_view;
     if (!view_as_stored(plan, plan->row_major_strides, strides, &row_major) ||

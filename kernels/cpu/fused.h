@@ -2,6 +2,8 @@
  * They give the same bits as the separate stages, in fewer instructions. */
 #pragma once
 
+#include <stdalign.h>
+
 /* From this scale on, a 2^24th of the scale is a normal float, and so exact. */
 #define LEAST_FUSED_SCALE 0x1p-102F
 
@@ -17,6 +19,7 @@ SOURCE(fused_uniform32)
         philox_batch(p->keys, words);
         UNROLL
         for (size_t way = 0; way < WAYS; way++) {
+            swap_odd_words(words[way]);
             UNROLL
             for (size_t k = 0; k < 4; k++) {
                 const vf32 steps = f32_from_i32((vi32)(words[way][k] >> 8));
@@ -27,25 +30,30 @@ SOURCE(fused_uniform32)
     }
 }
 
-/* Until the last loop, `out` has a vector for each of a block's four words, so the radii and the
- * angles are apart from the start. */
+/* `planes` has a vector for each of a block's four words, so the radii and the angles are apart
+ * from the start. */
 SOURCE(fused_normal32)
 {
+    alignas(64) uint8_t planes[TILE_GROUPS * GROUP_BYTES];
     for (size_t at = 0; at < count; at += BATCH) {
         fetch_ahead(p, groups, at, BATCH);
         vu32 words[WAYS][4];
         philox_counters(p, groups, at, words);
         philox_batch(p->keys, words);
         UNROLL
-        for (size_t k = 0; k < (size_t)4 * WAYS; k++)
-            store_u32(out + at * GROUP_BYTES + k * VECTOR32, words[k / 4][k % 4]);
+        for (size_t way = 0; way < WAYS; way++) {
+            swap_odd_words(words[way]);
+            UNROLL
+            for (size_t k = 0; k < 4; k++)
+                store_u32(planes + (at + way * LANES) * GROUP_BYTES + k * VECTOR32, words[way][k]);
+        }
     }
     EACH_PAIR (at, count, VECTOR32)
-        store_f32(out + at, square_radius32(load_u32(out + at)));
+        store_f32(planes + at, square_radius32(load_u32(planes + at)));
     for (size_t at = 0; at < count * GROUP_BYTES; at += 4 * VECTOR32) {
         vu32 values[4];
-        normal_pair32(p, out + at, &values[0], &values[1]);
-        normal_pair32(p, out + at + 2 * VECTOR32, &values[2], &values[3]);
+        normal_pair32(p, planes + at, &values[0], &values[1]);
+        normal_pair32(p, planes + at + 2 * VECTOR32, &values[2], &values[3]);
         store_blocks(out + at, values);
     }
 }

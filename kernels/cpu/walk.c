@@ -9,8 +9,8 @@
 
 #include "kernels/cpu/isa.h"
 
-#define TILE_GROUPS 384 /* 6 KiB, and a multiple of every batch */
 #define MAX_GROUP_BYTES 32
+#define MAX_COPIES 192 /* a multiple of every batch */
 
 /* Elements to copy out of a gathered tile. Number e of them is the tile's element
  * base + e * hop + ((phase + e * stride) & mask). */
@@ -28,7 +28,7 @@ struct walker {
     const uint8_t *ahead; /* NULL, or later output, to fetch while the listed groups are computed */
     size_t listed, copy_count;
     uint32_t low[TILE_GROUPS], high[TILE_GROUPS];
-    struct copy copies[TILE_GROUPS];
+    struct copy copies[MAX_COPIES];
     alignas(64) uint8_t values[TILE_GROUPS * GROUP_BYTES];
     alignas(64) uint8_t gathered[TILE_GROUPS * MAX_GROUP_BYTES];
 };
@@ -195,7 +195,7 @@ static size_t gather_sparse(struct walker *w, struct copy *copy, uint64_t index,
 static void gather(struct walker *w, uint64_t index, uint64_t stride, uint64_t count, uint8_t *out)
 {
     while (count > 0) {
-        if (w->listed + 2 > TILE_GROUPS)
+        if (w->listed + 2 > TILE_GROUPS || w->copy_count == MAX_COPIES)
             flush(w);
         struct copy *copy = &w->copies[w->copy_count++];
         *copy = (struct copy){.out = out, .base = (uint32_t)(w->listed * w->per_group)};

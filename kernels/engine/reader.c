@@ -127,6 +127,14 @@ static struct span span_in_slab(const struct reader *reader, size_t wanted)
     };
 }
 
+/* Not inlined, so that a read on the CPU has no copy of the plan on its stack. */
+static __attribute__((noinline)) bool read_on_gpu(const struct reader *reader, uint8_t *out,
+                                                  size_t length, struct error *error)
+{
+    struct tensor on_gpu = {.plan = reader->tensor->plan, .device = reader->device};
+    return tensor_read(&on_gpu, reader->position, length, out, error);
+}
+
 static bool fill_scratch(struct reader *reader, uint8_t *scratch, size_t wanted, struct span *span,
                          struct error *error)
 {
@@ -139,8 +147,7 @@ static bool fill_scratch(struct reader *reader, uint8_t *scratch, size_t wanted,
     *span = (struct span){.data = scratch, .length = wanted};
     if (reader->device == reader->tensor->device)
         return tensor_read(reader->tensor, reader->position, wanted, scratch, error);
-    struct tensor on_gpu = {.plan = reader->tensor->plan, .device = reader->device};
-    return tensor_read(&on_gpu, reader->position, wanted, scratch, error);
+    return read_on_gpu(reader, scratch, wanted, error);
 }
 
 static bool next_from_device(struct reader *reader, uint8_t *scratch, size_t wanted,

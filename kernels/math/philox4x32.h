@@ -1,16 +1,20 @@
 /* Philox4x32-10: Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3". */
 #pragma once
 
-/* Replaces BATCH counters with their blocks. */
+LANE_FN void swap_odd_words(vu32 words[4])
+{
+    words[1] = swap_lanes(words[1]);
+    words[3] = swap_lanes(words[3]);
+}
+
+/* Replaces BATCH counters with their blocks, which still need swap_odd_words. */
 LANE_FN void philox_batch(const uint32_t keys[20], vu32 words[WAYS][4])
 {
     /* A round leaves words 0 and 2 with their lanes swapped and words 1 and 3 as they came in, so
      * the two kinds meet in step if 1 and 3 start swapped. Ten rounds restore 0 and 2. */
     UNROLL
-    for (int way = 0; way < WAYS; way++) {
-        words[way][1] = swap_lanes(words[way][1]);
-        words[way][3] = swap_lanes(words[way][3]);
-    }
+    for (int way = 0; way < WAYS; way++)
+        swap_odd_words(words[way]);
     UNROLL
     for (size_t round = 0; round < 10; round++) {
         UNROLL
@@ -24,11 +28,6 @@ LANE_FN void philox_batch(const uint32_t keys[20], vu32 words[WAYS][4])
             c[3] = low0;
         }
     }
-    UNROLL
-    for (size_t way = 0; way < WAYS; way++) {
-        words[way][1] = swap_lanes(words[way][1]);
-        words[way][3] = swap_lanes(words[way][3]);
-    }
 }
 
 /* Writes the BATCH blocks of these counters. */
@@ -36,8 +35,10 @@ LANE_FN void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4], uint8_t
 {
     philox_batch(keys, words);
     UNROLL
-    for (size_t way = 0; way < WAYS; way++)
+    for (size_t way = 0; way < WAYS; way++) {
+        swap_odd_words(words[way]);
         store_blocks(out + way * LANES * GROUP_BYTES, words[way]);
+    }
 }
 
 /* Group g is the block with the counter (g, stream). These are a batch's, from the tile's `at`th.

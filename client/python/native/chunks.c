@@ -16,6 +16,11 @@
 /* Taking Python's lock back from a busy thread costs 5 ms, so signals are checked this seldom. */
 #define SIGNAL_INTERVAL_S 0.05
 
+enum order {
+    ORDER_QUICKEST,
+    ORDER_OF_PLAN
+};
+
 /* A fill or a comparison. */
 struct pass {
     struct tensor *tensor;
@@ -74,9 +79,20 @@ static bool finish(struct pass *pass, bool waits, struct error *error)
                                   &pass->target, &verdict->first, error);
 }
 
+/* A CPU goes through a transposed array in the order of its memory. */
+static void follow_array(struct pass *pass, const int64_t *strides, struct layout *dense)
+{
+    struct plan *plan = &pass->tensor->plan;
+    if (pass->tensor->device->gpu || layout_is_dense(pass->layout, plan) ||
+        !plan_follow_array(plan, strides))
+        return;
+    layout_init(dense, plan, &(int64_t){plan->dtype->size});
+    pass->layout = dense;
+}
+
 static bool run_pass(const struct plan *plan, const struct layout *layout,
                      const struct destination *destination, const struct queue *queue,
-                     struct verdict *verdict)
+                     struct verdict *verdict, enum order order)
 {
     const bool on_gpu = destination->gpu != HOST_MEMORY;
     struct pass pass = {
@@ -92,6 +108,11 @@ static bool run_pass(const struct plan *plan, const struct layout *layout,
 
     PyThreadState *thread = PyEval_SaveThread();
     pass.tensor = process_open_tensor(plan, destination->gpu, &error);
+    struct layout dense;
+    if (pass.tensor && order == ORDER_QUICKEST)
+        follow_array(&pass, destination->strides, &dense);
+    if (verdict)
+        verdict->is_reordered = pass.layout != layout;
     bool ok = pass.tensor && work_for_a_while(&pass, &error);
     while (ok && !interrupted && pass.done < plan->count) {
         PyEval_RestoreThread(thread);
@@ -110,44 +131,22 @@ static bool run_pass(const struct plan *plan, const struct layout *layout,
     return !interrupted;
 }
 
-/* Whether the CPU had better take the array in the order of its memory. If so, this is how. */
-static bool reorder(const struct plan *plan, const struct layout *layout,
-                    const struct destination *destination, struct plan *reordered,
-                    struct layout *dense)
-{
-    if (destination->gpu != HOST_MEMORY || layout_is_dense(layout, plan))
-        return false;
-    *reordered = *plan;
-    if (!plan_follow_array(reordered, destination->strides))
-        return false;
-    layout_init(dense, reordered, &(int64_t){plan->dtype->size});
-    return true;
-}
-
 bool fill_in_chunks(const struct plan *plan, const struct layout *layout,
                     const struct destination *destination, const struct queue *queue)
 {
-    struct plan reordered;
-    struct layout dense;
-    if (reorder(plan, layout, destination, &reordered, &dense))
-        return run_pass(&reordered, &dense, destination, queue, NULL);
-    return run_pass(plan, layout, destination, queue, NULL);
+    return run_pass(plan, layout, destination, queue, NULL, ORDER_QUICKEST);
 }
 
-/* A reordered pass finds another element first, so a wrong array is compared again. */
 bool compare_in_chunks(const struct plan *plan, const struct destination *destination,
                        const struct queue *queue, struct verdict *verdict)
 {
-    struct plan reordered;
-    struct layout layout, dense;
+    struct layout layout;
     layout_init(&layout, plan, destination->strides);
     verdict->mismatches = NO_MISMATCHES;
-    if (reorder(plan, &layout, destination, &reordered, &dense)) {
-        if (!run_pass(&reordered, &dense, destination, queue, verdict))
-            return false;
-        if (verdict->mismatches.count == 0)
-            return true;
-        verdict->mismatches = NO_MISMATCHES;
-    }
-    return run_pass(plan, &layout, destination, queue, verdict);
+    if (!run_pass(plan, &layout, destination, queue, verdict, ORDER_QUICKEST))
+        return false;
+    if (verdict->mismatches.count == 0 || !verdict->is_reordered)
+        return true;
+    verdict->mismatches = NO_MISMATCHES; /* by rows, another element may be the first */
+    return run_pass(plan, &layout, destination, queue, verdict, ORDER_OF_PLAN);
 }

@@ -332,6 +332,10 @@ def test_another_thread_runs_during_a_fill_and_ctrl_c_stops_it():
     assert run_python(PROGRAMS / "endless_fill.py") == "interrupted\n"
 
 
+def test_128_kib_of_stack_are_enough():
+    assert 32 < int(run_python(PROGRAMS / "deepest_stack.py", TENSORWELL_THREADS="1")) < 128
+
+
 def test_the_bytes_do_not_depend_on_the_float_modes():
     assert run_python(PROGRAMS / "float_modes.py") == "the same\n"
 
