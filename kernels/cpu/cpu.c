@@ -83,7 +83,7 @@ static void compute(struct cpu *cpu, const struct slab *slab)
 static uint64_t chunk_elements(const struct plan *plan)
 {
     const uint64_t usual = plan_elements_worth(plan, CHUNK_BYTES), grain = plan_grain(plan);
-    return grain > usual && grain / usual < MAX_CHUNK_GROWTH ? grain : usual;
+    return grain > usual && grain < MAX_CHUNK_GROWTH * usual ? grain : usual;
 }
 
 static void execute(struct cpu *cpu, const struct task *task)

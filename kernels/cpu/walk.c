@@ -90,7 +90,9 @@ static inline __attribute__((always_inline)) void deal_groups_of(const uint8_t *
                                                                  uint8_t *out, size_t pitch,
                                                                  size_t size, size_t width)
 {
-#pragma GCC ivdep
+#ifndef __clang__
+#pragma GCC ivdep /* the columns do not overlap */
+#endif
     for (size_t e = 0; e < count; e++)
         for (size_t k = 0; k < width; k++)
             memcpy(out + k * pitch + e * size, in + (e * width + k) * size, size);

@@ -10,8 +10,7 @@
 
 #define HELD_VALUES 4096
 #define HELD_BLOCKS 256
-#define PASS_VALUES 3072 /* a second pass takes so many at a time: whole batches of every target   \
-                          */
+#define PASS_VALUES 3072 /* of a second pass, at a time: whole batches on every target */
 
 /* From position `first` on, the views hold packed blocks. */
 struct source_views {

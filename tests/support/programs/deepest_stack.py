@@ -7,7 +7,14 @@ import numpy as np
 
 import tensorwell
 
-SPEC = dict(dtype="float32", dist="zipf", high=1024, distinct="true", sparsity=0.5, quant="fp8")
+SPEC = {
+    "dtype": "float32",
+    "dist": "zipf",
+    "high": 1024,
+    "distinct": "true",
+    "sparsity": 0.5,
+    "quant": "fp8",
+}
 
 
 def bytes_used():
