@@ -59,6 +59,8 @@ bool plan_slice(struct plan *plan, struct error *error);
  * shape from before. It refuses all but a whole tensor whose elements are independent. */
 bool plan_transpose(struct plan *plan, struct error *error);
 
+/* slice.c: false if each step down a column would cost a seek, a whole row or a whole block. */
+bool plan_suits_columns(const struct plan *plan);
 /* slice.c, for the CPU: if an array with these strides in bytes has no gaps and long columns, as a
  * transposed matrix has, puts the output in the order of its memory, with one axis. */
 bool plan_follow_array(struct plan *plan, const int64_t *strides);
@@ -83,9 +85,9 @@ static inline uint64_t plan_grain(const struct plan *plan)
 static inline uint64_t plan_elements_worth(const struct plan *plan, uint64_t bytes)
 {
     const int doublings = 63 - __builtin_clzll(plan->cost);
-    const uint64_t count = (bytes >> doublings) / plan->dtype->size;
+    uint64_t count = (bytes >> doublings) / plan->dtype->size;
     const uint64_t grain = plan_grain(plan);
-    if (count >= grain)
-        return count - count % grain;
+    if (grain > 1 && count > grain)
+        count -= count % grain;
     return count > 0 ? count : 1;
 }

@@ -15,10 +15,10 @@
 
 #define SLAB_BYTES ((size_t)512 << 10)
 #define MAX_SLABS 64
-/* These two are for a cost of 1, and are divided by a plan's cost. */
+/* These three are for a cost of 1, and are divided by a plan's cost. */
 #define SMALL_BYTES ((size_t)64 << 10) /* a fill this small takes no slot */
 #define CHUNK_BYTES ((size_t)2 << 20)  /* what a thread takes of a large fill at a time */
-#define MAX_CHUNK_GROWTH 8
+#define MAX_CHUNK_BYTES ((size_t)16 << 20)
 #define MAX_HELPERS 63
 
 struct task {
@@ -83,7 +83,9 @@ static void compute(struct cpu *cpu, const struct slab *slab)
 static uint64_t chunk_elements(const struct plan *plan)
 {
     const uint64_t usual = plan_elements_worth(plan, CHUNK_BYTES), grain = plan_grain(plan);
-    return grain > usual && grain < MAX_CHUNK_GROWTH * usual ? grain : usual;
+    if (grain > usual && grain <= plan_elements_worth(plan, MAX_CHUNK_BYTES))
+        return grain;
+    return usual;
 }
 
 static void execute(struct cpu *cpu, const struct task *task)

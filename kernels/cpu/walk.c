@@ -216,8 +216,10 @@ static void run_consecutive(struct walker *w, uint64_t index, uint64_t count, ui
 {
     const size_t batch = w->stages->batch;
     const unsigned shift = w->p->group_shift;
-    /* Distinct rows need no buffer, and a tile that cuts one would start it again. */
-    const uint64_t most = w->p->draw == DRAW_DISTINCT ? UINT64_MAX : TILE_GROUPS;
+    /* A source alone needs no buffer, and each cut would start a distinct row again. */
+    const bool is_source_alone =
+        !w->stages->draws[w->p->draw].transform && w->p->store == STORE_NONE;
+    const uint64_t most = is_source_alone ? UINT64_MAX : TILE_GROUPS;
     while (count > 0) {
         const uint64_t group = index >> shift;
         const uint64_t head = -index & (w->per_group - 1); /* elements before a group begins */
@@ -225,7 +227,7 @@ static void run_consecutive(struct walker *w, uint64_t index, uint64_t count, ui
         size_t groups = 0;
         if (head == 0)
             groups = min_u64(min_u64(count >> shift, to_carry), most);
-        if (groups != TILE_GROUPS)
+        if (groups != TILE_GROUPS) /* which is whole batches already */
             groups -= groups % batch;
         uint64_t done = 0;
         if (groups > 0) {

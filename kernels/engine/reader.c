@@ -76,7 +76,8 @@ static void list_runs(const struct reader *reader, struct slab *slab)
     }
 }
 
-/* Slabs end on multiples of their size, so that all but the first start on a whole group. */
+/* Slabs end on multiples of their size, so that all but the first start on a whole group or
+ * grain. */
 static bool look_ahead(struct reader *reader, struct error *error)
 {
     struct device *device = reader->device;

@@ -41,8 +41,7 @@ LANE_FN void philox_rounds(const uint32_t keys[20], vu32 words[WAYS][4], uint8_t
     }
 }
 
-/* Group g is the block with the counter (g, stream). These are a batch's, from the tile's `at`th.
- */
+/* Group g has the counter (g, stream). These are a batch's, from the tile's `at`th group. */
 LANE_FN void philox_counters(const struct program *p, struct groups groups, size_t at,
                              vu32 words[WAYS][4])
 {

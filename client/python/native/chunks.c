@@ -101,7 +101,6 @@ static bool run_pass(const struct plan *plan, const struct layout *layout,
         .target = {.kind = on_gpu ? TARGET_DEVICE_STREAM : TARGET_HOST,
                    .memory = destination->memory,
                    .stream = queue->stream},
-        .chunk = first_chunk(plan, on_gpu && !verdict),
     };
     struct error error;
     bool interrupted = false;
@@ -109,10 +108,11 @@ static bool run_pass(const struct plan *plan, const struct layout *layout,
     PyThreadState *thread = PyEval_SaveThread();
     pass.tensor = process_open_tensor(plan, destination->gpu, &error);
     struct layout dense;
-    if (pass.tensor && order == ORDER_QUICKEST)
-        follow_array(&pass, destination->strides, &dense);
-    if (verdict)
-        verdict->is_reordered = pass.layout != layout;
+    if (pass.tensor) {
+        if (order == ORDER_QUICKEST)
+            follow_array(&pass, destination->strides, &dense);
+        pass.chunk = first_chunk(&pass.tensor->plan, on_gpu && !verdict);
+    }
     bool ok = pass.tensor && work_for_a_while(&pass, &error);
     while (ok && !interrupted && pass.done < plan->count) {
         PyEval_RestoreThread(thread);
@@ -145,7 +145,8 @@ bool compare_in_chunks(const struct plan *plan, const struct destination *destin
     verdict->mismatches = NO_MISMATCHES;
     if (!run_pass(plan, &layout, destination, queue, verdict, ORDER_QUICKEST))
         return false;
-    if (verdict->mismatches.count == 0 || !verdict->is_reordered)
+    if (verdict->mismatches.count == 0 || destination->gpu != HOST_MEMORY ||
+        layout_is_dense(&layout, plan))
         return true;
     verdict->mismatches = NO_MISMATCHES; /* by rows, another element may be the first */
     return run_pass(plan, &layout, destination, queue, verdict, ORDER_OF_PLAN);

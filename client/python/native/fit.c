@@ -67,8 +67,7 @@ static void supply_dtype(struct request *request, const struct dtype *dtype)
     request->spec.dtype = dtype;
 }
 
-/* The destination's strides put each value in its place, so the plan may have either order. It
- * goes by rows if each step down a column would cost a seek, a whole row or a whole block. */
+/* The destination's strides put each value in its place, so the plan may have either order. */
 static bool plan_in_cheap_order(struct request *request, struct plan *plan, struct error *error)
 {
     struct spec *spec = &request->spec;
@@ -76,7 +75,7 @@ static bool plan_in_cheap_order(struct request *request, struct plan *plan, stru
         spec->column_major = false;
     if (!request_plan(request, plan, error))
         return false;
-    if (!spec->column_major || (plan->run_cost == 0 && !plan->quant.is_used))
+    if (!spec->column_major || plan_suits_columns(plan))
         return true;
     spec->column_major = false;
     return request_plan(request, plan, error);

@@ -71,7 +71,6 @@ bool fill_in_chunks(const struct plan *plan, const struct layout *layout,
 struct verdict {
     struct mismatches mismatches;
     struct difference first; /* if there are any */
-    bool is_reordered;       /* positions count in the order of the array's memory */
 };
 
 /* The same for a comparison, which always waits for the GPU. */

@@ -2,8 +2,9 @@
 
 #include <search.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "kernels/quant/regions.h"
 
@@ -68,28 +69,32 @@ static void evict_oldest(struct scale_store *store)
     remove_from_idle(table);
     tdelete(table, &store->tables, compare_keys);
     store->bytes -= table->bytes;
-    free(table);
+    munmap(table, table->bytes);
 }
 
+/* A table is mapped, so that a short read touches little of it, and eviction gives it all back. */
 static struct scale_table *add_table(struct scale_store *store, const struct table_key *key,
                                      uint64_t blocks, unsigned entry_bytes)
 {
     const size_t text_bytes = strlen(key->source) + 1;
-    const uint64_t bytes = sizeof(struct scale_table) + blocks * entry_bytes + text_bytes;
+    const size_t text_start = sizeof(struct scale_table) + blocks * entry_bytes;
+    const size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t bytes = divide_up(text_start + text_bytes, page_bytes) * page_bytes;
     if (store->bytes - store->idle_bytes + bytes > SCALE_STORE_BYTES)
         return NULL;
     while (store->bytes + bytes > SCALE_STORE_BYTES)
         evict_oldest(store);
-    struct scale_table *table = calloc(1, bytes);
-    if (!table)
+    struct scale_table *table =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (table == MAP_FAILED)
         return NULL;
-    table->key.source = memcpy((char *)table + bytes - text_bytes, key->source, text_bytes);
+    table->key.source = memcpy((char *)table + text_start, key->source, text_bytes);
     table->key.blocks = key->blocks;
     table->store = store;
     table->bytes = bytes;
     table->entry_bytes = entry_bytes;
     if (!tsearch(table, &store->tables, compare_keys)) {
-        free(table);
+        munmap(table, bytes);
         return NULL;
     }
     store->bytes += bytes;

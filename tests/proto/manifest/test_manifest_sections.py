@@ -201,6 +201,7 @@ def test_transposed_swaps_the_last_two_axes(back_end):
         for shape in ([3, 70, 33], [64, 64], [2, 1, 5], [2, 0, 3], [2, 700, 900])
         for dist in ("normal", "uniform", "identity", "exponential")
     ]
+    specs.append({"shape": [4, 8], "dtype": "bfloat16", "dist": "permutation"})
     with daemon_on(back_end) as daemon:
         for spec in specs:
             file = build(daemon, {"tensors": {"w": spec | {"transposed": True}}})

@@ -12,7 +12,6 @@ static_assert(MAX_LIST <= ALIAS_SLOTS, "each weight has a slot");
 enum {
     SWAP_WORK = 2,
     PASS_WORK = 4,
-    COLUMN_WORK = 4, /* each element of a row that is shuffled by swaps */
     DRAW_WORK = 16,
     TAIL_WORK = 24,
     PICK_WORK = 80,   /* in a distinct row, repeats included */
@@ -133,14 +132,9 @@ bool plan_permutation(struct plan *plan, struct error *error)
     if (span > 0 && !check_held(spec->dtype, high - 1, top_key, error))
         return false;
     const struct shuffle shuffle = shuffle_of((uint64_t)span);
-    if (shuffle.passes > 0) {
-        plan_integers(plan, DRAW_PERMUTATION, DRAW_WORK + PASS_WORK * shuffle.passes);
-    } else {
-        const uint64_t row_work = DRAW_WORK + SWAP_WORK * shuffle.rest;
-        plan_integers(plan, DRAW_PERMUTATION,
-                      length > 0 ? COLUMN_WORK + row_work / (uint64_t)length : 0);
-        plan->run_cost = row_work;
-    }
+    const uint64_t work =
+        shuffle.passes > 0 ? PASS_WORK * shuffle.passes : SWAP_WORK * shuffle.rest;
+    plan_integers(plan, DRAW_PERMUTATION, DRAW_WORK + work);
     plan->program.indices.shuffle = shuffle;
     plan->program.base = (uint64_t)low;
     return true;
