@@ -30,11 +30,13 @@ SOURCE(fused_uniform32)
     }
 }
 
+#define PLANE_GROUPS 384 /* the most at a time, and a multiple of every batch */
+
 /* `planes` has a vector for each of a block's four words, so the radii and the angles are apart
  * from the start. */
 SOURCE(fused_normal32)
 {
-    alignas(64) uint8_t planes[TILE_GROUPS * GROUP_BYTES];
+    alignas(64) uint8_t planes[PLANE_GROUPS * GROUP_BYTES];
     for (size_t at = 0; at < count; at += BATCH) {
         fetch_ahead(p, groups, at, BATCH);
         vu32 words[WAYS][4];

@@ -3,8 +3,6 @@
 
 #include "kernels/core/plan.h"
 
-#define TILE_GROUPS 384 /* 6 KiB, and a multiple of every batch */
-
 typedef void source_fn(const struct program *p, const struct groups *groups, size_t count,
                        uint8_t *out);
 typedef void stage_fn(const struct program *p, const uint8_t *in, size_t count, uint8_t *out);
@@ -22,7 +20,7 @@ struct stages {
         stage_fn *transform; /* NULL where the source makes the values */
         stage_fn *adjust;
     } draws[DRAW_COUNT];
-    source_fn *fused[DRAW_COUNT]; /* NULL, or a source and its transform in one, for a tile */
+    source_fn *fused[DRAW_COUNT]; /* NULL, or a source and its transform in one */
     stage_fn *stores[STORE_COUNT];
     const struct torch_cpu_operations *torch_cpu;
     const struct overlay_operations *overlay;

@@ -49,6 +49,20 @@ static void run_any_uniform32(const struct program *p, const struct groups *grou
     }
 }
 
+static void run_any_normal32(const struct program *p, const struct groups *groups, size_t count,
+                             uint8_t *out)
+{
+    for (size_t at = 0; at < count; at += PLANE_GROUPS) {
+        const struct groups rest = {
+            .first = groups->first + at,
+            .low = groups->low ? groups->low + at : NULL,
+            .high = groups->low ? groups->high + at : NULL,
+            .destination = groups->destination ? groups->destination + at * p->group_bytes : NULL,
+        };
+        run_FUSED_NORMAL32(p, &rest, min_u64(PLANE_GROUPS, count - at), out + at * GROUP_BYTES);
+    }
+}
+
 #define SOURCE_ROW(id, ...) [id] = {.source = run_##id},
 #define TRANSFORM_ROW(id, function, values, use, from)                                             \
     [id] = {.source = run_##from,                                                                  \
@@ -63,7 +77,7 @@ const struct stages OF_ISA(stages) = {
     .walk_view = OF_ISA(walk_view),
     .batch = BATCH,
     .draws = {SOURCE_DRAWS(SOURCE_ROW) TRANSFORM_DRAWS(TRANSFORM_ROW)},
-    .fused = {[DRAW_UNIFORM32] = run_any_uniform32, [DRAW_NORMAL32] = run_FUSED_NORMAL32},
+    .fused = {[DRAW_UNIFORM32] = run_any_uniform32, [DRAW_NORMAL32] = run_any_normal32},
     .stores = {STORES(STORE_ROW)},
     .torch_cpu = &torch_cpu_operations,
     .overlay = &OF_ISA(overlay_operations),

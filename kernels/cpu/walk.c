@@ -9,6 +9,7 @@
 
 #include "kernels/cpu/isa.h"
 
+#define TILE_GROUPS 384 /* 6 KiB, and a multiple of every batch */
 #define MAX_GROUP_BYTES 32
 #define MAX_COPIES 192 /* a multiple of every batch */
 
@@ -33,17 +34,20 @@ struct walker {
     alignas(64) uint8_t gathered[TILE_GROUPS * MAX_GROUP_BYTES];
 };
 
+/* NULL if the source makes the values, as a fused one does. */
+static stage_fn *transform_of(const struct walker *w)
+{
+    return w->stages->fused[w->p->draw] ? NULL : w->stages->draws[w->p->draw].transform;
+}
+
 /* Runs the program's stages. The last one writes to `out`. */
 static void compute(struct walker *w, const struct groups *groups, size_t count, uint8_t *out)
 {
     const struct program *p = w->p;
-    source_fn *source = w->stages->draws[p->draw].source;
-    stage_fn *transform = w->stages->draws[p->draw].transform;
+    source_fn *fused = w->stages->fused[p->draw];
+    source_fn *source = fused ? fused : w->stages->draws[p->draw].source;
+    stage_fn *transform = transform_of(w);
     stage_fn *store = w->stages->stores[p->store];
-    if (w->stages->fused[p->draw]) {
-        source = w->stages->fused[p->draw];
-        transform = NULL;
-    }
     source(p, groups, count, transform || store ? w->values : out);
     if (transform)
         transform(p, w->values, count, store ? w->values : out);
@@ -217,8 +221,7 @@ static void run_consecutive(struct walker *w, uint64_t index, uint64_t count, ui
     const size_t batch = w->stages->batch;
     const unsigned shift = w->p->group_shift;
     /* A source alone needs no buffer, and each cut would start a distinct row again. */
-    const bool is_source_alone =
-        !w->stages->draws[w->p->draw].transform && w->p->store == STORE_NONE;
+    const bool is_source_alone = !transform_of(w) && w->p->store == STORE_NONE;
     const uint64_t most = is_source_alone ? UINT64_MAX : TILE_GROUPS;
     while (count > 0) {
         const uint64_t group = index >> shift;
