@@ -165,7 +165,7 @@ static bool reorder_view(const struct plan *plan, const uint64_t *strides,
 {
     uint64_t covered = plan->dtype->size;
     view->rank = 0;
-    for (int round = 0; round < plan->rank; round++) {
+    for (int round = 0; round < plan->rank; round++) { /* each finds the next slower axis */
         const int64_t *array_stride = array_strides;
         for (int axis = 0; axis < plan->whole_rank; axis++) {
             const struct slice *slice = &plan->spec.slices[axis];

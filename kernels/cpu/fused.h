@@ -2,6 +2,7 @@
  * They give the same bits as the separate stages, in fewer instructions. */
 #pragma once
 
+#include <assert.h>
 #include <stdalign.h>
 
 /* From this scale on, a 2^24th of the scale is a normal float, and so exact. */
@@ -37,6 +38,7 @@ SOURCE(fused_uniform32)
 SOURCE(fused_normal32)
 {
     alignas(64) uint8_t planes[PLANE_GROUPS * GROUP_BYTES];
+    assert(count <= PLANE_GROUPS);
     for (size_t at = 0; at < count; at += BATCH) {
         fetch_ahead(p, groups, at, BATCH);
         vu32 words[WAYS][4];

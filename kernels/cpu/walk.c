@@ -230,7 +230,7 @@ static void run_consecutive(struct walker *w, uint64_t index, uint64_t count, ui
         size_t groups = 0;
         if (head == 0)
             groups = min_u64(min_u64(count >> shift, to_carry), most);
-        if (groups != TILE_GROUPS) /* which is whole batches already */
+        if (groups != TILE_GROUPS) /* a full tile is whole batches, and needs no division */
             groups -= groups % batch;
         uint64_t done = 0;
         if (groups > 0) {

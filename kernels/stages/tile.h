@@ -6,7 +6,7 @@
  *
  *     void stage(const struct program *p, const uint8_t *in, size_t count, uint8_t *out)
  *
- * where count, in groups, is a multiple of BATCH. */
+ * where count, in groups, is a multiple of BATCH. A source may be given any such count. */
 #pragma once
 
 #define BATCH ((size_t)LANES * WAYS)

@@ -17,7 +17,7 @@
 #define SIGNAL_INTERVAL_S 0.05
 
 enum order {
-    ORDER_QUICKEST,
+    ORDER_OF_MEMORY,
     ORDER_OF_PLAN
 };
 
@@ -80,19 +80,21 @@ static bool finish(struct pass *pass, bool waits, struct error *error)
 }
 
 /* A CPU goes through a transposed array in the order of its memory. */
-static void follow_array(struct pass *pass, const int64_t *strides, struct layout *dense)
+static bool follow_array(struct pass *pass, const int64_t *strides, struct layout *dense)
 {
     struct plan *plan = &pass->tensor->plan;
     if (pass->tensor->device->gpu || layout_is_dense(pass->layout, plan) ||
         !plan_follow_array(plan, strides))
-        return;
+        return false;
     layout_init(dense, plan, &(int64_t){plan->dtype->size});
     pass->layout = dense;
+    return true;
 }
 
+/* *order becomes ORDER_OF_PLAN if that of the memory would gain nothing. */
 static bool run_pass(const struct plan *plan, const struct layout *layout,
                      const struct destination *destination, const struct queue *queue,
-                     struct verdict *verdict, enum order order)
+                     struct verdict *verdict, enum order *order)
 {
     const bool on_gpu = destination->gpu != HOST_MEMORY;
     struct pass pass = {
@@ -109,8 +111,8 @@ static bool run_pass(const struct plan *plan, const struct layout *layout,
     pass.tensor = process_open_tensor(plan, destination->gpu, &error);
     struct layout dense;
     if (pass.tensor) {
-        if (order == ORDER_QUICKEST)
-            follow_array(&pass, destination->strides, &dense);
+        if (*order == ORDER_OF_MEMORY && !follow_array(&pass, destination->strides, &dense))
+            *order = ORDER_OF_PLAN;
         pass.chunk = first_chunk(&pass.tensor->plan, on_gpu && !verdict);
     }
     bool ok = pass.tensor && work_for_a_while(&pass, &error);
@@ -134,7 +136,8 @@ static bool run_pass(const struct plan *plan, const struct layout *layout,
 bool fill_in_chunks(const struct plan *plan, const struct layout *layout,
                     const struct destination *destination, const struct queue *queue)
 {
-    return run_pass(plan, layout, destination, queue, NULL, ORDER_QUICKEST);
+    enum order order = ORDER_OF_MEMORY;
+    return run_pass(plan, layout, destination, queue, NULL, &order);
 }
 
 bool compare_in_chunks(const struct plan *plan, const struct destination *destination,
@@ -143,11 +146,12 @@ bool compare_in_chunks(const struct plan *plan, const struct destination *destin
     struct layout layout;
     layout_init(&layout, plan, destination->strides);
     verdict->mismatches = NO_MISMATCHES;
-    if (!run_pass(plan, &layout, destination, queue, verdict, ORDER_QUICKEST))
+    enum order order = ORDER_OF_MEMORY;
+    if (!run_pass(plan, &layout, destination, queue, verdict, &order))
         return false;
-    if (verdict->mismatches.count == 0 || destination->gpu != HOST_MEMORY ||
-        layout_is_dense(&layout, plan))
+    if (verdict->mismatches.count == 0 || order == ORDER_OF_PLAN)
         return true;
     verdict->mismatches = NO_MISMATCHES; /* by rows, another element may be the first */
-    return run_pass(plan, &layout, destination, queue, verdict, ORDER_OF_PLAN);
+    order = ORDER_OF_PLAN;
+    return run_pass(plan, &layout, destination, queue, verdict, &order);
 }

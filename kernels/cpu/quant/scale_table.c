@@ -43,7 +43,12 @@ bool scale_table_suits(const struct plan *plan)
         splits_pairs(quant) || plan->spec.column_major || plan->count == 0)
         return false;
     const struct slicing slicing = slicing_of(plan, quant);
-    return plan->whole_count >= LEAST_VALUES && slicing.rows.step == 1 && slicing.columns.step == 1;
+    if (slicing.rows.step > 1 || slicing.columns.step > 1)
+        return false;
+    const uint64_t blocks =
+        slicing.matrices * blocks_along(&slicing.rows).count * blocks_along(&slicing.columns).count;
+    return blocks <= SCALE_STORE_BYTES && /* so that no product with it overflows */
+           blocks * quant->block_rows * quant->block_columns >= LEAST_VALUES;
 }
 
 /* The store */
@@ -123,8 +128,6 @@ struct scale_table *scale_table_acquire(struct scale_store *store, const struct 
         .blocks = {.rows = blocks_along(&slicing.rows), .columns = blocks_along(&slicing.columns)},
     };
     const uint64_t blocks = slicing.matrices * key.blocks.rows.count * key.blocks.columns.count;
-    if (blocks > SCALE_STORE_BYTES) /* so that their bytes cannot overflow */
-        return NULL;
     const unsigned entry_bytes =
         quant->scheme.rule == SCALE_SOURCE ? source_bytes(quant->scale_type) : 1;
 

@@ -25,7 +25,7 @@ void scale_store_init(struct scale_store *store);
 /* Its tables are released first. */
 void scale_store_destroy(struct scale_store *store);
 
-/* Whether the plan's source is large enough for a table, and its blocks follow each other. */
+/* Whether the plan's blocks follow each other, and are neither too few nor too many for a table. */
 bool scale_table_suits(const struct plan *plan);
 /* The table of a plan that suits one, or NULL if there is no space. `source` must tell apart any
  * two plans whose scales differ, but for their slices of the last two axes. */
