@@ -56,3 +56,9 @@ bool layout_create(struct layout *layout, const struct plan *plan, const int64_t
                    struct error *error);
 /* Whether the elements follow each other as they do in the output. */
 bool layout_is_dense(const struct layout *layout, const struct plan *plan);
+
+/* False if each step down a column would cost a seek, a whole row or a whole block. */
+bool plan_suits_columns(const struct plan *plan);
+/* For the CPU: if an array with these strides in bytes has no gaps and long columns, as a
+ * transposed matrix has, puts the output in the order of its memory, with one axis. */
+bool plan_follow_array(struct plan *plan, const int64_t *strides);

@@ -59,12 +59,6 @@ bool plan_slice(struct plan *plan, struct error *error);
  * shape from before. It refuses all but a whole tensor whose elements are independent. */
 bool plan_transpose(struct plan *plan, struct error *error);
 
-/* slice.c: false if each step down a column would cost a seek, a whole row or a whole block. */
-bool plan_suits_columns(const struct plan *plan);
-/* slice.c, for the CPU: if an array with these strides in bytes has no gaps and long columns, as a
- * transposed matrix has, puts the output in the order of its memory, with one axis. */
-bool plan_follow_array(struct plan *plan, const int64_t *strides);
-
 /* Whether the output is one run of consecutive indices. */
 static inline bool plan_is_contiguous(const struct plan *plan)
 {

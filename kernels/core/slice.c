@@ -6,9 +6,6 @@
 
 #include "kernels/core/generator.h"
 
-#define LEAST_COLUMN_HEIGHT 17 /* shorter columns are quicker made by rows and scattered */
-#define QUICK_COLUMN_HEIGHT 96 /* from here on, a column fills whole batches of groups */
-
 static const struct slice whole_axis = {.kind = SLICE_RANGE, .step = 1};
 
 /* Leaves one slice for each axis. */
@@ -150,67 +147,5 @@ bool plan_transpose(struct plan *plan, struct error *error)
     swap_last_two(plan->row_major_strides, rank);
     make_view(plan, plan->row_major_strides, &plan->row_major_view);
     make_view(plan, plan->strides, &plan->view);
-    return true;
-}
-
-bool plan_suits_columns(const struct plan *plan)
-{
-    return !plan->spec.generator->sequence && plan->run_cost == 0 && !plan->quant.is_used;
-}
-
-/* Turns a view that has these strides into the order of an array's memory. False if the array has
- * gaps. */
-static bool reorder_view(const struct plan *plan, const uint64_t *strides,
-                         const int64_t *array_strides, struct view *view)
-{
-    uint64_t covered = plan->dtype->size;
-    view->rank = 0;
-    for (int round = 0; round < plan->rank; round++) { /* each finds the next slower axis */
-        const int64_t *array_stride = array_strides;
-        for (int axis = 0; axis < plan->whole_rank; axis++) {
-            const struct slice *slice = &plan->spec.slices[axis];
-            if (slice->kind == SLICE_RANGE && (uint64_t)*array_stride++ == covered) {
-                view_add_axis(view, slice_length(slice), (uint64_t)slice->step * strides[axis]);
-                covered *= slice_length(slice);
-            }
-        }
-    }
-    view_finish(view);
-    return covered == plan->bytes;
-}
-
-/* Whether a scatter would spread each row over the whole array. */
-static bool is_column_major(const struct view *view)
-{
-    for (int axis = 1; axis < view->rank; axis++)
-        if (view->axes[axis].stride > view->axes[axis - 1].stride)
-            return false;
-    return view->rank > 1 && view->axes[0].extent >= LEAST_COLUMN_HEIGHT;
-}
-
-/* Whether the columns take little longer than rows: each group goes to neighbouring long ones. */
-static bool has_quick_columns(const struct plan *plan, const struct view *view)
-{
-    const uint64_t per_group = (uint64_t)1 << plan->program.group_shift;
-    for (int axis = 0; axis < view->rank; axis++)
-        if (view->axes[axis].stride != 1 && view->axes[axis].stride % per_group != 0)
-            return false;
-    const struct columns columns = view_columns(view);
-    return plan->cost == 1 && !plan->overlay.is_used && columns.height >= QUICK_COLUMN_HEIGHT &&
-           columns.across >= per_group;
-}
-
-bool plan_follow_array(struct plan *plan, const int64_t *strides)
-{
-    struct view row_major = plan->row_major_view;
-    if (plan->count == 0 || !plan_suits_columns(plan) ||
-        !reorder_view(plan, plan->row_major_strides, strides, &row_major))
-        return false;
-    if (!is_column_major(&row_major) && !has_quick_columns(plan, &row_major))
-        return false;
-    plan->row_major_view = row_major;
-    reorder_view(plan, plan->strides, strides, &plan->view);
-    plan->rank = 1;
-    plan->shape[0] = plan->count;
     return true;
 }

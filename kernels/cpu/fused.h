@@ -16,8 +16,7 @@ SOURCE(fused_uniform32)
         if (groups.destination != out) /* these stores are spread out, and need no help */
             fetch_ahead(p, groups, at, BATCH);
         vu32 words[WAYS][4];
-        philox_counters(p, groups, at, words);
-        philox_batch(p->keys, words);
+        philox_groups(p, groups, at, words);
         UNROLL
         for (size_t way = 0; way < WAYS; way++) {
             swap_odd_words(words[way]);
@@ -42,8 +41,7 @@ SOURCE(fused_normal32)
     for (size_t at = 0; at < count; at += BATCH) {
         fetch_ahead(p, groups, at, BATCH);
         vu32 words[WAYS][4];
-        philox_counters(p, groups, at, words);
-        philox_batch(p->keys, words);
+        philox_groups(p, groups, at, words);
         UNROLL
         for (size_t way = 0; way < WAYS; way++) {
             swap_odd_words(words[way]);

@@ -53,6 +53,14 @@ LANE_FN void philox_counters(const struct program *p, struct groups groups, size
     }
 }
 
+/* Their blocks, for a caller that goes on in registers. They still need swap_odd_words. */
+LANE_FN void philox_groups(const struct program *p, struct groups groups, size_t at,
+                           vu32 words[WAYS][4])
+{
+    philox_counters(p, groups, at, words);
+    philox_batch(p->keys, words);
+}
+
 SOURCE(philox_words)
 {
     for (size_t at = 0; at < count; at += BATCH) {

@@ -180,12 +180,20 @@ LANE_FN vf32 nearest_value(enum code_type code, vf32 x)
     return x + ROUNDER_F32 - ROUNDER_F32;
 }
 
+/* A value in its block's units, or what its nearest code stands for. */
+LANE_FN vf32 rescaled(struct quant_scheme scheme, enum source_type scale_type, bool dequantises,
+                      vf32 value, vf32 operand, vf32 unit)
+{
+    const vf32 x = in_units(scheme, scale_type, value, operand);
+    return dequantises ? nearest_value(scheme.code, x) * unit : x;
+}
+
 /* A value's code, or the bits of what that code stands for. */
 LANE_FN vu32 encode_value(struct quant_scheme scheme, enum source_type scale_type, bool dequantises,
                           vf32 value, vf32 operand, vf32 unit)
 {
-    const vf32 x = in_units(scheme, scale_type, value, operand);
+    const vf32 x = rescaled(scheme, scale_type, dequantises, value, operand, unit);
     if (dequantises)
-        return bits_f32(nearest_value(scheme.code, x) * unit);
+        return bits_f32(x);
     return nearest_code(scheme.code, x);
 }

@@ -74,8 +74,7 @@ static size_t screen(const struct program *restrict p, uint64_t first, size_t co
     size_t padded = 0, passes = 0;
     for (; padded < count; padded += BATCH) {
         vu32 words[WAYS][4];
-        philox_counters(p, groups, padded, words);
-        philox_batch(p->keys, words);
+        philox_groups(p, groups, padded, words);
         UNROLL
         for (size_t way = 0; way < WAYS; way++) {
             const size_t at = padded + way * LANES;
@@ -114,13 +113,6 @@ static void read_scales(const struct quant_plan *quant, size_t count, struct blo
         store(scales.operands + at, scale);
         store(scales.units + at, scale);
     }
-}
-
-LANE_FN vf32 rescaled(struct quant_scheme scheme, enum source_type scale_type, bool dequantises,
-                      vf32 value, vf32 operand, vf32 unit)
-{
-    const vf32 x = in_units(scheme, scale_type, value, operand);
-    return dequantises ? nearest_value(scheme.code, x) * unit : x;
 }
 
 SPECIALISED void rescale_as(struct quant_scheme scheme, enum source_type scale_type,

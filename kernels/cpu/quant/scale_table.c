@@ -10,11 +10,15 @@
 
 #define LEAST_VALUES ((uint64_t)1 << 16) /* fewer take no longer than planning them */
 
+/* The blocks that a slice touches. */
+struct touched_blocks {
+    struct interval rows, columns; /* of each matrix */
+    uint64_t count;                /* in all matrices */
+};
+
 struct table_key {
     const char *source;
-    struct {
-        struct interval rows, columns;
-    } blocks; /* of each matrix */
+    struct touched_blocks blocks;
 };
 
 struct scale_table {
@@ -36,6 +40,14 @@ static struct interval blocks_along(const struct axis_range *range)
     return (struct interval){.first = first, .count = last - first + 1};
 }
 
+static struct touched_blocks blocks_of(const struct slicing *slicing)
+{
+    const struct interval rows = blocks_along(&slicing->rows);
+    const struct interval columns = blocks_along(&slicing->columns);
+    return (struct touched_blocks){
+        .rows = rows, .columns = columns, .count = slicing->matrices * rows.count * columns.count};
+}
+
 bool scale_table_suits(const struct plan *plan)
 {
     const struct quant_plan *quant = &plan->quant;
@@ -45,8 +57,7 @@ bool scale_table_suits(const struct plan *plan)
     const struct slicing slicing = slicing_of(plan, quant);
     if (slicing.rows.step > 1 || slicing.columns.step > 1)
         return false;
-    const uint64_t blocks =
-        slicing.matrices * blocks_along(&slicing.rows).count * blocks_along(&slicing.columns).count;
+    const uint64_t blocks = blocks_of(&slicing).count;
     return blocks <= SCALE_STORE_BYTES && /* so that no product with it overflows */
            blocks * quant->block_rows * quant->block_columns >= LEAST_VALUES;
 }
@@ -79,10 +90,10 @@ static void evict_oldest(struct scale_store *store)
 
 /* A table is mapped, so that a short read touches little of it, and eviction gives it all back. */
 static struct scale_table *add_table(struct scale_store *store, const struct table_key *key,
-                                     uint64_t blocks, unsigned entry_bytes)
+                                     unsigned entry_bytes)
 {
     const size_t text_bytes = strlen(key->source) + 1;
-    const size_t text_start = sizeof(struct scale_table) + blocks * entry_bytes;
+    const size_t text_start = sizeof(struct scale_table) + key->blocks.count * entry_bytes;
     const size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     const size_t bytes = divide_up(text_start + text_bytes, page_bytes) * page_bytes;
     if (store->bytes - store->idle_bytes + bytes > SCALE_STORE_BYTES)
@@ -123,17 +134,13 @@ struct scale_table *scale_table_acquire(struct scale_store *store, const struct 
 {
     const struct quant_plan *quant = &plan->quant;
     const struct slicing slicing = slicing_of(plan, quant);
-    const struct table_key key = {
-        .source = source,
-        .blocks = {.rows = blocks_along(&slicing.rows), .columns = blocks_along(&slicing.columns)},
-    };
-    const uint64_t blocks = slicing.matrices * key.blocks.rows.count * key.blocks.columns.count;
+    const struct table_key key = {.source = source, .blocks = blocks_of(&slicing)};
     const unsigned entry_bytes =
         quant->scheme.rule == SCALE_SOURCE ? source_bytes(quant->scale_type) : 1;
 
     pthread_mutex_lock(&store->lock);
     struct scale_table **found = tfind(&key, &store->tables, compare_keys);
-    struct scale_table *table = found ? *found : add_table(store, &key, blocks, entry_bytes);
+    struct scale_table *table = found ? *found : add_table(store, &key, entry_bytes);
     if (found && table->users == 0)
         remove_from_idle(table);
     if (table)

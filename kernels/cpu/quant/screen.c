@@ -4,14 +4,13 @@
  * radius, and the radius falls as the first word rises. So only the groups with such a word below a
  * limit need to be transformed, provided that one of their values reaches that limit's radius. */
 #include <math.h>
-#include <string.h>
 
 #include "kernels/cpu/quant/encoder.h"
 
 #define GROUP_VALUES 4
 #define LEAST_BLOCK_VALUES 2048
 #define LEAST_BLOCK_COLUMNS 128 /* a narrower block's row would leave most of a batch unused */
-/* How many pairs of a block are expected to pass. None reaches the radius in under 1% of blocks. */
+/* How many of a block's pairs pass on average. In over 99% of blocks, one reaches the radius. */
 #define PAIRS_PER_BLOCK 12
 /* Far more than the errors of the transform's logarithm, root, sine and cosine. */
 #define RADIUS_MARGIN 1.001

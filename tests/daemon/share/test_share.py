@@ -37,13 +37,6 @@ def server(request):
         yield daemon
 
 
-@pytest.fixture
-def peer(server):
-    with Peer(server) as connected:
-        yield connected
-    eventually(server.shared_bytes, 0)
-
-
 @pytest.mark.parametrize(
     "query",
     [

@@ -123,13 +123,6 @@ def server(request, manifests):
         yield daemon
 
 
-@pytest.fixture
-def peer(server):
-    with Peer(server) as connected:
-        yield connected
-    eventually(server.shared_bytes, 0)
-
-
 @pytest.mark.parametrize("name", ["varied", "no-tensors", "no-bytes"])
 def test_buffer_holds_the_files_tensors_aligned_and_then_zeros(server, peer, name):
     got, expected = share(peer, name), served_tensors(server, name)
