@@ -292,9 +292,18 @@ const struct folder *catalogue_open_text(struct text manifest, struct cache_entr
     return job_poll(error) ? open_text(manifest, AS_SINGLE_FILE, held, error) : NULL;
 }
 
+/* Replies are dated by time(), which lags the precise clock by up to a tick. A ctime may come from
+ * the precise clock, so a fresh date can be two seconds ahead of time(). */
+static bool is_imminent(time_t date)
+{
+    struct timespec precise;
+    clock_gettime(CLOCK_REALTIME, &precise);
+    return time(NULL) < date && date <= precise.tv_sec + 1;
+}
+
 bool catalogue_await(time_t date, struct error *error)
 {
-    while (time(NULL) == date - 1) {
+    while (is_imminent(date)) {
         job_pause();
         if (!job_is_wanted(error))
             return false;

@@ -54,6 +54,18 @@ def test_every_route_gives_the_time_of_the_change(tmp_path):
             assert date_of(replica) == date
 
 
+def test_an_edit_as_a_second_begins_is_not_dated_before_it(tmp_path):
+    """Since Linux 6.13, a file that was just examined gets a ctime ahead of time()."""
+    manifest = put(tmp_path / "m.json", 0)
+    with Daemon("--device", "cpu", "--manifests", tmp_path) as daemon:
+        for seed in range(1, 4):
+            put(manifest, seed)
+            second = int(time.time()) + 1
+            while (changed := manifest.stat().st_ctime) < second:
+                manifest.touch()
+            assert date_of(daemon) >= changed
+
+
 def test_an_edit_leaves_the_dates_of_other_files(tmp_path):
     for name in "m/manifest.json", "m/config.json", "m/other", "lone.json":
         put(tmp_path / name, 1)
