@@ -292,8 +292,8 @@ const struct folder *catalogue_open_text(struct text manifest, struct cache_entr
     return job_poll(error) ? open_text(manifest, AS_SINGLE_FILE, held, error) : NULL;
 }
 
-/* Replies are dated by time(), which lags the precise clock by up to a tick. A ctime may come from
- * the precise clock, so a fresh date can be two seconds ahead of time(). */
+/* A fresh date is a ctime rounded up, so at most a second ahead of the precise clock. Replies are
+ * dated by time(), which lags that clock by up to a tick. */
 static bool is_imminent(time_t date)
 {
     struct timespec precise;
@@ -315,21 +315,23 @@ bool catalogue_await(time_t date, struct error *error)
 const struct folder *catalogue_open_dated(const char *root, struct text name,
                                           struct cache_entry **held, struct error *error)
 {
-    static _Atomic uint64_t last_awaited; /* so that saving the same bytes again costs no wait */
+    static _Atomic uint64_t last_served; /* so that saving the same bytes again costs no wait */
     const time_t began = time(NULL);
     const struct folder *folder = catalogue_open(root, name, AS_MANIFEST_SAYS, held, error);
-    if (!folder || folder->changed <= began)
-        return folder;
+    if (!folder)
+        return NULL;
     struct hash128 version = folder->identity;
     identity_mix(&version, xxh3_128(name.data, name.length));
-    if (version.low == last_awaited)
+    if (folder->changed <= began || version.low == last_served) {
+        last_served = version.low;
         return folder;
+    }
     const time_t changed = folder->changed;
     manifest_cache_release(*held);
     *held = NULL;
     if (!catalogue_await(changed, error))
         return NULL;
-    last_awaited = version.low;
+    last_served = version.low;
     return catalogue_open(root, name, AS_MANIFEST_SAYS, held, error);
 }
 

@@ -53,7 +53,7 @@ LANE_FN void philox_counters(const struct program *p, struct groups groups, size
     }
 }
 
-/* Their blocks, for a caller that goes on in registers. They still need swap_odd_words. */
+/* A batch's Philox blocks, left in registers. They still need swap_odd_words. */
 LANE_FN void philox_groups(const struct program *p, struct groups groups, size_t at,
                            vu32 words[WAYS][4])
 {

@@ -6,7 +6,8 @@
  *
  *     void stage(const struct program *p, const uint8_t *in, size_t count, uint8_t *out)
  *
- * where count, in groups, is a multiple of BATCH. A source may be given any such count. */
+ * where count, in groups, is a multiple of BATCH. A source may be given any such count, unless
+ * it asserts a limit. */
 #pragma once
 
 #define BATCH ((size_t)LANES * WAYS)

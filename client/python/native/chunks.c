@@ -91,7 +91,7 @@ static bool follow_array(struct pass *pass, const int64_t *strides, struct layou
     return true;
 }
 
-/* *order becomes ORDER_OF_PLAN if that of the memory would gain nothing. */
+/* Sets *order to the order that was used: the plan's, if the memory's would be no faster. */
 static bool run_pass(const struct plan *plan, const struct layout *layout,
                      const struct destination *destination, const struct queue *queue,
                      struct verdict *verdict, enum order *order)

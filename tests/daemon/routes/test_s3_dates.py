@@ -67,7 +67,8 @@ def test_an_edit_as_a_second_begins_is_not_dated_before_it(tmp_path):
 
 
 def test_an_edit_leaves_the_dates_of_other_files(tmp_path):
-    for name in "m/manifest.json", "m/config.json", "m/other", "lone.json":
+    # lone.json is first: a root that changed after m's files would let m's new entry redate them.
+    for name in "lone.json", "m/manifest.json", "m/config.json", "m/other":
         put(tmp_path / name, 1)
     paths = FILE, "/v1/s3/m/other", "/v1/s3/lone/model.safetensors"
     with Daemon("--device", "cpu", "--manifests", tmp_path) as daemon:
@@ -113,13 +114,15 @@ def test_an_older_file_in_its_place_is_a_change(tmp_path, swap):
 
 
 def test_each_edit_is_dated_after_the_last_reply(tmp_path):
-    """s5cmd compares the date with the moment of its last download."""
+    """s5cmd compares the date with the mtime of its last download."""
     with Daemon("--device", "cpu", "--manifests", tmp_path) as daemon:
         last_reply = 0
         for seed in range(3):
             put(tmp_path / "m.json", seed)
             assert date_of(daemon) > last_reply
-            last_reply = time.time()
+            download = tmp_path / f"download{seed}"
+            download.write_bytes(daemon.request("GET", FILE).content)
+            last_reply = download.stat().st_mtime
 
 
 def test_saving_the_same_bytes_again_costs_no_wait(tmp_path):
@@ -128,6 +131,17 @@ def test_saving_the_same_bytes_again_costs_no_wait(tmp_path):
         assert len(set(dates)) < 10
         put(tmp_path / "m.json", 2)
         assert date_of(daemon) > dates[-1]
+
+
+def test_undoing_an_edit_is_a_change(tmp_path):
+    with Daemon("--device", "cpu", "--manifests", tmp_path) as daemon:
+        put(tmp_path / "m.json", 1)
+        date_of(daemon)
+        put(tmp_path / "m.json", 2)
+        time.sleep(1.1)
+        edited = date_of(daemon)
+        put(tmp_path / "m.json", 1)
+        assert date_of(daemon) > edited
 
 
 SYNCS = {
