@@ -47,3 +47,11 @@ bool isa_usable(const struct isa *isa)
 {
     return isa->stages && isa->supported();
 }
+
+const struct isa *isa_fastest(void)
+{
+    const struct isa *isa = isas;
+    while (!isa_usable(isa))
+        isa++;
+    return isa;
+}

@@ -44,6 +44,7 @@ extern const struct isa isas[ISA_COUNT];
 extern const struct stages scalar_stages, avx2_stages, avx512_stages, neon_stages;
 
 bool isa_usable(const struct isa *isa);
+const struct isa *isa_fastest(void); /* of the usable ones */
 
 /* Writes `count` elements of the plan's output, from position `first`, on the calling thread. */
 void walk(const struct stages *stages, const struct plan *plan, uint64_t first, uint64_t count,

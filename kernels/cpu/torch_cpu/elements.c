@@ -13,10 +13,7 @@ static const struct stages *stages_for(const struct device *device)
 {
     if (device->kind == DEVICE_CPU)
         return cpu_stages(device);
-    const struct isa *isa = isas;
-    while (!isa_usable(isa))
-        isa++;
-    return isa->stages;
+    return isa_fastest()->stages;
 }
 
 void elements_open(struct elements *elements, const struct plan *plan, struct device *device)

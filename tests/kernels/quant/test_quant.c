@@ -8,25 +8,17 @@
 #include "kernels/cpu/quant/encoder.h"
 #include "kernels/cuda/gpu.h"
 #include "standin.h"
+#include "tests/kernels/quant/counted_values.h"
 #include "tests/support/support.h"
 
 #define THREADS 4
 #define READ_BYTES 5000 /* so that reads cut blocks anywhere */
 
-static _Atomic uint64_t computed;
 static const void *_Atomic last_kernel;
 static struct error error;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
-__typeof__(make_values) __real_make_values, __wrap_make_values;
 __typeof__(cudaLaunchKernel) __real_cudaLaunchKernel, __wrap_cudaLaunchKernel;
-
-void __wrap_make_values(const struct stages *stages, const struct plan *plan,
-                        struct selection selection, uint64_t first, uint64_t count, uint8_t *out)
-{
-    computed += count;
-    __real_make_values(stages, plan, selection, first, count, out);
-}
 
 /* Each point of the launch is a block. A thread with several strips makes most twice. */
 cudaError_t __wrap_cudaLaunchKernel(const void *kernel, dim3 blocks, dim3 threads, void **arguments,

@@ -1,29 +1,14 @@
-/* The scales that a manifest's tensors share: what they save, and that they change no byte. Linked
- * with --wrap for make_values, to count the values of a source. */
+/* The scales that a manifest's tensors share: what they save, and that they change no byte. */
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cpu/overlay/overlay.h"
 #include "proto/manifest/manifest.h"
+#include "tests/kernels/quant/counted_values.h"
 #include "tests/support/support.h"
 
 #define THREADS 4
 #define READ_BYTES 3000 /* so that reads cut blocks anywhere */
-
-static _Atomic uint64_t computed;
-
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-__typeof__(make_values) __real_make_values, __wrap_make_values;
-
-void __wrap_make_values(const struct stages *stages, const struct plan *plan,
-                        struct selection selection, uint64_t first, uint64_t count, uint8_t *out)
-{
-    computed += count;
-    __real_make_values(stages, plan, selection, first, count, out);
-}
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static struct tensor *open_part(struct engine *engine, const char *source, const char *keys)
 {

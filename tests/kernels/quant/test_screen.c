@@ -1,25 +1,12 @@
-/* The scales of large blocks of normals, beside the maxima of the plain source. Linked with --wrap
- * for make_values, which only a block that the screen leaves in doubt reaches. */
+/* The scales of large blocks of normals, beside the maxima of the plain source. Only a block that
+ * the screen leaves in doubt counts as computed. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cpu/overlay/overlay.h"
+#include "tests/kernels/quant/counted_values.h"
 #include "tests/support/support.h"
-
-static uint64_t computed;
-
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-__typeof__(make_values) __real_make_values, __wrap_make_values;
-
-void __wrap_make_values(const struct stages *stages, const struct plan *plan,
-                        struct selection selection, uint64_t first, uint64_t count, uint8_t *out)
-{
-    computed += count;
-    __real_make_values(stages, plan, selection, first, count, out);
-}
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 /* Some whole blocks of a matrix, or those up to its edge. */
 struct window {
@@ -27,14 +14,6 @@ struct window {
     uint64_t block_rows, block_columns;
     uint64_t top, left, down, across; /* in blocks */
 };
-
-static const struct stages *fastest_stages(void)
-{
-    const struct isa *isa = isas;
-    while (!isa_usable(isa))
-        isa++;
-    return isa->stages;
-}
 
 /* Without its sign, a float's bits are in the order of its magnitude. */
 static float greatest_magnitude(const uint8_t *elements, const struct plan *plan)
@@ -64,7 +43,7 @@ static float scale_from_source(const char *source, struct window w, uint64_t blo
     plan_query(&plan, "%s&slice=%" PRIu64 ":%" PRIu64 ",%" PRIu64 ":%" PRIu64, source, row,
                row + w.block_rows, column, column + w.block_columns);
     uint8_t *elements = malloc(plan.bytes);
-    walk(fastest_stages(), &plan, 0, plan.count, elements);
+    walk(isa_fastest()->stages, &plan, 0, plan.count, elements);
     const float scale = greatest_magnitude(elements, &plan) / 448;
     free(elements);
     return scale > 0 ? scale : 0x1p-23F;

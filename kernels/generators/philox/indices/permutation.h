@@ -170,7 +170,7 @@ SOURCE(permutation_by_rows)
 {
     const size_t length = p->indices.row_length;
     for (size_t at = 0; at < count << p->group_shift; at += BATCH) {
-        const uint64_t index = (groups.first << p->group_shift) + at;
+        const uint64_t index = element_index(p, groups, at);
         const uint64_t first_row = index / length, skipped = index % length;
         /* The first row may start before the batch, and the last may end after it. */
         uint64_t rows[BATCH], integers[MAX_SWAPPED_SPAN + BATCH + MAX_SWAPPED_SPAN];
