@@ -15,7 +15,7 @@
     "Tensor-Shape, Tensor-Dtype, Tensor-Device, Tensor-Seed, Tensor-Warning, Content-Location, "   \
     "Content-Range, Accept-Ranges, ETag, Date, Allow, Retry-After, WWW-Authenticate, "             \
     "Content-Disposition, Content-Encoding, X-Repo-Commit, X-Error-Code, X-Error-Message, "        \
-    "x-amz-mp-parts-count, X-Content-Type-Options"
+    "Link, x-amz-mp-parts-count, X-Content-Type-Options"
 #define PREFLIGHT_LIFE_S "600"
 
 static bool is_on(const struct exchange *exchange)

@@ -21,7 +21,10 @@ PREFLIGHT = {"Access-Control-Request-Method": "GET"}
 def flags(tmp_path_factory):
     root = tmp_path_factory.mktemp("origins")
     (root / "token").write_text(TOKEN)
-    (root / "m.json").write_text(json.dumps({"tensors": {"a": {"shape": 3}}}))
+    manifest = {"tensors": {"a": {"shape": 3}}}
+    (root / "m.json").write_text(json.dumps(manifest))
+    dataset = {"samples": 10_500, "per_file": 1, "format": "raw"}
+    (root / "long.json").write_text(json.dumps(manifest | {"dataset": dataset}))
     return "--device", "cpu", "--token-file", root / "token", "--manifests", root
 
 
@@ -140,6 +143,13 @@ def test_a_preflight_needs_no_token_and_gets_no_data(opened, path):
 def test_a_preflight_is_counted_under_its_route(opened):
     opened.request("OPTIONS", "/v1/info", headers={"Origin": ORIGIN} | PREFLIGHT)
     eventually(lambda: metric(opened, "requests_total", GRANTED, route="/v1/info", status="204"), 1)
+
+
+def test_a_page_can_tell_that_a_hub_listing_goes_on(opened):
+    tree = "/v1/hub/api/datasets/long/tree/main?recursive=true"
+    reply = opened.request("HEAD", tree, None, GRANTED | {"Origin": ORIGIN})
+    assert 'rel="next"' in reply.headers["Link"]
+    assert "Link" in reply.headers["Access-Control-Expose-Headers"].split(", ")
 
 
 def test_a_page_can_tell_that_the_daemon_is_busy():
