@@ -21,6 +21,13 @@ bool exchange_has_type(const struct exchange *exchange, const char *media_type)
     return text_split(&value, ";", &type) && text_is(text_trim(type), media_type);
 }
 
+bool exchange_is_from_s3_client(const struct exchange *exchange)
+{
+    struct text credentials = exchange_header(exchange, "Authorization");
+    return text_take_prefix(&credentials, "AWS") || exchange_header(exchange, "X-Amz-Date").data ||
+           exchange_header(exchange, "amz-sdk-request").data;
+}
+
 void exchange_count_sent(struct exchange *exchange)
 {
     exchange->server->metrics.routes[exchange->metrics_route].sent_bytes += exchange->pending_bytes;

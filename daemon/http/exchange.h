@@ -84,6 +84,8 @@ void exchange_count_sent(struct exchange *exchange);
 /* The value of a request header, trimmed; `data` is NULL if it is absent. */
 struct text exchange_header(const struct exchange *exchange, const char *name);
 bool exchange_has_type(const struct exchange *exchange, const char *media_type);
+/* By its signature's headers. AWS's SDKs name themselves even in an unsigned request. */
+bool exchange_is_from_s3_client(const struct exchange *exchange);
 
 /* Takes the bytes, even when it fails. NULL stands for a failed allocation. */
 bool reply_bytes(struct exchange *exchange, const char *media_type, void *bytes, size_t length,

@@ -192,14 +192,6 @@ static enum method method_of(const char *name)
     return METHOD_OTHER;
 }
 
-/* AWS's SDKs name themselves even in an unsigned request. */
-static bool is_from_s3_client(const struct exchange *exchange)
-{
-    struct text credentials = exchange_header(exchange, "Authorization");
-    return text_take_prefix(&credentials, "AWS") ||
-           exchange_header(exchange, "amz-sdk-request").data;
-}
-
 static bool find_route(struct transaction *t)
 {
     struct exchange *exchange = &t->exchange;
@@ -213,7 +205,7 @@ static bool find_route(struct transaction *t)
         exchange->metrics_route = endpoint->metrics_route ? endpoint->metrics_route
                                                           : (unsigned)(found - endpoint->routes);
     if (endpoint->stray_s3_route && (!found || text_equals(exchange->path, "/")) &&
-        is_from_s3_client(exchange))
+        exchange_is_from_s3_client(exchange))
         found = endpoint->stray_s3_route;
     if (cross_origin_is_preflight(exchange))
         found = &preflight_route;

@@ -117,8 +117,7 @@ static bool fail_virtual_host(struct error *error)
 static bool asks_about_a_bucket(const struct exchange *exchange, const struct s3_query *query)
 {
     /* An SDK's HEAD is HeadBucket. Anyone else's may be a probe. */
-    if (exchange->method == METHOD_HEAD && (exchange_header(exchange, "X-Amz-Date").data ||
-                                            exchange_header(exchange, "amz-sdk-request").data))
+    if (exchange->method == METHOD_HEAD && exchange_is_from_s3_client(exchange))
         return true;
     static const char *const names[] = {"list-type", "delimiter", "encoding-type", "marker",
                                         "max-keys"};

@@ -112,6 +112,20 @@ def test_a_client_at_the_root_of_the_main_address_is_told_where_to_go(server, ve
             ask()
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        {"Authorization": "AWS key:signature"},
+        {"X-Amz-Date": "20300131T235959Z"},
+        {"amz-sdk-request": "attempt=1"},
+    ],
+)
+def test_both_hints_know_an_s3_client_by_the_same_headers(server, header):
+    assert_error(server.request("GET", "/", None, header), 400, "InvalidRequest", "--s3-listen")
+    assert server.s3.request("HEAD", "/", None, header).status == 400
+    assert server.s3.request("HEAD", "/").status == 200
+
+
 def test_an_etag_may_lack_its_quotes(server):
     etag = server.s3.request("HEAD", FILE).headers["ETag"].strip('"')
     for headers, status in [
