@@ -7,8 +7,8 @@
 #include "kernels/base/clock.h"
 #include "kernels/base/job.h"
 
-#define MAX_ENTRIES 512  /* unless more are in use. A name and its text are one entry each */
-#define WAIT_NS 20000000 /* between two checks that a waiting request is still wanted */
+#define MAX_ENTRIES 512 /* unless more are in use. A name and its text are one entry each */
+#define WAIT_S 0.02     /* between two checks that a waiting request is still wanted */
 
 struct cache_entry {
     struct hash128 key;
@@ -134,13 +134,10 @@ static bool await_load(struct cache_entry *entry, struct error *error)
         job_pause();
         if (!job_is_wanted(error))
             return false;
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec += (until.tv_nsec + WAIT_NS) / 1000000000;
-        until.tv_nsec = (until.tv_nsec + WAIT_NS) % 1000000000;
+        const struct timespec until = timespec_of(seconds_now() + WAIT_S);
         pthread_mutex_lock(&lock);
         if (!entry->is_loaded)
-            pthread_cond_timedwait(&load_ended, &lock, &until);
+            pthread_cond_clockwait(&load_ended, &lock, CLOCK_MONOTONIC, &until);
         pthread_mutex_unlock(&lock);
     }
     return true;

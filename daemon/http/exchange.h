@@ -14,6 +14,7 @@ struct MHD_Response;
 struct cache_entry;
 struct connection;
 struct connections;
+struct folder;
 struct route;
 
 enum method {
@@ -71,9 +72,8 @@ struct exchange {
     uint64_t file_offset, file_end; /* the range that is still to be sent */
     /* What the file reads from. Each is released after the file is closed. */
     struct cache_entry *cached;
-    void (*release)(void *held);
-    void *held;
-    bool was_sent; /* already, directly on the socket */
+    struct folder *own_folder; /* made for this request alone */
+    bool was_sent;             /* already, directly on the socket */
     /* Bytes of the body that the kernel has taken, and those that libmicrohttpd still holds. */
     uint64_t sent_bytes, pending_bytes;
 };

@@ -153,8 +153,7 @@ static void finish(struct transaction *t, bool complete)
     metrics_record(exchange->server, &outcome);
     file_close(exchange->file);
     manifest_cache_release(exchange->cached);
-    if (exchange->release)
-        exchange->release(exchange->held);
+    folder_destroy(exchange->own_folder);
     job_finish(&exchange->job);
     connection_rest(t->connections, t->connection);
     drop_body(t);

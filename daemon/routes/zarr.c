@@ -13,11 +13,6 @@ static bool reply_listing(struct exchange *exchange, const char *entry, struct e
     return reply_text(exchange, "text/html", page, (size_t)length, error);
 }
 
-static void destroy_folder(void *folder)
-{
-    folder_destroy(folder);
-}
-
 bool route_zarr(struct exchange *exchange, struct error *error)
 {
     struct server *server = exchange->server;
@@ -33,8 +28,7 @@ bool route_zarr(struct exchange *exchange, struct error *error)
         zarr_folder(spec, &server->engine, server->options.max_response_bytes, error);
     if (!folder)
         return false;
-    exchange->held = folder;
-    exchange->release = destroy_folder;
+    exchange->own_folder = folder;
     if (listed)
         return reply_listing(exchange, listed, error);
     uint64_t number = 0;

@@ -286,7 +286,7 @@ static bool hash_request(const struct signed_request *request, const struct clai
         return false;
     const bool is_written = write_canonical_request(text.file, request, claim, form, error);
     const bool ok =
-        buffer_finish(&text, error) && is_written &&
+        buffer_finish_if(&text, is_written, error) &&
         s3_check_gnutls(gnutls_hash_fast(GNUTLS_DIG_SHA256, text.data, text.length, hash->bytes),
                         error);
     free(text.data);
