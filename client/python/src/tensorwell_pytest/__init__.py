@@ -14,7 +14,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--tensorwell-seed",
         metavar="N",
-        help="draw other values throughout: a number, or random. Implies --tensorwell",
+        help="draw other values throughout: a number, or random (0). Implies --tensorwell",
     )
     group.addoption(
         "--tensorwell-randn",

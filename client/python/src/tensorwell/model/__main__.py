@@ -47,6 +47,9 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog=f"python -m {PROGRAM}",
         description="Writes the recipe of a dummy model: its manifest, config and tokenizer.",
+        epilog="If SOURCE is a folder or a Hub name with safetensors files, the recipe has the "
+        "tensors of their headers, and no weights are read. To go by the config alone, give the "
+        "path of config.json.",
     )
     parser.add_argument("source", metavar="SOURCE", help="a config.json, a folder or a Hub name")
     parser.add_argument(
@@ -56,13 +59,13 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
         "--quant",
         type=lambda text: text.strip().lower(),
         choices=_schemes.KINDS,
-        help="how to store the linear layers' weights (as SOURCE does)",
+        help="how to store the linear layers' weights; none is plain (as SOURCE does)",
     )
     parser.add_argument(
         "--layers",
         metavar="N",
         type=lambda text: bounded_integer(text, 1, _config.MAX_LAYERS),
-        help="keep the first N layers",
+        help="keep the first N layers (all)",
     )
     parser.add_argument(
         "--seed",
