@@ -219,21 +219,13 @@ bool check_unruled_integers(const char *name, const struct request *request, str
     return !dtype_is_integer(request->spec.dtype) || fail_unruled(name, request->spec.dtype, error);
 }
 
-static void note_warning(void *has_warning, const char *message)
-{
-    (void)message;
-    *(bool *)has_warning = true;
-}
-
 bool check_unruled_values(const char *name, const struct request *request, const struct plan *plan,
                           struct error *error)
 {
     const struct dtype *dtype = plan->spec.dtype;
-    bool has_warning = false;
-    if (dtype_is_integer(dtype) || dtype->size == 1)
-        spec_warnings(request, plan,
-                      &(struct logger){.write = note_warning, .context = &has_warning});
-    return !has_warning || fail_unruled(name, dtype, error);
+    const bool is_coarse = dtype_is_integer(dtype) || dtype->size == 1;
+    char message[MAX_SPEC_WARNING_BYTES];
+    return !is_coarse || !spec_warning(request, plan, message) || fail_unruled(name, dtype, error);
 }
 
 /* Seeds */

@@ -2,13 +2,6 @@
 
 #include <string.h>
 
-#include "proto/spec/warnings.h"
-
-struct noting {
-    struct manifest_warnings *warnings;
-    const char *name;
-};
-
 static void count_in(struct tensor_warning *warning, const char *name, const char *message)
 {
     if (warning->count++ > 0)
@@ -18,26 +11,20 @@ static void count_in(struct tensor_warning *warning, const char *name, const cha
              (int)sizeof warning->first_name - 1, name);
 }
 
-static void note_message(void *context, const char *message)
-{
-    const struct noting *noting = context;
-    for (size_t k = 0; k < MAX_LISTED_WARNINGS; k++) {
-        struct tensor_warning *warning = &noting->warnings->listed[k];
-        if (warning->count == 0 || strcmp(warning->message, message) == 0) {
-            count_in(warning, noting->name, message);
-            return;
-        }
-    }
-    noting->warnings->unlisted++;
-}
-
 void manifest_warnings_note(struct manifest_warnings *warnings, const struct request *request,
                             const struct plan *plan)
 {
-    if (!warnings->logger)
+    char message[MAX_SPEC_WARNING_BYTES];
+    if (!warnings->logger || !spec_warning(request, plan, message))
         return;
-    struct noting noting = {.warnings = warnings, .name = request->name};
-    spec_warnings(request, plan, &(struct logger){.write = note_message, .context = &noting});
+    for (size_t k = 0; k < MAX_LISTED_WARNINGS; k++) {
+        struct tensor_warning *warning = &warnings->listed[k];
+        if (warning->count == 0 || strcmp(warning->message, message) == 0) {
+            count_in(warning, request->name, message);
+            return;
+        }
+    }
+    warnings->unlisted++;
 }
 
 static void give(const struct logger *logger, const struct tensor_warning *warning)

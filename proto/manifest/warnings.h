@@ -3,12 +3,13 @@
 
 #include "kernels/base/log.h"
 #include "proto/manifest/rules.h"
+#include "proto/spec/warnings.h"
 
 #define MAX_LISTED_WARNINGS 5
 
 /* One message, with the count of the tensors that it applies to. */
 struct tensor_warning {
-    char message[1024];
+    char message[MAX_SPEC_WARNING_BYTES];
     char first_name[200];
     size_t count;
 };
