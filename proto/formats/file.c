@@ -45,7 +45,6 @@ bool file_locate(const struct file *file, uint64_t offset, struct file_location 
     location->rank = tensor.rank;
     memcpy(location->shape, tensor.shape, sizeof location->shape);
     location->element = file->kind->unslice ? file->kind->unslice(file, element) : element;
-    location->byte = segment.skipped + (unsigned)(segment.offset % tensor.dtype->size);
     if (segment.coding == CODING_PACKED)
         location->packed = (unsigned)min_u64(segment.length, 8);
     return true;

@@ -62,7 +62,6 @@ struct file_location {
     int rank;
     uint64_t shape[MAX_RANK];
     uint64_t element; /* its flat index, in the tensor's order */
-    unsigned byte;    /* the element begins so many bytes earlier in the file */
     unsigned packed;  /* if not 0, the byte holds so many bools, with `element` in its lowest bit */
 };
 

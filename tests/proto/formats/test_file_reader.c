@@ -80,6 +80,17 @@ static uint64_t located_element(const struct file_location *at, struct engine *e
     return element;
 }
 
+/* Where the located element begins in the file. */
+static uint64_t element_start(const struct file *file, uint64_t offset,
+                              const struct file_location *at)
+{
+    struct file_location before;
+    while (offset > 0 && file_locate(file, offset - 1, &before) &&
+           strcmp(before.name, at->name) == 0 && before.element == at->element)
+        offset--;
+    return offset;
+}
+
 static void check_location(const struct file *file, uint64_t offset, const uint8_t *bytes,
                            struct engine *engine)
 {
@@ -89,7 +100,7 @@ static void check_location(const struct file *file, uint64_t offset, const uint8
     if (!is_tensor)
         return;
     uint64_t stored = 0;
-    memcpy(&stored, bytes + offset - at.byte, at.dtype->size);
+    memcpy(&stored, bytes + element_start(file, offset, &at), at.dtype->size);
     if (at.packed > 0)
         stored &= 1;
     assert_int_equal(stored, located_element(&at, engine));
