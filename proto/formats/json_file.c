@@ -10,7 +10,6 @@
 
 #define CHUNK_ELEMENTS 2048
 #define CHUNK_WORTH_BYTES ((uint64_t)2 << 20) /* a costly tensor has fewer elements in a chunk */
-#define MAX_ELEMENT_BYTES 16
 
 struct json_text {
     struct file file;

@@ -477,8 +477,7 @@ json_t *rules_member(json_t *keys, const char *name)
 
 bool rules_transposed(json_t *keys, bool *is_transposed, struct error *error)
 {
-    size_t matches = 0;
-    const json_t *value = member(keys, "transposed", &matches);
+    const json_t *value = rules_member(keys, "transposed");
     *is_transposed = json_is_true(value);
     return !value || json_is_boolean(value) ||
            fail_key(error, "transposed", "must be true or false");

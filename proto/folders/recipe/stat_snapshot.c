@@ -89,7 +89,7 @@ bool stat_snapshot_add_opened(struct stat_snapshot *snapshot, const char *path, 
         return true;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    const struct file_stat seen = stat_at(fd, "", AT_EMPTY_PATH);
+    const struct file_stat seen = file_stat_of(fd);
     if (!is_at_rest(&seen, now))
         snapshot->is_unsure = true;
     if (snapshot->count == 0 || strcmp(snapshot->paths[snapshot->count - 1].path, path) != 0)

@@ -180,7 +180,8 @@ bool plan_student_t(struct plan *plan, struct error *error)
         !resolve_moments(plan, &mean, &stddev, error))
         return false;
     if (df <= 2)
-        return fail_key(error, "df", "must be above 2, for the law to have a stddev, not %g", df);
+        return fail_key(error, "df",
+                        "must be above 2, for the distribution to have a stddev, not %g", df);
     if (fabs(mean) > dtype->max)
         return fail_outside(dtype, "mean", mean, error);
     if (stddev > dtype->max)
