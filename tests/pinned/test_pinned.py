@@ -68,7 +68,11 @@ def test_the_command_line():
             assert hashlib.sha256(out).hexdigest() == digest, target
 
 
-@pytest.mark.parametrize("name", ["shards", "inherited", "narrow-tar", "narrow-safetensors"])
+WRITTEN = ["shards", "inherited", "narrow-tar", "narrow-safetensors", "transposed-kinds"]
+WRITTEN += ["forms-seeds-tar", "forms-seeds-parquet"]
+
+
+@pytest.mark.parametrize("name", WRITTEN)
 def test_a_written_folder(name, tmp_path):
     subprocess.run([TENSORWELL, "write", PINNED / f"{name}.json", "-o", tmp_path], check=True)
     prefix = f"/v1/s3/{name}/"
