@@ -7,15 +7,9 @@ import numpy as np
 import pytest
 import small_models
 from dummy_configs import MOE, config
-from dummy_hub import load, logits, serving, weights
+from dummy_hub import load, logits, weights
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
-
-
-@pytest.fixture(scope="module")
-def hub(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("hub")) as served:
-        yield served
 
 
 def routing(name):

@@ -7,15 +7,9 @@ import pytest
 import small_models
 from checkpoints import cli
 from dummy_configs import DENSE, MODELS, MOE
-from dummy_hub import header, load, logits, relative_error, serving, weights
+from dummy_hub import header, load, logits, relative_error, weights
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
-
-
-@pytest.fixture(scope="module")
-def hub(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("hub")) as served:
-        yield served
 
 
 def weights_after_use(name):

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from checkpoints import need_generator
-from harness import ROOT, STANDIN_DAEMON, TENSORWELL
+from harness import ROOT, TENSORWELL
 from PIL import Image
 from references.reference_samples import Jpeg, lengths
 from served_datasets import (
@@ -28,8 +28,6 @@ from served_datasets import (
     load_npy,
     ls,
     manifest,
-    serving,
-    write_declared,
 )
 from wire import metric
 
@@ -55,24 +53,6 @@ MIXED = {
     "torch": {"shape": [700], "min_length": 3, "generator": "torch-cpu", "seed": 5},
     "whole": field_of("uint16", [5]),
 }
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sets")
-    write_declared(folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def daemon(folder):
-    with serving(folder, "--device=cpu", "--threads=3") as running:
-        yield running
-
-
-@pytest.fixture
-def served(daemon, request):
-    return Served(daemon, request.param)
 
 
 def expected_samples(served, field, first, count):
@@ -264,16 +244,15 @@ def test_parquet_marks_its_images_for_datasets(served):
 
 
 @datasets(lambda format: manifest(format, 41, 20, MIXED, defaults={"seed": 3}), BOTH)
-def test_any_range_and_a_gpu_give_the_same_bytes(folder, served):
+def test_any_range_and_a_gpu_give_the_same_bytes(served, standin):
     choose, (path,) = random.Random(1), served.paths(1)
     whole = served.get(path).content
-    with serving(folder, "--device=cuda", program=STANDIN_DAEMON) as standin:
-        on_gpu = Served(standin, served.document)
-        for k in range(200):
-            start = choose.randrange(len(whole)) if k > 1 else 0
-            length = 1 + choose.randrange(2 ** choose.randrange(22)) if k > 1 else len(whole)
-            same = (served, on_gpu)[k % 2].read(path, start, length) == whole[start:][:length]
-            assert same, (start, length)
+    on_gpu = Served(standin, served.document)
+    for k in range(200):
+        start = choose.randrange(len(whole)) if k > 1 else 0
+        length = 1 + choose.randrange(2 ** choose.randrange(22)) if k > 1 else len(whole)
+        same = (served, on_gpu)[k % 2].read(path, start, length) == whole[start:][:length]
+        assert same, (start, length)
 
 
 TINY = {"a": ragged("bool", [5], 0), "b": ragged("uint16", [3], 0), "c": jpeg(1, 1, bytes=190)}

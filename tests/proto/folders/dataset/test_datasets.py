@@ -31,7 +31,6 @@ from served_datasets import (
     manifest,
     serving,
     tar_members,
-    write_declared,
 )
 from wire import metric
 
@@ -49,30 +48,6 @@ MIXED = {
     "small": field_of("float64", [3]),
     "tiny": field_of("int8", []),
 }
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sets")
-    write_declared(folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def daemon(folder):
-    with serving(folder, "--device=cpu", "--threads=3") as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def standin(folder):
-    with serving(folder, "--device=cuda", program=STANDIN_DAEMON) as running:
-        yield running
-
-
-@pytest.fixture
-def served(daemon, request):
-    return Served(daemon, request.param)
 
 
 def listing(document):
