@@ -5,6 +5,7 @@
 
 #include "client/disk/paths.h"
 #include "kernels/core/generator.h"
+#include "proto/program/completion.h"
 #include "proto/program/log.h"
 #include "proto/spec/form.h"
 
@@ -28,6 +29,10 @@ bool command_parse(const struct flag *flags, int argc, char **argv, int *first_a
 
 int command_flags(const struct command *command, const struct flag *flags, int argc, char **argv)
 {
+    if (asks_to_complete(argc, argv)) {
+        complete_arguments(flags, command->arguments, argc, argv);
+        exit(EXIT_SUCCESS);
+    }
     for (int k = 1; k < argc; k++) {
         if (!asks_for_help(argv[k]))
             continue;

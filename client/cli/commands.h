@@ -9,21 +9,22 @@
 #define VARIABLE_PREFIX "TENSORWELL_"
 
 struct command {
-    const char *name, *arguments, *summary;
+    const char *name, *summary;
+    const char *arguments; /* their placeholders, for the help and for completion */
     void (*explain)(void); /* prints the rest of its help */
     /* argv[0] is the command's name. Returns the exit status. */
     int (*run)(const struct command *command, int argc, char **argv);
 };
 
 extern const struct command get_command, verify_command, checkpoint_command, ls_command,
-    write_command, mount_command, bench_command;
+    write_command, mount_command, bench_command, completion_command;
 
 bool asks_for_help(const char *argument);
 /* Reads the engine's variables, and then the options, as flags_parse does. */
 bool command_parse(const struct flag *flags, int argc, char **argv, int *first_argument,
                    struct error *error);
-/* The same, but it returns the index of the first other argument, and exits on --help or an error.
- */
+/* The same, but it returns the index of the first other argument, and exits on --help,
+ * --complete or an error. */
 int command_flags(const struct command *command, const struct flag *flags, int argc, char **argv);
 /* Adds arguments, each KEY=VALUE, a query or a URL, to a request. `path` is the tensor's file, or
  * NULL. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/cli/commands.h"
+#include "proto/program/completion.h"
 #include "proto/program/environment.h"
 #include "proto/program/log.h"
 #include "proto/program/modes.h"
@@ -11,7 +12,7 @@
 
 static const struct command *const commands[] = {
     &get_command,   &verify_command, &checkpoint_command, &ls_command,
-    &write_command, &mount_command,  &bench_command};
+    &write_command, &mount_command,  &bench_command,      &completion_command};
 
 static void usage(FILE *out)
 {
@@ -29,7 +30,8 @@ static void usage(FILE *out)
           "  tensorwell write images.json -o /data/images\n"
           "\nFor a command's options: tensorwell COMMAND --help\n"
           "For the keys, distributions and types: tensorwell get --help\n"
-          "For manifests: tensorwell write --help\n",
+          "For manifests: tensorwell write --help\n"
+          "For Tab completion: source <(tensorwell completion bash), or zsh\n",
           out);
 }
 
@@ -50,6 +52,35 @@ static int refuse_command(const char *name)
     return report(&error);
 }
 
+/* NULL if there is none of that name. */
+static const struct command *find_command(const char *name)
+{
+    for (size_t k = 0; k < COUNT_OF(commands); k++)
+        if (strcmp(name, commands[k]->name) == 0)
+            return commands[k];
+    return NULL;
+}
+
+static int complete(int argc, char **argv)
+{
+    char *word = argv[2];
+    if (argc > 3) {
+        /* Only a command's run has its flags, so it gets `COMMAND --complete WORD...`. */
+        const struct command *command = find_command(word);
+        argv[2] = argv[1];
+        argv[1] = word;
+        return command ? command->run(command, argc - 1, argv + 1) : EXIT_SUCCESS;
+    }
+    completion_begin("words", word, word);
+    for (size_t k = 0; k < COUNT_OF(commands); k++)
+        completion_offer(word, commands[k]->name, commands[k]->summary);
+    if (*word == '-') {
+        completion_offer(word, "--help", "show the help");
+        completion_offer(word, "--version", "show the version");
+    }
+    return EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv)
 {
     reset_process_modes();
@@ -61,9 +92,11 @@ int main(int argc, char **argv)
         usage(stderr);
         return EXIT_USAGE;
     }
-    for (size_t k = 0; k < COUNT_OF(commands); k++)
-        if (strcmp(argv[1], commands[k]->name) == 0)
-            return commands[k]->run(commands[k], argc - 1, argv + 1);
+    if (asks_to_complete(argc, argv))
+        return complete(argc, argv);
+    const struct command *command = find_command(argv[1]);
+    if (command)
+        return command->run(command, argc - 1, argv + 1);
     if (asks_for_help(argv[1]) || strcmp(argv[1], "help") == 0)
         usage(stdout);
     else if (strcmp(argv[1], "--version") == 0)

@@ -8,6 +8,7 @@
 #include "client/cli/commands.h"
 #include "client/disk/paths.h"
 #include "client/verify/check.h"
+#include "proto/program/completion.h"
 
 #define EXIT_DIFFERS 1
 
@@ -154,7 +155,7 @@ static int run(const struct command *command, int argc, char **argv)
     struct error error;
     int first = 0;
     bool ok = true;
-    if (as_json && !any_argument(asks_for_help, argc, argv))
+    if (as_json && !any_argument(asks_for_help, argc, argv) && !asks_to_complete(argc, argv))
         ok = command_parse(flags, argc, argv, &first, &error);
     else
         first = command_flags(command, flags, argc, argv);

@@ -3,6 +3,7 @@
 #include <err.h>
 #include <stdlib.h>
 
+#include "proto/program/completion.h"
 #include "proto/program/environment.h"
 #include "proto/program/flags.h"
 #include "proto/program/log.h"
@@ -19,6 +20,7 @@ static void print_help(const struct flag *flags)
     puts("\nEach option can also come from the environment: --max-shared-bytes from\n"
          "TENSORWELL_MAX_SHARED_BYTES, and so on. A switch takes yes or no there.\n"
          "Without a token file, TENSORWELL_TOKEN is the token.\n"
+         "For Tab completion: source <(tensorwell completion bash), or zsh.\n"
          "\nExamples:\n"
          "  tensorwelld --share-socket /tmp/tensorwell.sock\n"
          "  tensorwelld --manifests examples --allow-origin http://localhost:3000\n"
@@ -99,6 +101,10 @@ void options_parse(struct options *options, int argc, char **argv)
         {0},
     };
     /* clang-format on */
+    if (asks_to_complete(argc, argv)) {
+        complete_arguments(flags, "", argc, argv);
+        exit(EXIT_SUCCESS);
+    }
     const struct flag *settings = flags + 2; /* --help and --version have no variables */
     struct error error;
     int first_argument = 0;

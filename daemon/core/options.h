@@ -19,5 +19,6 @@ struct options {
     struct engine_options engine;
 };
 
-/* From the environment, then the arguments. Exits after --help, --version or a mistake. */
+/* From the environment, then the arguments. Exits after --help, --version, --complete or a
+ * mistake. */
 void options_parse(struct options *options, int argc, char **argv);

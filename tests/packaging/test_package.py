@@ -81,6 +81,9 @@ def test_the_package_holds_everything(root):
         "share/doc/tensorwell/CHANGELOG.md",
         "share/doc/tensorwell/operations.md",
         "share/tensorwell/tensorwell.proto",
+        "share/bash-completion/completions/tensorwell",
+        "share/bash-completion/completions/tensorwelld",
+        "share/zsh/vendor-completions/_tensorwell",
     ]:
         assert len(list((root / "usr").glob(pattern))) == 1, pattern
     service = (root / "usr/lib/systemd/system/tensorwelld.service").read_text()
