@@ -15,6 +15,8 @@ embed_page(
     page/heat_map.js
     page/histogram.js
     page/snippets.js
+    page/folder_snippets.js
+    page/code_panel.js
     page/form.js
     page/tensor.js
     page/folders.js

@@ -48,6 +48,37 @@ async function listDirectory({ path, after }, signal) {
   return { entries, next: textsIn(listing, "NextContinuationToken")[0] };
 }
 
+// Null if the daemon has no such thing, or will not send it.
+async function askHub(path, signal) {
+  try {
+    return await askText(`/v1/hub/${path}`, signal);
+  } catch (problem) {
+    if (problem.status === 400 || problem.status === 404) return null;
+    throw problem;
+  }
+}
+
+function parseJsonOrNull(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
+}
+
+// The folder that a place lies in, as folderSnippets takes it. Only the Hub's routes tell a
+// checkpoint from a dataset.
+async function describeFolder({ path }, signal) {
+  const [bucket] = path.split("/");
+  const name = decode(bucket);
+  if (await askHub(`api/datasets/tensorwell/${bucket}/auth-check`, signal)) {
+    const listing = await fetchListing(bucket, "list-type=2&max-keys=1&prefix=000", "", signal);
+    return { name, firstFile: textsIn(listing, "Key")[0] };
+  }
+  const config = await askHub(`tensorwell/${bucket}/resolve/main/config.json`, signal);
+  return { name, config: parseJsonOrNull(config) };
+}
+
 function rowOf({ path, bytes }, directory) {
   const name = decode(path.split("/").slice(directory.split("/").length - 1).join("/"));
   const link = html("a", { href: addressOf(path) }, name);
@@ -68,11 +99,13 @@ function showCrumbs(directory) {
   byId("crumbs").replaceChildren(...links.flatMap((link) => [link, " / "]));
 }
 
-// `note` is for when there are no entries.
-function showListing(place, { entries = [], next, note }) {
+// `note` is for when there are no entries, and `folder` for a place inside one.
+function showListing(place, { entries = [], next, note, folder }) {
   // The link that was followed is about to go, and the keyboard's place would go with it.
   const hadFocus = document.activeElement.matches("#folders-view a");
   showCrumbs(place.directory);
+  byId("folder-code").hidden = !folder;
+  if (folder) showCode("folder-", folderSnippets(folder), folderNotes(folder));
   byId("entries").replaceChildren(...entries.map((entry) => rowOf(entry, place.directory)));
   byId("listing").hidden = entries.length === 0;
   byId("folder-note").textContent = entries.length === 0 ? note : "";
@@ -92,9 +125,10 @@ async function showFolders(info, place, signal) {
   }
   try {
     const listing = await (place.directory ? listDirectory : listBuckets)(place, signal);
+    const folder = place.directory ? await describeFolder(place, signal) : null;
     signal.throwIfAborted();
     const note = place.start ? "No name starts with that." : "Nothing is here.";
-    showListing(place, { ...listing, note });
+    showListing(place, { ...listing, note, folder });
   } catch (problem) {
     signal.throwIfAborted();
     const isAboutFolder = problem.status === 400 || problem.status === 404;

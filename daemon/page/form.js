@@ -63,7 +63,8 @@ function buildForm(info) {
     fields.set(key, makeField(key, schema));
   place("main-fields", ["dist", "dtype", "shape"]);
   byId("new-seed").before(fields.get("seed").node);
-  place("other-fields", ["generator", "format", "name", "slice", FURTHER]);
+  byId("new-seed").after(fields.get("name").node);
+  place("other-fields", ["generator", "format", "slice", FURTHER]);
 }
 
 // Leaves fields that are already in place alone, since moving one would take its focus.

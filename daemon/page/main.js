@@ -112,7 +112,6 @@ function onTokenSubmit(event) {
   start(followAddress);
 }
 
-buildLanguages();
 byId("spec").oninput = byId("spec").onchange = onSpecEdit;
 byId("spec").onsubmit = (event) => event.preventDefault();
 byId("new-seed").onclick = () => {

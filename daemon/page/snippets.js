@@ -50,19 +50,28 @@ function pythonShape(canonical) {
   return `(${extents.join(", ")}${extents.length === 1 ? "," : ""})`;
 }
 
-function pythonSnippet(spec, info, canonical) {
+function pythonArguments(spec, info, canonical) {
   const keywords = without(withoutFormat(spec, canonical), "shape").map(([key, value]) => {
     const name = key === "lambda" ? "rate" : key; // the one alias that Python reserves
     return `${name}=${pythonValue(value, info.keys[name])}`;
   });
   const all = [pythonShape(canonical), ...keywords];
-  let call = all.join(", ");
-  if (call.length > 80) call = `\n    ${wrapped(all.map((item) => item + ","), "\n    ")}\n`;
+  const line = all.join(", ");
+  return line.length > 80 ? `\n    ${wrapped(all.map((item) => item + ","), "\n    ")}\n` : line;
+}
+
+function pythonSnippet(spec, info, canonical) {
   const credentials = token ? ', token=os.environ["TOKEN"]' : "";
   return `${token ? "import os\n" : ""}import tensorwell
 
 client = tensorwell.Client(${JSON.stringify(DAEMON_URL)}${credentials})
-x = client.tensor(${call})`;
+x = client.tensor(${pythonArguments(spec, info, canonical)})`;
+}
+
+function inProcessSnippet(spec, info, canonical) {
+  return `import tensorwell
+
+x = tensorwell.tensor(${pythonArguments(spec, info, canonical)})`;
 }
 
 function cSnippet(spec, info, canonical) {
@@ -93,9 +102,12 @@ int main(void)
 }`;
 }
 
-const SNIPPETS = {
-  curl: curlSnippet,
-  "Command line": commandSnippet,
-  Python: pythonSnippet,
-  C: cSnippet,
-};
+function tensorSnippets(spec, info, canonical) {
+  return {
+    curl: curlSnippet(spec),
+    "Command line": commandSnippet(spec),
+    Python: pythonSnippet(spec, info, canonical),
+    "Python, no daemon": inProcessSnippet(spec, info, canonical),
+    C: cSnippet(spec, info, canonical),
+  };
+}

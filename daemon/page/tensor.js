@@ -79,26 +79,6 @@ function showDownload(info, spec, { bytes }) {
   linkToFile(byId("download"), { path: tensorPath(spec), name: fileNameOf(spec), bytes }, note);
 }
 
-function buildLanguages() {
-  byId("languages").append(...Object.keys(SNIPPETS).map((value) =>
-    html("label", {}, html("input", { type: "radio", name: "language", value }), value)));
-  byId("languages").querySelector("input").checked = true;
-  byId("copy").onclick = async () => {
-    const isCopied = await copyTextOf(byId("snippet"));
-    byId("copied").textContent = isCopied ? "Copied" : "Selected: copy it with the keyboard";
-  };
-}
-
-function showSnippets(info, spec, { canonical }) {
-  const show = () => {
-    const language = byId("languages").querySelector(":checked").value;
-    byId("snippet").textContent = SNIPPETS[language](spec, info, canonical);
-    byId("copied").textContent = "";
-  };
-  byId("languages").onchange = show;
-  show();
-}
-
 async function loadTensor(info, spec, signal) {
   const tensor = await describe(info, spec, signal);
   if (product(tensor.shape) === 0n) return { tensor };
@@ -117,7 +97,7 @@ async function showTensor(info, spec, signal) {
     clearFieldErrors();
     showDescription(tensor);
     showDownload(info, spec, tensor);
-    showSnippets(info, spec, tensor);
+    showCode("", tensorSnippets(spec, info, tensor.canonical));
     if (corner) showCharts(corner, sample);
     byId("charts").hidden = !corner;
     byId("no-values").hidden = Boolean(corner);

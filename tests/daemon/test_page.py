@@ -351,7 +351,7 @@ def test_an_error_is_in_sight_from_the_end_of_the_form(page):
         return page.text(selector) if box["top"] >= 0 else None
 
     with Daemon("--device", "cpu") as daemon:
-        page.open(f"{daemon.url}/#tensor?shape=32&dist=poisson&sparsity=0.5&quant=int8&name=a")
+        page.open(f"{daemon.url}/#tensor?shape=32&dist=poisson&sparsity=0.5&quant=int8&slice=:")
         page.run("scrollTo(0, 1e4)")
         page.type("#key-further", "shape=x")
         assert in_sight("#key-shape-error") is None and in_sight("#fault").startswith("shape: ")
