@@ -1,8 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
-project(tensorwell VERSION 1.1.0 LANGUAGES C
+project(tensorwell VERSION 2.0.0 LANGUAGES C
   DESCRIPTION "Reproducible random tensors, from CPU and CUDA kernels")
 
-option(TENSORWELL_CUDA "Build the CUDA back end if nvcc is found" ON)
+option(TENSORWELL_CUDA "Build the CUDA back end if nvcc is found; REQUIRED insists" ON)
 option(TENSORWELL_ENGINE_ONLY "Build libtensorwell-engine alone, which needs no other library" OFF)
 option(TENSORWELL_TESTS "Build the tests and benchmarks" OFF)
 option(TENSORWELL_WERROR "Treat warnings as errors" OFF)
@@ -26,16 +26,21 @@ if(TENSORWELL_ENGINE_ONLY)
   return()
 endif()
 
-find_package(PkgConfig REQUIRED)
-foreach(library fuse3 gnutls jansson libcurl libmicrohttpd libprotobuf-c libsystemd)
-  pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
-endforeach()
-
+include(cmake/dependencies.cmake)
 add_subdirectory(proto)
 add_subdirectory(daemon)
 add_subdirectory(client)
 add_subdirectory(systemd)
 include(cmake/package.cmake)
+
+if(SKBUILD) # pip is building, from pyproject.toml
+  set(engine_root ${PROJECT_SOURCE_DIR})
+  include(client/python/wheel.cmake)
+  install(TARGETS tensorwell tensorwelld DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  # `man` looks beside each folder of PATH.
+  install(FILES docs/man/tensorwell.1 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1 COMPONENT wheel)
+  install(FILES docs/man/tensorwelld.8 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man8 COMPONENT wheel)
+endif()
 
 if(TENSORWELL_TESTS)
   enable_testing()

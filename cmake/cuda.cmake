@@ -2,7 +2,11 @@
 include(${CMAKE_CURRENT_LIST_DIR}/architectures.cmake)
 
 set(gpus_help "The GPUs to compile for: all, host, or a list as for CMAKE_CUDA_ARCHITECTURES")
-set(TENSORWELL_GPUS all CACHE STRING ${gpus_help})
+if(SKBUILD) # each architecture adds to the time that pip takes
+  set(TENSORWELL_GPUS host CACHE STRING ${gpus_help})
+else()
+  set(TENSORWELL_GPUS all CACHE STRING ${gpus_help})
+endif()
 if(NOT "$ENV{CUDAARCHS}" STREQUAL "")
   set(TENSORWELL_GPUS "$ENV{CUDAARCHS}" CACHE STRING ${gpus_help} FORCE)
   # Otherwise CMake caches it as CMAKE_CUDA_ARCHITECTURES, which no preset resets.
@@ -23,6 +27,10 @@ if(TENSORWELL_CUDA AND CMAKE_CUDA_COMPILER)
     all_architectures(CMAKE_CUDA_ARCHITECTURES)
   elseif(TENSORWELL_GPUS STREQUAL "host")
     host_architectures(CMAKE_CUDA_ARCHITECTURES)
+    # Other hosts may share pip's environment. Their driver can compile this PTX for any GPU.
+    if(SKBUILD AND NOT 75 IN_LIST CMAKE_CUDA_ARCHITECTURES)
+      list(APPEND CMAKE_CUDA_ARCHITECTURES 75-virtual)
+    endif()
   else()
     set(CMAKE_CUDA_ARCHITECTURES ${TENSORWELL_GPUS})
   endif()
@@ -39,6 +47,8 @@ if(TENSORWELL_CUDA AND CMAKE_CUDA_COMPILER)
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
   message(STATUS "Tensorwell: CUDA for ${CMAKE_CUDA_ARCHITECTURES}, from ${gpus_from}, "
     "with nvcc ${CMAKE_CUDA_COMPILER_VERSION}")
+elseif(TENSORWELL_CUDA STREQUAL "REQUIRED")
+  message(FATAL_ERROR "CUDA needs nvcc: on PATH, in /usr/local/cuda/bin or named by CUDACXX")
 else()
   message(STATUS "Tensorwell: building without CUDA, for the CPU only")
 endif()

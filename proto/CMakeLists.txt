@@ -1,4 +1,3 @@
-find_program(PROTOC protoc REQUIRED)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/tensorwell.pb-c.c)
 add_custom_command(
   OUTPUT ${generated} ${CMAKE_CURRENT_BINARY_DIR}/tensorwell.pb-c.h

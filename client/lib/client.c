@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static void start_curl(void)
 {
@@ -20,10 +21,28 @@ static tw_status bypass_proxies(tw_client *client)
     return result == CURLE_OUT_OF_MEMORY ? out_of_memory() : TW_OK;
 }
 
+/* The libcurl that a wheel brings along does not know where this host keeps its certificates. */
+static const char *default_ca_file(void)
+{
+    static const char *const bundles[] = {
+        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Ubuntu, Arch, Alpine */
+        "/etc/pki/tls/certs/ca-bundle.crt",   /* Red Hat */
+        "/etc/ssl/ca-bundle.pem",             /* SUSE */
+    };
+    const char *named = getenv("SSL_CERT_FILE");
+    if (named)
+        return named;
+    for (size_t k = 0; k < sizeof bundles / sizeof *bundles; k++) {
+        if (access(bundles[k], R_OK) == 0)
+            return bundles[k];
+    }
+    return NULL;
+}
+
 static tw_status configure(tw_client *client, const char *url)
 {
     const bool is_unix = strncmp(url, "unix:", 5) == 0;
-    const char *ca_file = getenv("SSL_CERT_FILE");
+    const char *ca_file = default_ca_file();
     if (strstr(url, "://") && strncasecmp(url, "http://", 7) != 0 &&
         strncasecmp(url, "https://", 8) != 0 && !is_unix)
         return failure(TW_ERROR_ARGUMENT, "'%s' is not an http://, https:// or unix: address", url);

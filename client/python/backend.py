@@ -1,13 +1,13 @@
-"""What pip calls to build the package: scikit-build-core, with as much of the engine as builds.
+"""What pip calls to build the package, from this folder or from the top of the checkout.
 
-It tries the engine with CUDA, then for the CPU alone, then none, which leaves the remote client.
-The config setting `engine` names one of these, and then a failure is an error.
+It is scikit-build-core, with one more config setting: `engine`, a key of ENGINES.
 """
 
 import platform
 import sys
 import sysconfig
 from collections.abc import Callable
+from pathlib import Path
 
 from scikit_build_core import build
 from scikit_build_core.build import build_sdist, get_requires_for_build_sdist
@@ -19,20 +19,29 @@ __all__ = [
     "get_requires_for_build_editable",
     "get_requires_for_build_sdist",
     "get_requires_for_build_wheel",
+    "prepare_metadata_for_build_wheel",
 ]
 
 Settings = dict[str, list[str] | str]
 
 DLPACK_HEADER = "apache-tvm-ffi>=0.1.16,<0.2"
 ENGINES: dict[str, Settings] = {
-    "cuda": {"wheel.py-api": "cp310", "cmake.define.TENSORWELL_CUDA": "ON"},
+    "auto": {"wheel.py-api": "cp310", "cmake.define.TENSORWELL_CUDA": "ON"},
+    "cuda": {"wheel.py-api": "cp310", "cmake.define.TENSORWELL_CUDA": "REQUIRED"},
     "cpu": {"wheel.py-api": "cp310", "cmake.define.TENSORWELL_CUDA": "OFF"},
     "none": {"wheel.py-api": "py3", "wheel.cmake": "false"},
 }
+BUILD_FAILED = """tensorwell: the build failed, for the reason above.
+It needs a C compiler and Python's headers: on Debian or Ubuntu, build-essential and python3-dev.
+To build less, give pip one of these:
+  --config-settings engine=cpu     no CUDA, even where nvcc is found
+  --config-settings engine=none    only the Python client of a daemon, which needs no compiler"""
+UNSUPPORTED = """tensorwell: the engine and the programs need 64-bit Linux on x86-64 or aarch64,
+with glibc 2.28 or later, and CPython with the GIL. For only the Python client of a daemon, give pip
+  --config-settings engine=none"""
 
 
 def _supported() -> bool:
-    """Elsewhere DLPack's package has no wheel, and asking for it could fail the whole install."""
     libc, version = platform.libc_ver()
     return (
         libc == "glibc"
@@ -44,35 +53,35 @@ def _supported() -> bool:
     )
 
 
-def _attempts(config_settings: Settings | None) -> dict[str, Settings]:
-    """The engines to try, best first, each with its settings for scikit-build-core."""
+def _default_engine() -> str:
+    if _supported():
+        return "auto"
+    if Path.cwd() != Path(__file__).resolve().parent:  # the programs were asked for
+        sys.exit(UNSUPPORTED)
+    return "none"
+
+
+def _settings(config_settings: Settings | None) -> Settings:
+    """The settings for scikit-build-core."""
     given = dict(config_settings or {})
-    chosen = given.pop("engine", None)
-    if chosen is None and _supported():
-        names = list(ENGINES)
-    elif chosen is None:
-        names = ["none"]
-    elif isinstance(chosen, str) and chosen in ENGINES:
-        names = [chosen]
-    else:
-        sys.exit(f"tensorwell: engine={chosen} is not one of {', '.join(ENGINES)}")
-    return {name: ENGINES[name] | given for name in names}
+    engine = given.pop("engine", None) or _default_engine()
+    if not isinstance(engine, str) or engine not in ENGINES:
+        sys.exit(f"tensorwell: engine={engine} is not one of {', '.join(ENGINES)}")
+    return ENGINES[engine] | given
 
 
 def _build(hook: Callable[[str, Settings], str], folder: str, given: Settings | None) -> str:
-    *earlier, (_, last) = _attempts(given).items()
-    for name, settings in earlier:
-        try:
-            return hook(folder, settings)
-        except SystemExit:  # how scikit-build-core reports that CMake or the compiler failed
-            print(f"tensorwell: going on without engine={name}, for the reason above", flush=True)
-    return hook(folder, last)
+    settings = _settings(given)
+    try:
+        return hook(folder, settings)
+    except SystemExit:  # how scikit-build-core reports that CMake or the compiler failed
+        sys.exit(BUILD_FAILED)
 
 
 def get_requires_for_build_wheel(config_settings: Settings | None = None) -> list[str]:
-    name, settings = next(iter(_attempts(config_settings).items()))
+    settings = _settings(config_settings)
     requirements = build.get_requires_for_build_wheel(settings)
-    if name != "none":
+    if settings.get("wheel.cmake") != "false":
         requirements.append(DLPACK_HEADER)
     return requirements
 
@@ -80,7 +89,12 @@ def get_requires_for_build_wheel(config_settings: Settings | None = None) -> lis
 get_requires_for_build_editable = get_requires_for_build_wheel
 
 
-# There is no hook for the metadata alone, since the wheel's tag is known only after the build.
+def prepare_metadata_for_build_wheel(
+    metadata_directory: str, config_settings: Settings | None = None
+) -> str:
+    return build.prepare_metadata_for_build_wheel(metadata_directory, _settings(config_settings))
+
+
 def build_wheel(
     wheel_directory: str,
     config_settings: Settings | None = None,

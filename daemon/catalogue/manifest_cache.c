@@ -134,10 +134,10 @@ static bool await_load(struct cache_entry *entry, struct error *error)
         job_pause();
         if (!job_is_wanted(error))
             return false;
-        const struct timespec until = timespec_of(seconds_now() + WAIT_S);
+        const struct timespec until = realtime_after(WAIT_S);
         pthread_mutex_lock(&lock);
         if (!entry->is_loaded)
-            pthread_cond_clockwait(&load_ended, &lock, CLOCK_MONOTONIC, &until);
+            pthread_cond_timedwait(&load_ended, &lock, &until);
         pthread_mutex_unlock(&lock);
     }
     return true;

@@ -99,8 +99,8 @@ static void *make(void *argument)
 /* Needs the lock. False if the calling job is no longer wanted. */
 static bool await_change(struct error *error)
 {
-    const struct timespec until = timespec_of(seconds_now() + WAIT_S);
-    pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &until);
+    const struct timespec until = realtime_after(WAIT_S);
+    pthread_cond_timedwait(&changed, &lock, &until);
     return job_is_wanted(error);
 }
 

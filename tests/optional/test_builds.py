@@ -1,6 +1,6 @@
 """The ways to build the engine that each compile it again, and so take too long for CI."""
 
-import os
+import platform
 import re
 import shutil
 import subprocess
@@ -8,11 +8,19 @@ import subprocess
 import pytest
 from harness import ROOT, TIMEOUT
 from installed import build_users_project, configure_engine_alone, run
-from machines import BUILD_TIMEOUT, Machine, assert_engine_works, assert_self_contained
+from machines import (
+    BUILD_TIMEOUT,
+    Machine,
+    assert_engine_works,
+    assert_programs_work,
+    assert_self_contained,
+    copy_of_checkout,
+)
 from sharing import ShareDaemon
 
 NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
 CPU = "--config-settings=engine=cpu"
+GLIBC_AND_ZLIB = "c", "dl", "m", "pthread", "resolv", "rt", "z"
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +31,7 @@ def sharer():
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
-    """A repository of its own, with the working tree's files."""
-    folder = tmp_path_factory.mktemp("checkout")
-    for name in ("client", "cmake", "kernels", "proto"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    git = "git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"
-    for step in (["init"], ["add", "."], ["commit", "-m", "Add the sources"]):
-        run(*git, *step, env={"GIT_CONFIG_GLOBAL": os.devnull})
-    return folder
+    return copy_of_checkout(tmp_path_factory.mktemp("checkout"))
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +39,9 @@ def package(checkout):
     return checkout / "client" / "python"
 
 
-def test_git_url_with_clang_and_an_nvcc_that_fails(checkout, sharer, tmp_path):
-    machine = Machine(tmp_path, "clang", CUDACXX="/bin/false")
-    output = machine.install(f"git+{checkout.as_uri()}#subdirectory=client/python")
-    assert "going on without engine=cuda" in output
+def test_git_url_of_the_engine_with_clang(checkout, sharer, tmp_path):
+    machine = Machine(tmp_path, "clang")
+    machine.install(CPU, f"git+{checkout.as_uri()}#subdirectory=client/python")
     assert_engine_works(machine, sharer)
     assert_self_contained(machine.extension())
 
@@ -55,6 +55,26 @@ def test_checkout_with_nvcc(package, checkout, sharer, tmp_path):
     assert_engine_works(machine, sharer)
     assert_self_contained(machine.extension())
     assert run("git", "-C", checkout, "status", "--short", ":!*.pyc") == ""
+
+
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="no micromamba")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the wheel is for x86-64")
+def test_the_manylinux_wheel(sharer, tmp_path):
+    subprocess.run([ROOT / "scripts/wheel"], check=True, timeout=BUILD_TIMEOUT)
+    (wheel,) = ROOT.glob("build/tensorwell-*.whl")
+    machine = Machine(tmp_path)
+    machine.install(wheel)
+    assert_engine_works(machine, sharer, "manylinux_2_28")
+    assert_programs_work(machine, sharer)
+    assert ".nv_fatbin" in run("objdump", "-h", machine.extension())
+    assert_self_contained(machine.extension())
+
+    # Neither program loads more than glibc and zlib from this host, or looks into this checkout.
+    for program in (machine.packages / "tensorwell.scripts").iterdir():
+        from_host = re.findall(r"(\w+)\.so\S* => /(?:usr/)?lib", run("ldd", program))
+        assert set(from_host) <= {f"lib{name}" for name in GLIBC_AND_ZLIB}
+    for library in (machine.packages / "tensorwell.libs").iterdir():
+        assert b"build/conda" not in library.read_bytes(), library
 
 
 def test_editable(package, sharer, tmp_path):

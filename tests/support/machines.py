@@ -7,7 +7,7 @@ import subprocess
 import venv
 from email import message_from_bytes
 
-from harness import ROOT
+from harness import ROOT, Daemon
 from installed import run
 
 WHEELS = ROOT / ".venv" / "wheels"  # scripts/deps downloads what a build needs into it
@@ -79,13 +79,40 @@ class Machine:
         return self.packages / "tensorwell" / "_engine.abi3.so"
 
 
+def copy_of_checkout(folder):
+    """A repository of its own, with the working tree's files."""
+    listing = run("git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard")
+    for name in listing.splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    git = "git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+    for step in (["init"], ["add", "."], ["commit", "-m", "Add the sources"]):
+        run(*git, *step, env={"GIT_CONFIG_GLOBAL": os.devnull})
+    return folder
+
+
+def assert_programs_work(machine, sharer):
+    prefix = machine.folder / "venv"
+    expected = sharer.get(SPEC).content
+    with Daemon("--device", "cpu", program=prefix / "bin/tensorwelld") as daemon:
+        assert daemon.get(SPEC).content == expected
+        for where in [], ["--server", daemon.url]:
+            command = [prefix / "bin/tensorwell", "get", SPEC, *where, "-o", "-"]
+            assert subprocess.check_output(command, env=machine.env) == expected
+    assert [page.name for page in sorted(prefix.glob("share/man/*/*"))] == [
+        "tensorwell.1",
+        "tensorwelld.8",
+    ]
+
+
 def assert_remote_client_works(machine, sharer):
     output = machine.python("-c", REMOTE_USER, sharer.url, sharer.socket)
     assert bytes.fromhex(output) == sharer.get(SPEC).content
 
 
-def assert_engine_works(machine, sharer):
-    assert machine.tag().startswith("cp310-abi3-linux_")
+def assert_engine_works(machine, sharer, platform="linux"):
+    assert machine.tag().startswith(f"cp310-abi3-{platform}_")
     assert machine.python("-c", LOCAL_USER, "cpu").strip() == sharer.get(SPEC).content.hex()
     assert_remote_client_works(machine, sharer)
 

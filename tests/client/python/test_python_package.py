@@ -1,18 +1,28 @@
 """The Python package as pip builds and installs it: offline, isolated and outside the checkout.
 
-Only `wheel` compiles the engine. tests/optional/test_builds.py has the other ways to compile it.
+Two of these compile the engine. tests/optional/test_builds.py has the other ways to compile it.
 """
 
 import os
+import re
+import shutil
 import tarfile
 import zipfile
 from email import message_from_bytes
 from pathlib import Path
 
 import pytest
+import tomllib
 from harness import PYTHON_PACKAGE, ROOT
 from installed import run
-from machines import Machine, assert_engine_works, assert_remote_client_alone, assert_self_contained
+from machines import (
+    Machine,
+    assert_engine_works,
+    assert_programs_work,
+    assert_remote_client_alone,
+    assert_self_contained,
+    copy_of_checkout,
+)
 from packaging.requirements import Requirement
 from sharing import ShareDaemon
 
@@ -20,6 +30,7 @@ pytestmark = pytest.mark.slow
 
 PACKAGE = ROOT / "client" / "python"
 BUILD_TOOLS = "cmake", "ninja"  # without these, pip spends seconds on installing its own
+UNOPTIMISED = "--config-settings=cmake.build-type=Debug"  # which compiles sooner
 
 
 @pytest.fixture(scope="module")
@@ -39,11 +50,10 @@ def sdist(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(sdist, tmp_path_factory):
-    """Built from the sdist, with gcc and an nvcc that fails. Unoptimised, which is quicker."""
+    """Built from the sdist, with gcc. `engine=cpu` never calls the nvcc that fails."""
     machine = Machine(tmp_path_factory.mktemp("wheel"), "gcc", *BUILD_TOOLS, CUDACXX="/bin/false")
-    unoptimised = "--config-settings=cmake.build-type=Debug"
-    output = machine.python("-m", "pip", "wheel", "--verbose", "--no-deps", unoptimised, sdist)
-    assert "going on without engine=cuda" in output
+    settings = "--config-settings=engine=cpu", UNOPTIMISED
+    machine.python("-m", "pip", "wheel", "--no-deps", *settings, sdist)
     (built,) = machine.folder.glob("tensorwell-*.whl")
     return built
 
@@ -100,42 +110,83 @@ def test_the_builds_own_extension_is_self_contained():
     assert_self_contained(PYTHON_PACKAGE / "tensorwell" / "_engine.abi3.so")
 
 
-def test_no_compiler(sdist, sharer, tmp_path):
-    machine = Machine(tmp_path, *BUILD_TOOLS)
-    assert "going on without engine=cpu" in machine.install("--no-build-isolation", sdist)
+def test_the_client_alone_needs_no_compiler(sdist, sharer, tmp_path):
+    machine = Machine(tmp_path)
+    machine.install("--no-build-isolation", "--config-settings=engine=none", sdist)
     assert_remote_client_alone(machine, sharer)
 
 
-def build_wheel(machine, **settings):
-    """Calls the backend as pip does, and unpacks the wheel. Starting pip would take longer."""
-    hook = f"import sys, backend; backend.build_wheel(sys.argv[1], {settings})"
-    done = machine.attempt("-B", "-c", hook, machine.folder, cwd=PACKAGE)
-    for built in machine.folder.glob("tensorwell-*.whl"):
-        with zipfile.ZipFile(built) as archive:
-            archive.extractall(machine.packages)
-    return done
+def build_wheel(machine, source, before="", **settings):
+    """Calls the backend as pip does. Starting pip would take longer."""
+    hook = f"import backend\n{before}\nbackend.build_wheel({str(machine.folder)!r}, {settings})"
+    machine.env["PYTHONPATH"] = str(PACKAGE)
+    return machine.attempt("-B", "-c", hook, cwd=source)
 
 
-def test_compiler_that_fails(sharer, tmp_path):
-    machine = Machine(tmp_path, "gcc", *BUILD_TOOLS, CC="/bin/false")
-    assert "going on without engine=cpu" in build_wheel(machine).stdout
-    assert_remote_client_alone(machine, sharer)
+def failure_of(machine, source, before="", **settings):
+    done = build_wheel(machine, source, before, **settings)
+    assert done.returncode != 0 and not list(machine.folder.glob("*.whl")), done.stdout
+    return " ".join(done.stdout.split())
 
 
-def test_no_python_headers(sharer, tmp_path):
+@pytest.mark.parametrize("source", [PACKAGE, ROOT], ids=["engine", "everything"])
+@pytest.mark.parametrize(
+    ("variables", "complaint"),
+    [
+        ({"CC": "/bin/false"}, "is not able to compile"),
+        ({"CUDACXX": "/bin/false"}, "architectures.cmake"),
+    ],
+    ids=["cc", "nvcc"],
+)
+def test_a_failed_build_is_an_error(source, variables, complaint, tmp_path):
+    output = failure_of(Machine(tmp_path, "gcc", *BUILD_TOOLS, **variables), source)
+    assert complaint in output
+    assert "engine=cpu" in output and "engine=none" in output
+
+
+def test_no_python_headers(tmp_path):
     """CMake is told of an empty folder, and so finds no Python.h."""
     (tmp_path / "include").mkdir()
     no_headers = f"-DPython_INCLUDE_DIR={tmp_path}/include"
     machine = Machine(tmp_path, "gcc", *BUILD_TOOLS, CMAKE_ARGS=no_headers)
-    assert "Could NOT find Python" in build_wheel(machine).stdout
-    assert_remote_client_alone(machine, sharer)
+    output = failure_of(machine, PACKAGE, engine="cpu")
+    assert "Could NOT find Python" in output and "python3-dev" in output
 
 
-@pytest.mark.parametrize(
-    ("engine", "complaint"),
-    [("cpu", "CMAKE_C_COMPILER"), ("gpu", "engine=gpu is not one of cuda, cpu, none")],
-)
-def test_an_engine_named_never_falls_back(engine, complaint, tmp_path):
-    done = build_wheel(Machine(tmp_path, *BUILD_TOOLS), engine=engine)
-    assert done.returncode != 0
-    assert complaint in done.stdout
+def test_an_unknown_engine(tmp_path):
+    output = failure_of(Machine(tmp_path), PACKAGE, engine="gpu")
+    assert "engine=gpu is not one of auto, cuda, cpu, none" in output
+
+
+def test_another_platform_gets_the_client_but_not_the_programs(tmp_path):
+    machine = Machine(tmp_path)
+    musl = "backend.platform.libc_ver = lambda: ('', '')"
+    assert "need 64-bit Linux" in failure_of(machine, ROOT, musl)
+    assert build_wheel(machine, PACKAGE, musl).returncode == 0
+    assert len(list(tmp_path.glob("tensorwell-*-py3-none-any.whl"))) == 1
+
+
+def test_missing_libraries_are_named_as_packages(tmp_path):
+    """pkg-config knows only the folder that it is given, where jansson is."""
+    shutil.copy(
+        Path(run("pkg-config", "--variable=pcfiledir", "jansson").strip(), "jansson.pc"), tmp_path
+    )
+    machine = Machine(tmp_path, "gcc", "pkg-config", *BUILD_TOOLS, PKG_CONFIG_LIBDIR=str(tmp_path))
+    machine.env["CMAKE_ARGS"] = "-DPKG_CONFIG_USE_CMAKE_PREFIX_PATH=OFF"
+    output = failure_of(machine, ROOT, engine="cpu")
+    named = re.search(r"sudo apt install (.*) The engine alone", output)[1].split()
+    libraries = "fuse3", "gnutls28", "curl4-openssl", "microhttpd", "protobuf-c", "systemd"
+    assert named == [f"lib{name}-dev" for name in libraries]
+
+
+def test_both_installs_describe_one_package():
+    whole, alone = (tomllib.loads((at / "pyproject.toml").read_text()) for at in (ROOT, PACKAGE))
+    assert whole["project"] == alone["project"] | {"readme": "client/python/README.md"}
+
+
+def test_a_git_url_gives_everything(sharer, tmp_path):
+    machine = Machine(tmp_path, "gcc", *BUILD_TOOLS)
+    url = f"git+{copy_of_checkout(tmp_path / 'checkout').as_uri()}"
+    machine.install("--config-settings=engine=cpu", UNOPTIMISED, url)
+    assert_engine_works(machine, sharer)
+    assert_programs_work(machine, sharer)

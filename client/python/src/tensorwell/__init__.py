@@ -22,7 +22,7 @@ from ._sharing.channel import collect
 from ._sharing.checkpoint import Checkpoint, CheckpointTensor, share_checkpoint
 from ._verify import verify
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 __all__ = [
     "Buffer",

@@ -21,9 +21,9 @@ class _Missing:
         if name.startswith("_"):  # what inspects a module's members expects this
             raise AttributeError(name)
         raise UnavailableError(
-            f"this installation of tensorwell lacks its compiled engine ({self._cause}). Install"
-            " a C compiler and Python's headers, and reinstall tensorwell with pip's"
-            " --force-reinstall --no-cache-dir; or ask a daemon, with tensorwell.Client"
+            f"this installation of tensorwell lacks its compiled engine ({self._cause}). On Linux,"
+            " with a C compiler and Python's headers, reinstall it without engine=none and with"
+            " pip's --force-reinstall --no-cache-dir; or ask a daemon, with tensorwell.Client"
         ) from self._cause
 
 

@@ -1,0 +1,43 @@
+# Finds what the two programs need beyond libc, and names all that is missing in one error.
+set(missing "")
+set(missing_packages "")
+
+macro(need found name debian_package)
+  if(NOT ${found})
+    list(APPEND missing ${name})
+    list(APPEND missing_packages ${debian_package})
+  endif()
+endmacro()
+
+macro(need_library module debian_package)
+  if(PKG_CONFIG_FOUND)
+    pkg_check_modules(${module} QUIET IMPORTED_TARGET ${module})
+  endif()
+  need(${module}_FOUND ${module} ${debian_package})
+endmacro()
+
+find_package(PkgConfig QUIET)
+need(PKG_CONFIG_FOUND pkg-config pkg-config)
+need_library(fuse3 libfuse3-dev)
+need_library(gnutls libgnutls28-dev)
+need_library(jansson libjansson-dev)
+need_library(libcurl libcurl4-openssl-dev)
+need_library(libmicrohttpd libmicrohttpd-dev)
+need_library(libprotobuf-c libprotobuf-c-dev)
+need_library(libsystemd libsystemd-dev)
+find_program(PROTOC protoc)
+need(PROTOC protoc protobuf-compiler)
+find_program(PROTOC_GEN_C protoc-gen-c)
+need(PROTOC_GEN_C protoc-gen-c protobuf-c-compiler)
+if(SKBUILD)
+  find_package(Python QUIET COMPONENTS Interpreter Development.Module)
+  need(Python_FOUND "Python's headers" python3-dev)
+endif()
+
+if(missing)
+  list(JOIN missing ", " missing)
+  list(JOIN missing_packages " " missing_packages)
+  message(FATAL_ERROR "Tensorwell's programs need ${missing}. On Debian or Ubuntu:\n"
+    "  sudo apt install ${missing_packages}\n"
+    "The engine alone needs none of those libraries: see docs/install.md.")
+endif()
