@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-# A subfolder that is not listed belongs to its parent. docs/architecture.md gives each one's job.
+# A subfolder that is not listed belongs to its parent. CONTRIBUTING.md gives each one's job.
 SHARED = [
     "proto/folders",
     "proto/manifest",

@@ -68,7 +68,7 @@ target_link_options(test_scale_table PRIVATE LINKER:--wrap=make_values)
 target_link_options(test_screen PRIVATE LINKER:--wrap=make_values)
 target_link_options(test_self_test PRIVATE LINKER:--wrap=cudaLaunchKernel)
 
-# The test presets choose by these labels. See docs/testing.md.
+# The test presets choose by these labels. See CONTRIBUTING.md.
 add_test(NAME devices-walk COMMAND test_devices --walk)
 set_tests_properties(devices-walk PROPERTIES LABELS "slow;walk" COST 100) # so that it starts first
 set_tests_properties(quotient PROPERTIES LABELS slow)

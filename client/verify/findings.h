@@ -7,7 +7,7 @@
 
 /* Any finding but a tensor's wrong values. What does not apply is 0 or NULL. */
 struct fault {
-    const char *kind; /* docs/verify.md lists them */
+    const char *kind; /* docs/command-line.md lists them */
     const char *tensor;
 
     /* For a folder's file: */

@@ -1,5 +1,5 @@
 /* Elementary functions in float32, from IEEE operations alone, so that every target gives the same
- * bits. The order of operations is part of the output. docs/numerics.md has the measured errors. */
+ * bits. The order of operations is part of the output. docs/tensors.md has the measured errors. */
 #pragma once
 
 #include "kernels/math/coefficients.h"

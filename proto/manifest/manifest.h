@@ -1,4 +1,4 @@
-/* A manifest names many tensors: docs/checkpoints.md. resolver.h makes one from its text. */
+/* A manifest names many tensors: docs/models.md. resolver.h makes one from its text. */
 #pragma once
 
 #include "kernels/base/arena.h"

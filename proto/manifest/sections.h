@@ -1,5 +1,5 @@
 /* The members of a manifest that hold no keys of a spec: "shard_size", "metadata", "include", and a
- * tensor's "stored". docs/checkpoints.md describes them. */
+ * tensor's "stored". docs/models.md describes them. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,4 @@
-/* The values of keys, as text. Each parser takes the spellings that docs/spec.md lists, ignores the
+/* The values of keys, as text. Each parser takes the spellings that docs/tensors.md lists, ignores the
  * spaces around them, and names `key` in its errors. */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* What is legal in a spec, but probably a mistake. docs/spec.md lists the cases. */
+/* What is legal in a spec, but probably a mistake. docs/tensors.md lists the cases. */
 #pragma once
 
 #include "kernels/base/log.h"

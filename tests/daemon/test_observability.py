@@ -30,7 +30,7 @@ from wire import (
 
 import tensorwell
 
-PAGE = (ROOT / "docs" / "operations.md").read_text()
+PAGE = (ROOT / "docs" / "daemon.md").read_text()
 
 
 def settle(daemon):

@@ -70,7 +70,7 @@ def test_each_excuse_is_still_needed():
 
 
 def test_the_line_of_the_request_log():
-    shown = json.loads(block_of("docs/operations.md", '"method":"GET"'))
+    shown = json.loads(block_of("docs/daemon.md", '"method":"GET"'))
     with Daemon("--device", "cpu", "--log-requests") as daemon:
         assert daemon.request("GET", shown["target"], headers={"Range": shown["range"]}).content
         daemon.process.terminate()
@@ -82,7 +82,7 @@ def test_the_line_of_the_request_log():
 
 def test_the_example_of_a_test(daemon, standin):
     names = {}
-    exec(block_of("docs/testing.md", "def test_a_gpu_gives"), names)
+    exec(block_of("CONTRIBUTING.md", "def test_a_gpu_gives"), names)
     names["test_a_gpu_gives_the_same_bytes"](daemon, standin)
 
 
@@ -90,7 +90,7 @@ def test_the_example_of_a_test(daemon, standin):
 def test_the_script_of_another_origin(daemon):
     from browser import start_chromium
 
-    script = block_of("docs/page.md", "await fetch")
+    script = block_of("docs/daemon.md", "await fetch")
     with Daemon("--device", "cpu", "--allow-origin", "*") as opened, start_chromium() as chromium:
         chromium.get(f"{daemon.url}/healthz")
         script = script.replace(manual.ADDRESS, opened.url)
@@ -108,13 +108,13 @@ def test_the_share_of_randn_that_the_instruction_set_changes(tmp_path):
     subprocess.run([sys.executable, "-c", draw], cwd=tmp_path, env=env, check=True)
     here = torch.randn(4096, 1024, generator=torch.Generator().manual_seed(0))
     share = f"{(here != torch.load(tmp_path / 'plain.pt')).double().mean():.0%} of"
-    assert share in README and share in (ROOT / "docs/numerics.md").read_text()
+    assert share in README and share in (ROOT / "docs/tensors.md").read_text()
 
 
 @pytest.mark.slow
 def test_the_engines_first_example_gives_pytorchs_numbers():
     pytest.importorskip("torch")
-    example = block_of("docs/engine.md", "same = ")
+    example = block_of("docs/python.md", "same = ")
     example += "torch.manual_seed(0)\nassert torch.equal(same, torch.rand(3, 4))\n"
     env = os.environ | {"PYTHONPATH": os.fspath(PYTHON_PACKAGE)}
     subprocess.run([sys.executable, "-W", "error", "-c", example], env=env, check=True)

@@ -1,4 +1,4 @@
-# What scripts/gpu-emulate builds; none of it is part of `all`. See docs/emulation.md.
+# What scripts/gpu-emulate builds; none of it is part of `all`. See CONTRIBUTING.md.
 set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

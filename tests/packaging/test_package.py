@@ -79,7 +79,7 @@ def test_the_package_holds_everything(root):
         "share/man/man1/tensorwell.1*",
         "share/man/man8/tensorwelld.8*",
         "share/doc/tensorwell/CHANGELOG.md",
-        "share/doc/tensorwell/operations.md",
+        "share/doc/tensorwell/daemon.md",
         "share/tensorwell/tensorwell.proto",
         "share/bash-completion/completions/tensorwell",
         "share/bash-completion/completions/tensorwelld",

@@ -81,7 +81,7 @@ def test_the_sandbox_scores_2_or_less_and_leaves_the_gpu_in_reach(prefix):
 
 
 def test_the_documented_credentials_work(prefix, folder):
-    page = (ROOT / "docs" / "operations.md").read_text()
+    page = (ROOT / "docs" / "install.md").read_text()
     drop_in = re.search(r"```ini\n(.*?)```", page, re.S)[1]
     unit = folder / "tensorwelld.service"
     unit.write_text((prefix / UNITS / unit.name).read_text() + drop_in)

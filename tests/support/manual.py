@@ -1,4 +1,4 @@
-"""Follows the manual's examples as a reader would. docs/testing.md says how to write one."""
+"""Follows the manual's examples as a reader would. CONTRIBUTING.md says how to write one."""
 
 import contextlib
 import os
@@ -18,6 +18,7 @@ from mounts import Mount
 PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
+    ROOT / "CONTRIBUTING.md",
     ROOT / "client/python/README.md",
     *sorted(ROOT.glob("docs/*.md")),
 ]
@@ -26,16 +27,16 @@ S3_ADDRESS = "127.0.0.1:9000"
 
 # Blocks that are not followed here: the page, a piece of the block's text, and why.
 UNRUN_BLOCKS = [
-    ("docs/clients.md", "torch.cuda.set_device", "needs a GPU"),
-    ("docs/cluster.md", "nginx -p", "takes fixed ports; test_cluster.py runs it on free ones"),
-    ("docs/emulation.md", "@rules.add", "is a piece of the emulator, not a program"),
-    ("docs/folders.md", "#SBATCH", "needs Slurm; test_nodes.py runs it with a mock srun"),
-    ("docs/folders.md", "from distributed", "test_nodes.py runs it with a scheduler"),
-    ("docs/operations.md", "sudo apt install", "needs root; test_package.py builds the package"),
-    ("docs/operations.md", "[Service]", "needs systemd; test_systemd.py plays its part"),
-    ("docs/operations.md", '"method":"GET"', "has a time in it; test_docs.py compares the rest"),
-    ("docs/page.md", "await fetch", "needs a browser; test_docs.py gives it to chromium"),
-    ("docs/testing.md", "def test_a_gpu_gives", "needs fixtures; test_docs.py calls it with them"),
+    ("docs/python.md", "torch.cuda.set_device", "needs a GPU"),
+    ("docs/daemon.md", "nginx -p", "takes fixed ports; test_cluster.py runs it on free ones"),
+    ("CONTRIBUTING.md", "@rules.add", "is a piece of the emulator, not a program"),
+    ("docs/command-line.md", "#SBATCH", "needs Slurm; test_nodes.py runs it with a mock srun"),
+    ("docs/command-line.md", "from distributed", "test_nodes.py runs it with a scheduler"),
+    ("docs/install.md", "sudo apt install", "needs root; test_package.py builds the package"),
+    ("docs/install.md", "[Service]", "needs systemd; test_systemd.py plays its part"),
+    ("docs/daemon.md", '"method":"GET"', "has a time in it; test_docs.py compares the rest"),
+    ("docs/daemon.md", "await fetch", "needs a browser; test_docs.py gives it to chromium"),
+    ("CONTRIBUTING.md", "def test_a_gpu_gives", "needs fixtures; test_docs.py calls it with them"),
 ]
 # Commands that are passed over, by how they begin, and why.
 UNRUN_COMMANDS = {

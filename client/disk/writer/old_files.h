@@ -1,4 +1,4 @@
-/* What becomes of the files that a directory holds before a job: docs/folders.md, "Old files".
+/* What becomes of the files that a directory holds before a job: docs/command-line.md, "Old files".
  * Every refusal comes from old_files_find, before anything is written. */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* What the Hub's routes share: docs/hub.md. */
+/* What the Hub's routes share: docs/models.md. */
 #pragma once
 
 #include "daemon/catalogue/catalogue.h"

@@ -11,7 +11,7 @@ from checkpoints import cli, contents, write_json
 from folder_jobs import FIELDS, SHARDED, Job, dataset, make_recipe, overwrite, slow_files
 from harness import ROOT, TENSORWELL, TIMEOUT
 
-DOCS = (ROOT / "docs" / "folders.md").read_text()
+DOCS = (ROOT / "docs" / "command-line.md").read_text()
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 3, 7, 10, 13])

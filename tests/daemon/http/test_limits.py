@@ -46,7 +46,7 @@ def impatient():
 
 
 def test_the_docs_state_each_limit_of_info_with_its_default(limits):
-    page = (ROOT / "docs" / "operations.md").read_text()
+    page = (ROOT / "docs" / "daemon.md").read_text()
     section = page.split("\n## Limits\n")[1].split("\n## ")[0]
     stated = dict(re.findall(r"^\| `(\w+)` \| ([^|]+) \|", section, re.M))
     assert stated.keys() == limits.keys() | {"max_shared_bytes"}

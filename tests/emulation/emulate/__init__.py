@@ -1,1 +1,1 @@
-"""Runs nvcc's output on the host. See docs/emulation.md."""
+"""Runs nvcc's output on the host. See CONTRIBUTING.md."""
