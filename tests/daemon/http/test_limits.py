@@ -48,9 +48,11 @@ def impatient():
 def test_the_docs_state_each_limit_of_info_with_its_default(limits):
     page = (ROOT / "docs" / "daemon.md").read_text()
     section = page.split("\n## Limits\n")[1].split("\n## ")[0]
-    stated = dict(re.findall(r"^\| `(\w+)` \| ([^|]+) \|", section, re.M))
+    rows = re.findall(r"\| ([^|]+) \| `(\w+)` \|$", section, re.M)
+    stated = {name: value for value, name in rows}
     assert stated.keys() == limits.keys() | {"max_shared_bytes"}
-    units = {"": 1, "s": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
+    units = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
+    units |= dict.fromkeys(["", "s", "numbers", "elements"], 1)
     for name in limits.keys() - {"threads"}:
         number, _, unit = stated[name].partition(" ")
         assert int(number.replace(",", "")) * units[unit] == limits[name], name
