@@ -12,6 +12,7 @@ from folder_jobs import FIELDS, SHARDED, Job, dataset, make_recipe, overwrite, s
 from harness import ROOT, TENSORWELL, TIMEOUT
 
 DOCS = (ROOT / "docs" / "command-line.md").read_text()
+DASK_JOB = ROOT / "examples" / "cluster" / "dask_write.py"
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 3, 7, 10, 13])
@@ -83,12 +84,6 @@ def test_two_runs_of_one_range_make_no_partial_file(tmp_path):
     assert {kind for _, kind in slow_job.faults()} == {"missing"}
 
 
-def example(language, word):
-    return next(
-        text for text in re.findall(rf"```{language}\n(.*?)```", DOCS, re.S) if word in text
-    )
-
-
 def in_cluster(folder):
     """Options for a command of the manual, whose paths are made relative."""
     write_json(folder / "images.json", dataset(100, 1, "tar", FIELDS))
@@ -101,7 +96,8 @@ def test_the_slurm_example(tmp_path):
         '#!/bin/sh\nseq 0 3 | SLURM_NTASKS=4 xargs -P 4 -I @ env SLURM_PROCID=@ "$@"\n'
     )
     srun.chmod(0o755)
-    script = example("sh", "srun").replace("/data/", "data/")
+    (script,) = (text for text in re.findall(r"```sh\n(.*?)```", DOCS, re.S) if "srun" in text)
+    script = script.replace("/data/", "data/")
     done = subprocess.run(["bash", "-c", script], **in_cluster(tmp_path), capture_output=True)
     assert done.stdout.count(b"equal: 25 files") == 4
     cli("verify", tmp_path / "data/images", "--manifest", tmp_path / "images.json")
@@ -111,12 +107,12 @@ def test_the_slurm_example(tmp_path):
 def test_the_dask_example(tmp_path):
     import distributed
 
-    script = example("python", "distributed").replace("/data/", f"{tmp_path}/data/")
+    job = [sys.executable, DASK_JOB, "images.json", tmp_path / "data/images"]
     options = in_cluster(tmp_path)
     with distributed.LocalCluster(
         n_workers=2, host="127.0.0.1", protocol="tcp", dashboard_address=None, env=options["env"]
     ) as cluster:
-        command = [sys.executable, "-c", script, cluster.scheduler_address]
+        command = [*job, "--scheduler", cluster.scheduler_address]
         done = subprocess.run(command, **options, stdout=subprocess.PIPE)
     assert done.stdout == b"100 files are equal\n"
     cli("verify", tmp_path / "data/images", "--manifest", tmp_path / "images.json")

@@ -125,7 +125,7 @@ def test_mc(mc, server, secret, files, tmp_path):
 
 
 def test_the_manuals_commands_for_mc(mc, tmp_path):
-    lines = (ROOT / "docs" / "s3.md").read_text().splitlines()
+    lines = (ROOT / "docs" / "datasets.md").read_text().splitlines()
     flags = "--device", "cpu", "--manifests", ROOT / "examples", "--s3-listen", "127.0.0.1:0"
     with Daemon(*flags) as daemon:
         for line in (line for line in lines if line.startswith("mc ")):
