@@ -1,4 +1,8 @@
-"""CPU fill rates on one core, ours and the peers' in turns, as Markdown tables and a chart."""
+"""CPU fill rates on one core, ours and the peers' in turns, as Markdown tables and a chart.
+
+"In process" is the best fill of a warm buffer. "Whole process" is `tensorwell get` to /dev/null,
+start-up included. The first table's ratio is "in process" over the fastest peer.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from time import monotonic
 
 import peers
 from options import benchmark_parser
-from results import check, print_row
+from results import check, print_row, ratio_of_cells
 from servers import tool
 from timing import (
     Trial,
@@ -140,17 +144,18 @@ def fastest(rates: Rates, work: str, among: set[str]) -> tuple[float, str]:
 
 def print_rates(rates: Rates, everyone: set[str]) -> None:
     groups = {
-        "fastest peer": everyone,
-        "fastest that can seek": peers.SEEKING,
         "fastest Philox": peers.PHILOX,
+        "fastest that can seek": peers.SEEKING,
+        "fastest peer": everyone,
     }
-    print_row("10^9 elements/s", OURS, PROCESS, *groups)
-    print("|---|--:|--:|---|---|---|")
+    print_row("10^9 elements/s", OURS, PROCESS, *groups, "ratio")
+    print("|---|--:|--:|---|---|---|--:|")
     for work in WITH_PEERS:
         best = [fastest(rates, work, among) for among in groups.values()]
         cells = [f"{rate:.2f} {who}" if who else "" for rate, who in best]
-        print_row(work, f"{rates[OURS, work]:.2f}", f"{rates[PROCESS, work]:.2f}", *cells)
-    print_row("memset, as float32", "", "", f"{rates['memset', 'memset']:.2f}", "", "")
+        ours, whole = f"{rates[OURS, work]:.2f}", f"{rates[PROCESS, work]:.2f}"
+        print_row(work, ours, whole, *cells, ratio_of_cells(ours, cells[-1]))
+    print_row("memset, as float32", "", "", "", "", f"{rates['memset', 'memset']:.2f}", "")
 
 
 def print_ratios(rates: Rates, everyone: set[str]) -> None:

@@ -1,6 +1,6 @@
 """Counts the sm_90 instructions that our CUDA kernels and cuRAND's loops execute, under emulation.
 
-It needs nvcc, but no GPU. CONTRIBUTING.md has the method.
+It needs nvcc, but no GPU. tests/emulation/emulate/counts.py has the method.
 """
 
 import subprocess

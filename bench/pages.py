@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
-from results import format_row, read_table
+from results import Check, format_row, ratio_of_cells, read_table
 from servers import ROOT
 
 HEADLINE_FILLS = {  # the README's names for rows of the block `fill`
@@ -17,6 +18,13 @@ HEADLINE_FILLS = {  # the README's names for rows of the block `fill`
     "bfloat16 normal": "bfloat16 normal",
 }
 HEADLINE_STREAM = "one stream of uniform, GB/s"  # a row of the block `serving`
+CREDIT = re.compile(r"`(\w+)`(?: (\d+)/(\d+))?")  # a section, its targets met, and all its targets
+
+
+class Credit(NamedTuple):
+    machine: str
+    met: int
+    targets: int
 
 
 def find(name: str) -> tuple[Path, re.Match[str]]:
@@ -37,28 +45,34 @@ def write(name: str, text: str) -> None:
     page.write_text(f"{before}\n{text.strip()}\n\n{after}")
 
 
-def credit_machine(section: str, machine: str) -> None:
-    """Moves the section to that machine's row of the block `machine`. The others stay put."""
-    sections = {
-        name: [each for each in row["tables"].split(", ") if each != f"`{section}`"]
-        for name, row in read_table(read("machine")).items()
+def read_credits() -> dict[str, Credit]:
+    """The block `machine`, by section."""
+    return {
+        section: Credit(machine, int(met or 0), int(targets or 0))
+        for machine, row in read_table(read("machine")).items()
+        for section, met, targets in CREDIT.findall(row["benchmarks"])
     }
-    sections.setdefault(machine, []).append(f"`{section}`")
-    rows = [format_row(name, ", ".join(sorted(own))) for name, own in sections.items() if own]
-    write("machine", "\n".join(["| measured on | tables |", "|---|---|", *rows]))
+
+
+def credit_machine(section: str, machine: str, checks: list[Check]) -> None:
+    """Moves the section to that machine's row of the block `machine`. The others stay put."""
+    credits = read_credits()
+    credits[section] = Credit(machine, sum(check.met for check in checks), len(checks))
+    lines = ["| measured on | targets met | benchmarks |", "|---|--:|---|"]
+    for place in sorted({credit.machine for credit in credits.values()}):
+        own = {name: each for name, each in sorted(credits.items()) if each.machine == place}
+        met = sum(each.met for each in own.values())
+        targets = sum(each.targets for each in own.values())
+        entries = [
+            f"`{name}` {each.met}/{each.targets}" if each.targets else f"`{name}`"
+            for name, each in own.items()
+        ]
+        lines.append(format_row(place, f"{met}/{targets}", ", ".join(entries)))
+    write("machine", "\n".join(lines))
 
 
 def measured_on(section: str) -> str:
-    for machine, row in read_table(read("machine")).items():
-        if f"`{section}`" in row["tables"].split(", "):
-            return machine
-    raise LookupError(f"no machine has the table `{section}`")
-
-
-def ratio(ours: str, peer: str) -> str:
-    """Of two cells that start with a figure."""
-    times = float(ours) / float(peer.split()[0])
-    return f"{times:.2f}" if times < 2 else f"{times:.1f}"  # so that no loss rounds to 1.0
+    return read_credits()[section].machine
 
 
 def write_headline() -> None:
@@ -73,7 +87,7 @@ def write_headline() -> None:
     for name, label in HEADLINE_FILLS.items():
         ours, cells = fills[name]["in process"], []
         for peer in fills[name]["fastest peer"], fills[name]["fastest that can seek"]:
-            cells += [peer, ratio(ours, peer) if peer else ""]
+            cells += [peer, ratio_of_cells(ours, peer)]
         lines.append(format_row(label, ours, *cells))
     same = measured_on("serving") == measured_on("fill")
     lines += [

@@ -24,7 +24,10 @@ ADDRESS = ctypes.c_void_p(MEMORY.ctypes.data)
 MKL_GENERATORS = {"MKL Philox": 16 << 20, "MKL ARS5": 15 << 20, "MKL SFMT": 13 << 20}
 
 PHILOX = {"MKL Philox", "NumPy Philox", "cuRAND host Philox", "TensorFlow"}
-# These can start anywhere in their stream without making what comes before. docs/speed.md says how.
+# These can start anywhere in their stream without making what comes before: MKL by
+# vslSkipAheadStream (milliseconds for SFMT), cuRAND and TensorFlow by an offset or a counter, and
+# NumPy by `advance`, though not to a given normal, exponential or bounded integer. Julia's Xoshiro
+# only jumps by multiples of 2^128, and jax.random takes no position.
 SEEKING = PHILOX | {"MKL ARS5", "MKL SFMT"}
 
 

@@ -1,4 +1,4 @@
-"""Runs the benchmarks named, or all, and writes their tables into docs/ and the README.
+"""Runs the benchmarks named, or all, prints their tables, and writes excerpts into the manual.
 
 It ends with a summary of the targets. The exit status is 1 if a section failed. A missed speed
 is no failure, since that depends on the machine.
@@ -20,6 +20,7 @@ from pathlib import Path
 
 import one_core
 import pages
+from excerpts import EXCERPTS, WHOLE
 from results import CHECKS_VARIABLE, EXIT_MISSED, Check
 from servers import BUILD, ROOT
 from timing import describe_machine
@@ -97,12 +98,16 @@ def run(section: str) -> Outcome:
 
 
 def publish(outcome: Outcome, machine: str) -> None:
+    """Of a section that is neither in EXCERPTS nor in WHOLE, only the count of targets met."""
+    section = outcome.section
     if outcome.table:
         try:
-            pages.write(outcome.section, outcome.table)
-            if outcome.section not in UNTIMED:
-                pages.credit_machine(outcome.section, machine)
-            if outcome.section in ("fill", "serving"):
+            if section in EXCERPTS:
+                pages.write(section, EXCERPTS[section].of(outcome.table))
+            elif section in WHOLE:
+                pages.write(section, outcome.table)
+            pages.credit_machine(section, machine, outcome.checks)
+            if section in ("fill", "serving"):
                 pages.write_headline()
         except (LookupError, ValueError) as error:
             outcome.failure = f"in writing the pages: {error!r}"
@@ -138,7 +143,7 @@ def main() -> int:
         with ThreadPoolExecutor() as pool:
             for outcome in pool.map(run, [each for each in sections if each in UNTIMED]):
                 outcomes.append(outcome)
-                publish(outcome, machine)
+                publish(outcome, "any machine")
     finally:
         print_summary(outcomes, time.monotonic() - start)
     return 1 if any(outcome.failure for outcome in outcomes) else 0

@@ -1,4 +1,4 @@
-"""What a benchmark reports: Markdown tables for the manual, and checks of its targets.
+"""What a benchmark reports: Markdown tables, and checks of its targets.
 
 The tables go to standard output, and never show a target. The checks go to standard error, or as
 JSON lines to the file that CHECKS_VARIABLE names, where report.py collects them from any process.
@@ -71,11 +71,24 @@ def compare(
     check(f"{name}, over {peer}", ours / theirs, relation, bound)
 
 
-def read_table(text: str) -> Table:
-    """The first table of some Markdown, or an empty one."""
+def ratio_of_cells(ours: str, peer: str) -> str:
+    """Of two cells that start with a figure, or nothing if there is no peer."""
+    if not peer:
+        return ""
+    times = float(ours) / float(peer.split()[0])
+    return f"{times:.2f}" if times < 2 else f"{times:.1f}"  # so that no loss rounds to 1.0
+
+
+def read_rows(text: str) -> list[list[str]]:
+    """The cells of the first table in some Markdown, starting with its heading and its rule."""
     for paragraph in text.strip().split("\n\n"):
         if paragraph.startswith("|"):
             lines = paragraph.splitlines()
-            names, _, *rows = ([cell.strip() for cell in line[1:-1].split("|")] for line in lines)
-            return {row[0]: dict(zip(names, row, strict=True)) for row in rows}
-    return {}
+            return [[cell.strip() for cell in line[1:-1].split("|")] for line in lines]
+    return []
+
+
+def read_table(text: str) -> Table:
+    """The first table of some Markdown, or an empty one."""
+    rows = read_rows(text)
+    return {row[0]: dict(zip(rows[0], row, strict=True)) for row in rows[2:]}

@@ -1,4 +1,19 @@
-"""Counts the sm_90 machine instructions that a fill executes."""
+"""Counts the sm_90 machine instructions that a fill executes.
+
+The machine code is disassembled, translated to C and run under the real launch code. NVIDIA does
+not document each instruction, so a count is printed only if the bytes are the CPU's. The
+approximate MUFU instructions, which start a division or a square root, get full precision.
+
+A fill is one SM's share of 1 GiB on an H100, so a thread does as much as it would there.
+
+    all            every instruction of every thread, for each 16 bytes of output
+    loop alone     what 16 more bytes add: the difference from a fill of a quarter of the size
+    over plain     "all", divided by that of the same dtype and distribution, contiguous
+    cuRAND's loop  "loop alone" for bench/curand_loops.cu, built with nvcc's default flags
+
+An instruction whose predicate is false counts, since a GPU issues it. Divergent warps, memory and
+waiting cost nothing here.
+"""
 
 from __future__ import annotations
 
