@@ -2,6 +2,11 @@
 
 Progress goes to standard error, and a Markdown table of speeds to standard output.
 It exits with 0 if nothing failed, with 1 if something did, and with 77 on a host without a GPU.
+
+Run it as root, on an idle GPU in the default compute mode. PYTHON names the interpreter (python3,
+3.10 or later). A check is skipped if it lacks root, compute-sanitizer, NumPy, pytest, PyTorch, CuPy
+or cuRAND. cuRAND is the file that TENSORWELL_CURAND names, else the interpreter's, else the
+system's.
 """
 
 from __future__ import annotations
