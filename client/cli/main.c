@@ -31,6 +31,7 @@ static void usage(FILE *out)
           "\nFor a command's options: tensorwell COMMAND --help\n"
           "For the keys, distributions and types: tensorwell get --help\n"
           "For manifests: tensorwell write --help\n"
+          "For variables such as TENSORWELL_TOKEN: man tensorwell\n"
           "For Tab completion: source <(tensorwell completion bash), or zsh\n",
           out);
 }

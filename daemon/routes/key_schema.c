@@ -1,35 +1,14 @@
 /* The keys of a spec as JSON Schemas, for /v1/info and /v1/openapi.json. */
 #include "daemon/routes/routes.h"
-#include "kernels/core/generator.h"
-#include "kernels/generators/torch_cuda/models.h"
-#include "proto/spec/format.h"
+#include "proto/program/key_words.h"
 #include "proto/wire/json_build.h"
 
 /* The canonical spellings of a key that takes a word, or none. */
 static json_t *words_of(enum key key)
 {
     json_t *words = json_array();
-    if (key == KEY_DTYPE) {
-        for (size_t k = 0; k < DTYPE_COUNT; k++)
-            words = json_with(words, json_string(dtypes[k].name));
-    } else if (key == KEY_DIST) {
-        for (size_t k = 0; k < DIST_COUNT; k++)
-            words = json_with(words, json_string(dists[k].name));
-    } else if (key == KEY_GENERATOR) {
-        for (size_t k = 0; generators[k]; k++)
-            words = json_with(words, json_string(generators[k]->name));
-    } else if (key == KEY_FORMAT) {
-        for (size_t k = 0; k < FORMAT_COUNT; k++)
-            words = json_with(words, json_string(formats[k].name));
-    } else if (key == KEY_GPU) {
-        for (size_t k = 0; gpu_models[k].name; k++)
-            words = json_with(words, json_string(gpu_models[k].name));
-    } else if (key == KEY_ORDER) {
-        words = json_with(json_with(words, json_string("C")), json_string("F"));
-    } else if (key >= KEY_FIRST_PARAM && params[key - KEY_FIRST_PARAM].words) {
-        for (const struct word *word = params[key - KEY_FIRST_PARAM].words; word->name; word++)
-            words = json_with(words, json_string(word->name));
-    }
+    for (size_t k = 0; key_word(key, k); k++)
+        words = json_with(words, json_string(key_word(key, k)));
     return words;
 }
 
@@ -65,10 +44,8 @@ json_t *key_schema(enum key key)
 {
     if (key >= KEY_FIRST_PARAM)
         return parameter_schema(key);
-    json_t *words = words_of(key);
-    if (!words || json_array_size(words) > 0)
-        return json_pack("{s:s, s:o}", "type", "string", "enum", words);
-    json_decref(words);
+    if (key != KEY_DEVICE && key_word(key, 0)) /* a device may also be a number or a UUID */
+        return json_pack("{s:s, s:o}", "type", "string", "enum", words_of(key));
     if (key == KEY_SHAPE)
         return json_pack("{s:s, s:i, s:{s:s, s:i}}", "type", "array", "maxItems", MAX_RANK, "items",
                          "type", "integer", "minimum", 0);

@@ -146,13 +146,13 @@ class Keys(TypedDict, total=False):
     dedup_bytes: Number | None
     """bits: the size of dedup's blocks (4096)"""
     specials: Numbers | None
-    """any of nan,inf,-inf,0,-0,subnormal,max,-max to mix in"""
+    """any of nan,inf,-inf,0,-0,subnormal,max,-max to mix in (none)"""
     special_rate: Number | None
     """the share of elements that become specials (0.01)"""
     sparsity: Number | None
-    """the share of elements that become 0, or 2:4"""
+    """the share of elements that become 0, or 2:4 (none)"""
     triangle: Triangle | None
-    """lower or upper: the rest becomes 0"""
+    """lower or upper: the rest becomes 0 (none)"""
     quant: Quant | None
     """mxfp4, mxfp8, nvfp4, fp8, int8, int4 or none (none)"""
     part: Part | None
@@ -162,7 +162,7 @@ class Keys(TypedDict, total=False):
     global_scale: Number | None
     """quant nvfp4: the scale of the scales, or auto (1)"""
     scale_rounding: ScaleRounding | None
-    """quant mxfp4 and mxfp8: floor or ceil; fp8: nearest or ceil"""
+    """quant mxfp4, mxfp8: floor or ceil (floor); fp8: nearest or ceil (nearest)"""
     scale_dtype: DType | None
     """quant fp8, int8 and int4: source or float32 (source)"""
 
