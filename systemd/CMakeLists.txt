@@ -19,4 +19,4 @@ install(CODE "${install_service}")
 
 install(FILES ../docs/man/tensorwell.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ../docs/man/tensorwelld.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
-install(FILES ../CHANGELOG.md ../docs/daemon.md TYPE DOC)
+install(FILES ../CHANGELOG.md ../docs/daemon.md ../docs/install.md TYPE DOC)

@@ -69,6 +69,13 @@ def test_each_excuse_is_still_needed():
         assert re.search(rf"^(\$ )?{re.escape(command)}", code, re.M), command
 
 
+def test_the_packages_that_pip_needs():
+    listed = block_of("docs/install.md", "apt install build").replace("\\", "").split()[3:]
+    needed = re.search(r'\[build\]="(.*?)"', (ROOT / "scripts/deps").read_text(), re.S)[1].split()
+    fetched_by_pip, for_the_examples = {"cmake", "ninja-build"}, {"curl"}
+    assert set(needed) - set(listed) == fetched_by_pip | for_the_examples
+
+
 def test_the_line_of_the_request_log():
     shown = json.loads(block_of("docs/daemon.md", '"method":"GET"'))
     with Daemon("--device", "cpu", "--log-requests") as daemon:

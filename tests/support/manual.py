@@ -27,12 +27,15 @@ S3_ADDRESS = "127.0.0.1:9000"
 
 # Blocks that are not followed here: the page, a piece of the block's text, and why.
 UNRUN_BLOCKS = [
-    ("docs/python.md", "torch.cuda.set_device", "needs a GPU"),
     ("docs/daemon.md", "nginx -p", "takes fixed ports; test_cluster.py runs it on free ones"),
-    ("CONTRIBUTING.md", "@rules.add", "is a piece of the emulator, not a program"),
     ("docs/command-line.md", "#SBATCH", "needs Slurm; test_nodes.py runs it with a mock srun"),
-    ("docs/command-line.md", "from distributed", "test_nodes.py runs it with a scheduler"),
-    ("docs/install.md", "sudo apt install", "needs root; test_package.py builds the package"),
+    ("docs/install.md", "scripts/package", "needs root; test_package.py builds the package"),
+    (
+        "docs/install.md",
+        "apt install build",
+        "needs root; test_docs.py compares it with scripts/deps",
+    ),
+    ("docs/install.md", "docker build", "needs a container engine and a registry"),
     ("docs/install.md", "[Service]", "needs systemd; test_systemd.py plays its part"),
     ("docs/daemon.md", '"method":"GET"', "has a time in it; test_docs.py compares the rest"),
     ("docs/daemon.md", "await fetch", "needs a browser; test_docs.py gives it to chromium"),
@@ -44,6 +47,7 @@ UNRUN_COMMANDS = {
     "cmake ": "takes minutes; tests/optional/test_builds.py builds the engine alone",
     "mc ": "comes from conda-forge; test_s3_minio.py runs these lines",
     "scripts/gpu-check": "needs a GPU or nvcc; scripts/test rehearses it and runs the emulation",
+    "scripts/run": "is the daemon that the examples run beside",
     "scripts/test": "runs these tests",
     "scripts/lint": "runs beside these tests",
     ".venv/bin/pytest ": "runs these tests",
@@ -227,8 +231,6 @@ class Reader(contextlib.ExitStack):
             return self.serve(step.text.strip().removesuffix("&"))
         if step.text.startswith("tensorwell mount "):
             return self.mount(step.text.strip().removesuffix("&"))
-        if re.fullmatch(r"TENSORWELL_\w+=\S+", step.text):
-            return self.try_setting(step.text)
         if "pkg-config" in step.text:
             self.use_libraries()
         # Where the page shows no reply, an HTTP error must not pass for one.
@@ -254,12 +256,6 @@ class Reader(contextlib.ExitStack):
 
     def mount(self, command):
         return self.enter_context(Mount(*shlex.split(command)[2:], cwd=self.folder)).line
-
-    def try_setting(self, line):
-        """A line of the service's environment file. The daemon warns of an unknown one."""
-        name, value = line.replace("/srv/manifests", str(ROOT / "examples")).split("=")
-        with Daemon("--device", "cpu", env={name: value}) as daemon:
-            return daemon.log()
 
     def python(self, step):
         return self.run(sys.executable, "-c", self.local(step.text))

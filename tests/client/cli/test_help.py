@@ -73,7 +73,7 @@ def test_every_member_of_a_manifest(command):
 
 def test_the_manual_names_every_key_distribution_and_generator():
     text = help_of("get")
-    pages = "spec", "indices", "laws", "overlays", "quantisation", "generators"
+    pages = "tensors", "quantisation", "generators"
     manual = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in pages)
     names = words(listed(text, "Distributions:") + listed(text, "Generators:"))
     names |= table(text, "Keys, with their defaults:").keys()
