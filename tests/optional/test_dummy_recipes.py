@@ -16,7 +16,7 @@ import pytest
 import small_models
 from checkpoints import cli, contents
 from dummy_configs import DEEPSEEK, DENSE, EXAMPLES, MODELS, MOE, config
-from dummy_hub import command, header, load, logits, serving, weights
+from dummy_hub import command, header, load, logits, weights
 from harness import PYTHON_PACKAGE, ROOT
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
@@ -64,12 +64,6 @@ def chat(name, text):
     )
     output = model.generate(**prompt, min_new_tokens=8, max_new_tokens=8, do_sample=False)
     return tokenizer.decode(output[0])
-
-
-@pytest.fixture(scope="module")
-def hub(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("hub")) as served:
-        yield served
 
 
 @pytest.mark.parametrize("name", ["dummy-dense", "dummy-moe"])

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from checkpoints import cli, contents
-from dummy_hub import command, header, logits, relative_error, serving, weights
+from dummy_hub import command, header, logits, relative_error, weights
 from published import SCHEMES, headers_of, publish, with_predictor
 from small_models import MODELS
 
@@ -60,12 +60,6 @@ def use(name):
         inputs["decoder_input_ids"] = torch.tensor([[0, 1]])
     with torch.no_grad():
         return model(**inputs)[0].numpy()
-
-
-@pytest.fixture(scope="module")
-def hub(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("hub")) as served:
-        yield served
 
 
 @pytest.fixture(scope="module")

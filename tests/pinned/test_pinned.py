@@ -45,6 +45,13 @@ def test_etags():
             assert daemon.request("HEAD", target).headers["ETag"] == etag, target
 
 
+def test_hub_commits():
+    """A deployment may name one as its `revision`."""
+    with Daemon("--device", "cpu", "--manifests", PINNED) as daemon:
+        for commit, target in pinned("commits.txt"):
+            assert daemon.request("GET", target).json()["sha"] == commit, target
+
+
 @pytest.mark.parametrize("isa", NATIVE_ISAS)
 def test_the_engine_library(isa):
     program = installed.build(PINNED / "emit_library.c", "tensorwell-engine")
