@@ -1,5 +1,6 @@
 #include "proto/spec/warnings.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "kernels/base/default_env.h"
@@ -363,6 +364,15 @@ static void check_bernoulli(const struct plan *plan, const struct logger *logger
                     used);
 }
 
+/* Whether a `range` goes on to where float32's values lie further apart than its step. */
+static bool outgrows_float32(const struct plan *plan)
+{
+    const double start = spec_real_or(&plan->spec, PARAM_START, 0);
+    const double step = spec_real_or(&plan->spec, PARAM_STEP, 1);
+    const double last = start + (double)(plan->whole_count - 1) * step;
+    return last != start && fmax(fabs(start), fabs(last)) > ldexp(1, ilogb(step) + FLT_MANT_DIG);
+}
+
 static void check_integer_bounds(const struct spec *spec, const struct logger *logger)
 {
     const int128 low = spec_has(spec, PARAM_LOW) ? spec->params[PARAM_LOW].integer : 0;
@@ -396,7 +406,13 @@ void spec_warnings(const struct request *request, const struct plan *plan,
 {
     const struct spec *spec = &plan->spec;
     const bool has_params = request->given >> KEY_FIRST_PARAM != 0;
-    /* Every distribution's defaults suit every dtype that has negative values. */
+    if (spec->dist == DIST_RANGE && !request_has(request, KEY_DTYPE) && plan->count > 0 &&
+        outgrows_float32(plan)) {
+        log_message(logger, "dtype: values of this range repeat in float32, the default; give "
+                            "int64 or float64, or float32 if you mean it");
+        return;
+    }
+    /* Otherwise every distribution's defaults suit every dtype that has negative values. */
     if (plan->count == 0 || (!has_params && !lacks_negatives(spec->dtype)))
         return;
     struct spread spread;

@@ -31,6 +31,7 @@ DOUBTFUL = {
     "dist=bernoulli p=1e-12": "p:",
     "dtype=f16 dist=constant value=1e-10": "value:",
     "dtype=bf16 dist=range start=1e6": "step:",
+    "dist=range start=16777200": "dtype: values of this range repeat in float32",
     "dtype=f16 dist=linear offset=1 delta_row=1e-6": "delta_row:",
 }
 INTENDED = [
@@ -60,6 +61,8 @@ INTENDED = [
     "dist=constant value=-inf",
     "dist=range step=0",
     "dist=range dtype=bf16",
+    "dist=range start=16777200 dtype=f32",
+    "dist=range start=16777216 step=-1",
     "dist=linear offset=3",
 ]
 
