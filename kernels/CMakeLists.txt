@@ -19,6 +19,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_isa(avx2 -mavx2 -mfma -mf16c)
   # The warning is for gcc's own macros, at -O0.
   add_isa(avx512 -mavx512f -mavx512dq -mavx512bw -mfma -Wno-sign-conversion)
+  # gcc 14's check for use after return moves locals to frames that lack 64-byte alignment, and still
+  # writes them with aligned stores. The other instruction sets keep that check on the same source.
+  if(TENSORWELL_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    target_compile_options(stages_avx512 PRIVATE --param=asan-use-after-return=0)
+  endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_isa(neon)
 endif()
