@@ -32,10 +32,11 @@ ENGINES: dict[str, Settings] = {
     "none": {"wheel.py-api": "py3", "wheel.cmake": "false"},
 }
 BUILD_FAILED = """tensorwell: the build failed, for the reason above.
-It needs a C compiler and Python's headers: on Debian or Ubuntu, build-essential and python3-dev.
-To build less, give pip one of these:
-  --config-settings engine=cpu     no CUDA, even where nvcc is found
-  --config-settings engine=none    only the Python client of a daemon, which needs no compiler"""
+If no compiler or Python.h was found, Debian and Ubuntu have build-essential and python3-dev.
+You can also install less:
+  without CUDA                 add --config-settings engine=cpu
+  without the two programs     install the subdirectory client/python, which needs no library
+  only the client of a daemon  add --config-settings engine=none, which needs no compiler"""
 UNSUPPORTED = """tensorwell: the engine and the programs need 64-bit Linux on x86-64 or aarch64,
 with glibc 2.28 or later, and CPython with the GIL. For only the Python client of a daemon, give pip
   --config-settings engine=none"""
@@ -56,7 +57,8 @@ def _supported() -> bool:
 def _default_engine() -> str:
     if _supported():
         return "auto"
-    if Path.cwd() != Path(__file__).resolve().parent:  # the programs were asked for
+    wants_programs = Path.cwd() != Path(__file__).resolve().parent
+    if wants_programs or platform.system() == "Linux":
         sys.exit(UNSUPPORTED)
     return "none"
 

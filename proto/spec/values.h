@@ -1,5 +1,5 @@
-/* The values of keys, as text. Each parser takes the spellings that docs/tensors.md lists, ignores the
- * spaces around them, and names `key` in its errors. */
+/* The values of keys, as text. Each parser takes the spellings that docs/tensors.md lists, ignores
+ * the spaces around them, and names `key` in its errors. */
 #pragma once
 
 #include "proto/spec/nearest.h"

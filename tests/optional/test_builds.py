@@ -70,11 +70,15 @@ def test_the_manylinux_wheel(sharer, tmp_path):
     assert_self_contained(machine.extension())
 
     # Neither program loads more than glibc and zlib from this host, or looks into this checkout.
-    for program in (machine.packages / "tensorwell.scripts").iterdir():
+    for program in tmp_path.glob("venv/bin/tensorwell*"):
         from_host = re.findall(r"(\w+)\.so\S* => /(?:usr/)?lib", run("ldd", program))
         assert set(from_host) <= {f"lib{name}" for name in GLIBC_AND_ZLIB}
-    for library in (machine.packages / "tensorwell.libs").iterdir():
+    for library in (tmp_path / "venv/libexec/tensorwell").iterdir():
         assert b"build/conda" not in library.read_bytes(), library
+
+    for option in "--prefix", "--target":
+        machine.install("--no-deps", "--ignore-installed", option, tmp_path / option, wheel)
+        assert run(tmp_path / option / "bin/tensorwelld", "--version").startswith("tensorwelld")
 
 
 def test_editable(package, sharer, tmp_path):

@@ -158,11 +158,13 @@ def test_an_unknown_engine(tmp_path):
     assert "engine=gpu is not one of auto, cuda, cpu, none" in output
 
 
-def test_another_platform_gets_the_client_but_not_the_programs(tmp_path):
+def test_only_another_system_gets_the_client_unasked(tmp_path):
     machine = Machine(tmp_path)
     musl = "backend.platform.libc_ver = lambda: ('', '')"
-    assert "need 64-bit Linux" in failure_of(machine, ROOT, musl)
-    assert build_wheel(machine, PACKAGE, musl).returncode == 0
+    macos = f"{musl}; backend.platform.system = lambda: 'Darwin'"
+    for source, system in (ROOT, musl), (PACKAGE, musl), (ROOT, macos):
+        assert "need 64-bit Linux" in failure_of(machine, source, system)
+    assert build_wheel(machine, PACKAGE, macos).returncode == 0
     assert len(list(tmp_path.glob("tensorwell-*-py3-none-any.whl"))) == 1
 
 
