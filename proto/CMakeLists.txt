@@ -1,7 +1,8 @@
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/tensorwell.pb-c.c)
 add_custom_command(
   OUTPUT ${generated} ${CMAKE_CURRENT_BINARY_DIR}/tensorwell.pb-c.h
-  COMMAND ${PROTOC} --c_out=${CMAKE_CURRENT_BINARY_DIR} -I${CMAKE_CURRENT_SOURCE_DIR} tensorwell.proto
+  COMMAND ${PROTOC} --plugin=protoc-gen-c=${PROTOC_GEN_C}
+    --c_out=${CMAKE_CURRENT_BINARY_DIR} -I${CMAKE_CURRENT_SOURCE_DIR} tensorwell.proto
   DEPENDS tensorwell.proto)
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w)
 add_library(messages STATIC ${generated})

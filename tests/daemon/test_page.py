@@ -13,6 +13,7 @@ import installed
 import numpy as np
 import pytest
 from browser import PLAIN_HOST, Page, start_chromium
+from checkpoints import need_generator
 from harness import PYTHON_PACKAGE, TENSORWELL, Daemon, query
 from proxy import CuttingProxy, Fault
 from selenium.webdriver.common.keys import Keys
@@ -169,6 +170,7 @@ def test_a_suggested_value_goes_with_its_distribution_but_a_typed_one_stays(page
 
 @slow
 def test_a_key_rests_while_it_cannot_apply(page, daemon):
+    need_generator(daemon, "curand-sobol32")
     show(page, daemon, "shape=32&seed=5&generator=philox")
     page.choose("generator", "curand-sobol32")
     assert page.fragment() == "#tensor?shape=32&generator=curand-sobol32"

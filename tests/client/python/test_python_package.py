@@ -160,7 +160,7 @@ def test_an_unknown_engine(tmp_path):
 
 def test_only_another_system_gets_the_client_unasked(tmp_path):
     machine = Machine(tmp_path)
-    musl = "backend.platform.libc_ver = lambda: ('', '')"
+    musl = "backend._supported = lambda: False"
     macos = f"{musl}; backend.platform.system = lambda: 'Darwin'"
     for source, system in (ROOT, musl), (PACKAGE, musl), (ROOT, macos):
         assert "need 64-bit Linux" in failure_of(machine, source, system)

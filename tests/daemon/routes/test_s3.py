@@ -6,7 +6,8 @@ import socket
 from datetime import timedelta
 from email.utils import format_datetime, parsedate_to_datetime
 
-import botocore.session
+import botocore.sessionimport subprocess
+
 import pytest
 from buckets import CHECKPOINT, assert_error, document, target, write_recipe
 from harness import Daemon
@@ -212,13 +213,21 @@ def test_an_upload_of_unknown_length_is_refused_without_its_end(server):
         assert_error(read_reply(client), 403, "AccessDenied")
 
 
+before_mhd_1 = pytest.mark.skipif(
+    subprocess.run(["pkg-config", "--atleast-version=1", "libmicrohttpd"]).returncode == 0,
+    reason="libmicrohttpd 1 refuses this request itself, in HTML",
+)
+
+
 @pytest.mark.parametrize(
     ("request_", "status", "code"),
     [
         (head("/v1/s3/plain/%zz"), 400, "InvalidArgument"),
         (head("/v1/s3/plain/a%00"), 400, "InvalidArgument"),
         (head("/v1/s3/plain?prefix=%"), 400, "InvalidArgument"),
-        (head(FILE, "Transfer-Encoding: gzip"), 400, "InvalidArgument"),
+        pytest.param(
+            head(FILE, "Transfer-Encoding: gzip"), 400, "InvalidArgument", marks=before_mhd_1
+        ),
         (head(FILE, "Content-Length: 70000") + bytes(70000), 413, "EntityTooLarge"),
         (head(FILE, "Long: " + "x" * 25000), 431, "RequestHeaderSectionTooLarge"),
         (head("/v1/s3?" + "a&" * 400), 431, "RequestHeaderSectionTooLarge"),
