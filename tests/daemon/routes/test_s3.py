@@ -3,11 +3,11 @@
 import json
 import re
 import socket
+import subprocess
 from datetime import timedelta
 from email.utils import format_datetime, parsedate_to_datetime
 
-import botocore.sessionimport subprocess
-
+import botocore.session
 import pytest
 from buckets import CHECKPOINT, assert_error, document, target, write_recipe
 from harness import Daemon
