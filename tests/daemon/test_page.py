@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, quote
 import installed
 import numpy as np
 import pytest
-from browser import PLAIN_HOST, Page, start_chromium
+from browser import PLAIN_HOST
 from checkpoints import need_generator
 from harness import PYTHON_PACKAGE, TENSORWELL, Daemon, query
 from proxy import CuttingProxy, Fault
@@ -56,20 +56,6 @@ def guarded(manifests, tmp_path_factory):
     flags = "--manifests", manifests, "--token-file", file, "--log-requests"
     with Daemon("--device", "cpu", *flags) as running:
         yield running
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with start_chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(chromium):
-    """No test may raise an exception in it, or break its policy."""
-    page = Page(chromium)
-    yield page
-    assert page.complaints() == []
 
 
 def show(page, server, spec):

@@ -9,7 +9,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from browser import Page, start_chromium
 from buckets import dataset, write_recipe
 from checkpoints import contents, write_json
 from harness import PYTHON_PACKAGE, ROOT, TENSORWELL, TIMEOUT, Daemon, query
@@ -51,19 +50,6 @@ def served(request, manifests):
         flags = ["--token-file", manifests / ".token"]
     with Daemon("--device", "cpu", "--manifests", manifests, *flags) as running:
         yield running
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with start_chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(chromium):
-    page = Page(chromium)
-    yield page
-    assert page.complaints() == []
 
 
 def lines_for(page, server, name):
