@@ -406,9 +406,9 @@ void spec_warnings(const struct request *request, const struct plan *plan,
 {
     const struct spec *spec = &plan->spec;
     const bool has_params = request->given >> KEY_FIRST_PARAM != 0;
-    if (spec->dist == DIST_RANGE && !request_has(request, KEY_DTYPE) && plan->count > 0 &&
-        outgrows_float32(plan)) {
-        log_message(logger, "dtype: values of this range repeat in float32, the default; give "
+    if (spec->dist == DIST_RANGE && !request->spec.dtype && !spec_is_quantised(spec) &&
+        plan->count > 0 && outgrows_float32(plan)) {
+        log_message(logger, "dtype: values of this range may repeat in float32, the default; give "
                             "int64 or float64, or float32 if you mean it");
         return;
     }

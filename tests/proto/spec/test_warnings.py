@@ -31,7 +31,7 @@ DOUBTFUL = {
     "dist=bernoulli p=1e-12": "p:",
     "dtype=f16 dist=constant value=1e-10": "value:",
     "dtype=bf16 dist=range start=1e6": "step:",
-    "dist=range start=16777200": "dtype: values of this range repeat in float32",
+    "dist=range start=16777200": "dtype: values of this range may repeat in float32",
     "dtype=f16 dist=linear offset=1 delta_row=1e-6": "delta_row:",
 }
 INTENDED = [
@@ -82,6 +82,15 @@ def test_a_doubtful_spec_gets_one_warning(daemon, spec):
             reply.content,
             f"tensorwell: warning: {warning}\n",
         )
+
+
+def test_a_long_range_is_fine_where_its_dtype_is_no_choice(daemon, tmp_path):
+    assert (
+        daemon.get("shape=1e7,128&dist=range&slice=0&quant=int8").headers["Tensor-Warning"] is None
+    )
+    keys = "dist=range", "start=16777200"
+    assert b"may repeat" in cli("get", "shape=64", *keys, "-o", tmp_path / "x.npy").stderr
+    assert cli("verify", tmp_path / "x.npy", *keys).stderr == b""
 
 
 def test_verify_and_bench_warn_too():
