@@ -71,7 +71,7 @@ def test_the_manylinux_wheel(sharer, tmp_path):
 
     # Neither program loads more than glibc and zlib from this host, or looks into this checkout.
     for program in tmp_path.glob("venv/bin/tensorwell*"):
-        from_host = re.findall(r"(\w+)\.so\S* => /(?:usr/)?lib", run("ldd", program))
+        from_host = re.findall(r"([\w+]+)\.so\S* => /(?:usr/)?lib", run("ldd", program))
         assert set(from_host) <= {f"lib{name}" for name in GLIBC_AND_ZLIB}
     for library in (tmp_path / "venv/libexec/tensorwell").iterdir():
         assert b"build/conda" not in library.read_bytes(), library
