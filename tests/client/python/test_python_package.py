@@ -118,7 +118,9 @@ def test_the_client_alone_needs_no_compiler(sdist, sharer, tmp_path):
 
 def build_wheel(machine, source, before="", **settings):
     """Calls the backend as pip does. Starting pip would take longer."""
-    hook = f"import backend\n{before}\nbackend.build_wheel({str(machine.folder)!r}, {settings})"
+    hook = (
+        f"import backend, types\n{before}\nbackend.build_wheel({str(machine.folder)!r}, {settings})"
+    )
     machine.env["PYTHONPATH"] = str(PACKAGE)
     return machine.attempt("-B", "-c", hook, cwd=source)
 
@@ -161,7 +163,7 @@ def test_an_unknown_engine(tmp_path):
 def test_only_another_system_gets_the_client_unasked(tmp_path):
     machine = Machine(tmp_path)
     musl = "backend._supported = lambda: False"
-    macos = f"{musl}; backend.platform.system = lambda: 'Darwin'"
+    macos = f"{musl}; backend.platform = types.SimpleNamespace(system=lambda: 'Darwin')"
     for source, system in (ROOT, musl), (PACKAGE, musl), (ROOT, macos):
         assert "need 64-bit Linux" in failure_of(machine, source, system)
     assert build_wheel(machine, PACKAGE, macos).returncode == 0
