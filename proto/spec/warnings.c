@@ -364,9 +364,11 @@ static void check_bernoulli(const struct plan *plan, const struct logger *logger
                     used);
 }
 
-/* Whether a `range` goes on to where float32's values lie further apart than its step. */
-static bool outgrows_float32(const struct plan *plan)
+bool range_outgrows_default(const struct request *request, const struct plan *plan)
 {
+    if (plan->spec.dist != DIST_RANGE || request->spec.dtype || spec_is_quantised(&plan->spec) ||
+        plan->count == 0)
+        return false;
     const double start = spec_real_or(&plan->spec, PARAM_START, 0);
     const double step = spec_real_or(&plan->spec, PARAM_STEP, 1);
     const double last = start + (double)(plan->whole_count - 1) * step;
@@ -406,8 +408,7 @@ void spec_warnings(const struct request *request, const struct plan *plan,
 {
     const struct spec *spec = &plan->spec;
     const bool has_params = request->given >> KEY_FIRST_PARAM != 0;
-    if (spec->dist == DIST_RANGE && !request->spec.dtype && !spec_is_quantised(spec) &&
-        plan->count > 0 && outgrows_float32(plan)) {
+    if (range_outgrows_default(request, plan)) {
         log_message(logger, "dtype: values of this range may repeat in float32, the default; give "
                             "int64 or float64, or float32 if you mean it");
         return;

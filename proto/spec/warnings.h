@@ -13,3 +13,7 @@ bool spec_warning(const struct request *request, const struct plan *plan,
                   char message[MAX_SPEC_WARNING_BYTES]);
 void spec_warnings(const struct request *request, const struct plan *plan,
                    const struct logger *logger);
+
+/* Whether a `range` with no dtype goes on to where the values of float32, the default, lie further
+ * apart than its step. */
+bool range_outgrows_default(const struct request *request, const struct plan *plan);

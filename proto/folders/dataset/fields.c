@@ -6,6 +6,7 @@
 #include "kernels/base/job.h"
 #include "kernels/core/generator.h"
 #include "proto/spec/canonical.h"
+#include "proto/spec/warnings.h"
 
 struct loading {
     struct dataset *dataset;
@@ -123,6 +124,17 @@ static bool check_states(struct loading *loading, const struct field *field, str
                     format->info->name, most, generator->name);
 }
 
+/* A `range` numbers the samples, and repeated numbers would go unnoticed. */
+static bool check_numbering(const struct request *request, const struct plan *plan,
+                            struct error *error)
+{
+    if (!range_outgrows_default(request, plan))
+        return true;
+    return fail_key(error, "dtype",
+                    "values of this range would repeat in float32, the default; give int64 or "
+                    "float64, or float32 to keep those values");
+}
+
 static struct field *new_field(struct loading *loading, struct error *error)
 {
     struct dataset *dataset = loading->dataset;
@@ -167,7 +179,7 @@ static bool add_field(void *context, const char *name, json_t *keys, struct erro
         (!field->form.jpeg &&
          !check_discarded_keys(&resolver->rules, &sources, &request, &field->plan, error)) ||
         !seed_list_add(&resolver->seeds, field->name, &sources, &request, &field->plan, error) ||
-        !check_states(loading, field, error))
+        !check_numbering(&request, &field->plan, error) || !check_states(loading, field, error))
         return error_add_field(error, field);
 
     memcpy(request.name, name, strlen(name) + 1); /* for warnings, in place of any `source` */

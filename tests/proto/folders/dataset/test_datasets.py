@@ -587,6 +587,20 @@ def test_a_missing_device_is_refused_before_any_byte(served):
     assert reply.status == 501 and b"no usable CUDA device" in reply.body
 
 
+def test_samples_are_not_numbered_with_repeats():
+    def numbered(samples, **keys):
+        return ls(manifest("npy", samples, samples, {"id": {"shape": [], "dist": "range", **keys}}))
+
+    refused = numbered(2**24 + 2)
+    assert refused.returncode == 2
+    assert "would repeat in float32" in refused.stderr and "float32 to keep" in refused.stderr
+    for done in (
+        numbered(2**24 + 1),
+        *(numbered(10**9, dtype=name) for name in ("int64", "float32")),
+    ):
+        assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_probable_mistakes_are_warned_of():
     done = ls(one_field() | {"rules": [{"match": "y", "seed": 1}]})
     assert done.returncode == 0 and "matches no tensor" in done.stderr
