@@ -60,13 +60,6 @@ static tw_engine_status report_null(const char *argument)
     return TW_ENGINE_ERROR_ARGUMENT;
 }
 
-static void keep_warning(void *context, const char *message)
-{
-    tw_tensor *tensor = context;
-    snprintf(tensor->warning, sizeof tensor->warning, "%s", message);
-    tensor->description.warning = tensor->warning;
-}
-
 static bool plan_and_describe(tw_tensor *tensor, const char *spec, struct error *error)
 {
     struct request request = {0};
@@ -89,7 +82,8 @@ static bool plan_and_describe(tw_tensor *tensor, const char *spec, struct error 
         .seed = plan->spec.seed,
         .url = tensor->url,
     };
-    spec_warnings(&request, plan, &(struct logger){.write = keep_warning, .context = tensor});
+    if (spec_warning(&request, plan, tensor->warning))
+        tensor->description.warning = tensor->warning;
     return true;
 }
 

@@ -40,11 +40,6 @@ static bool decode(const struct exchange *exchange, struct request *request, str
     return true;
 }
 
-static void add_warning(void *exchange, const char *message)
-{
-    reply_header(exchange, "Tensor-Warning", message);
-}
-
 bool route_tensor(struct exchange *exchange, struct error *error)
 {
     struct request request = {0};
@@ -59,6 +54,8 @@ bool route_tensor(struct exchange *exchange, struct error *error)
     reply_header(exchange, "Tensor-Dtype", plan.dtype->name);
     if (request.random_seed)
         reply_header(exchange, "Tensor-Seed", integer_digits(plan.spec.seed).text);
-    spec_warnings(&request, &plan, &(struct logger){.write = add_warning, .context = exchange});
+    char warning[MAX_SPEC_WARNING_BYTES];
+    if (spec_warning(&request, &plan, warning))
+        reply_header(exchange, "Tensor-Warning", warning);
     return true;
 }
